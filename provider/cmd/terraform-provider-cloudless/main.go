@@ -1,0 +1,31 @@
+// Command terraform-provider-cloudless is the plugin that Terraform and OpenTofu start.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/provider"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
+)
+
+func main() {
+	debug := flag.Bool("debug", false, "wait for a debugger and print TF_REATTACH_PROVIDERS")
+	showVersion := flag.Bool("version", false, "print the version and exit")
+	// Positional arguments are ignored: the withPlugins wrapper of nixpkgs passes an empty one.
+	flag.Parse()
+
+	if *showVersion {
+		fmt.Println(version.String())
+		return
+	}
+	options := providerserver.ServeOpts{Address: provider.Address, Debug: *debug}
+	if err := providerserver.Serve(context.Background(), provider.New, options); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}

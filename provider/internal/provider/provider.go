@@ -1,0 +1,85 @@
+// Package provider defines the provider block and registers every Terraform type.
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/cloud"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixos"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
+)
+
+// Address is the provider's source address.
+const Address = "registry.terraform.io/cloudless/cloudless"
+
+type cloudless struct{}
+
+var _ provider.Provider = cloudless{}
+
+// New returns the provider.
+func New() provider.Provider { return cloudless{} }
+
+type model struct {
+	APIKey   types.String `tfsdk:"api_key"`
+	Endpoint types.String `tfsdk:"endpoint"`
+	SSH      types.Object `tfsdk:"ssh"`
+}
+
+// configured is what every type receives. Each half finds its own part through
+// an interface, so that cloud and nixos need not know each other.
+type configured struct {
+	*cloud.Account
+	*nixos.Defaults
+}
+
+func (cloudless) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
+	resp.TypeName = "cloudless"
+	resp.Version = version.String()
+}
+
+func (cloudless) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Rents VMs on the Fluence cloud and deploys prebuilt NixOS systems to any host over SSH.",
+		Attributes: map[string]schema.Attribute{
+			"api_key": schema.StringAttribute{
+				MarkdownDescription: "Fluence API key. Defaults to `FLUENCE_API_KEY`. A configuration that only deploys NixOS needs none.",
+				Optional:            true,
+				Sensitive:           true,
+			},
+			"endpoint": schema.StringAttribute{
+				MarkdownDescription: "Base URL of the Fluence API. Defaults to `FLUENCE_ENDPOINT`, then `https://api.fluence.dev`.",
+				Optional:            true,
+			},
+			"ssh": nixos.ProviderSSHAttribute(),
+		},
+	}
+}
+
+func (cloudless) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	var config model
+	resp.Diagnostics.Append(req.Config.Get(ctx, &config)...)
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	account, diags := cloud.NewAccount(config.APIKey, config.Endpoint)
+	resp.Diagnostics.Append(diags...)
+	defaults, diags := nixos.NewDefaults(ctx, config.SSH)
+	resp.Diagnostics.Append(diags...)
+
+	data := configured{account, defaults}
+	resp.ResourceData, resp.DataSourceData = data, data
+}
+
+func (cloudless) Resources(context.Context) []func() resource.Resource {
+	return append(cloud.Resources(), nixos.Resources()...)
+}
+
+func (cloudless) DataSources(context.Context) []func() datasource.DataSource {
+	return append(cloud.DataSources(), nixos.DataSources()...)
+}
