@@ -9,6 +9,7 @@ var startEnv = os.Environ()
 const NixConfig = `substituters =
 flake-registry =
 build-users-group =
+sandbox-paths =
 `
 
 // Isolate keeps the test process and its children away from the network, the

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	consoleLog = "/var/log/console.log"
+	consoleLog = "var/log/console.log"
 	bootIDFile = "/sandbox/boot_id"
 	// HostKeyFile is the guest's private host key. The public one ends in ".pub".
 	HostKeyFile = "/etc/ssh/ssh_host_ed25519_key"

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -88,8 +89,23 @@ func (g *Guest) Path(name string) string { return filepath.Join(g.config.Dir, "r
 
 // Log returns what the guest's boot script and sshd have printed.
 func (g *Guest) Log() string {
-	log, _ := os.ReadFile(g.Path(consoleLog)) // no file yet is an empty log
+	file, err := g.openLog()
+	if err != nil {
+		return err.Error()
+	}
+	defer file.Close()
+	log, _ := io.ReadAll(file) // what could be read is the log
 	return string(log)
+}
+
+// openLog follows no link out of the guest's disk.
+func (g *Guest) openLog() (*os.File, error) {
+	disk, err := os.OpenRoot(g.Path("/"))
+	if err != nil {
+		return nil, err
+	}
+	defer disk.Close()
+	return disk.OpenFile(consoleLog, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
 }
 
 // Console prepares a shell script to run as the guest's root without SSH.
@@ -134,7 +150,7 @@ func (g *Guest) powerOn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	log, err := os.OpenFile(g.Path(consoleLog), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	log, err := g.openLog()
 	if err != nil {
 		return err
 	}

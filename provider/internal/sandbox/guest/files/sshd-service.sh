@@ -25,7 +25,7 @@ start() {
   if running; then return; fi
   rm -f $pid_file
   configuration >/run/sshd_config
-  setsid "$(cat /sandbox/sshd)" -D -f /run/sshd_config -E /var/log/console.log </dev/null >/dev/null 2>>/var/log/console.log &
+  setsid "$(cat /sandbox/sshd)" -D -f /run/sshd_config -e </dev/null >>/var/log/console.log 2>&1 &
   # sshd writes the file once it listens.
   until [ -s $pid_file ]; do
     kill -0 $! 2>/dev/null || exit 1
