@@ -1,0 +1,107 @@
+package nixstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Roots keep the last few paths of one owner from garbage collection on this machine.
+// They are links in $XDG_STATE_HOME/cloudless/roots-v1/KIND, and deleting them is always safe.
+type Roots struct {
+	Store Store
+	// Kind names the use, and is a folder's name.
+	Kind string
+	// Owner is any text that tells the owners of one kind apart.
+	Owner string
+	// Limit is the number of paths that an owner keeps.
+	Limit int
+	// MaxAge is how long an owner of this kind may go unused before it loses its roots.
+	MaxAge time.Duration
+}
+
+// Keep roots valid paths, the last as the newest, and lets go of what is over the limits.
+func (r Roots) Keep(ctx context.Context, paths ...Path) error {
+	dir, err := r.dir()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	for _, path := range paths {
+		// Nix makes the link anew, which gives it and its folder the present time.
+		if err := r.Store.AddRoot(ctx, filepath.Join(dir, path.Hash()), path); err != nil {
+			return err
+		}
+	}
+	var errs []error
+	for i, link := range newestFirst(dir) {
+		if i >= r.Limit {
+			errs = append(errs, os.RemoveAll(filepath.Join(dir, link.Name())))
+		}
+	}
+	for _, owner := range newestFirst(filepath.Dir(dir)) {
+		if time.Since(owner.ModTime()) > r.MaxAge {
+			errs = append(errs, os.RemoveAll(filepath.Join(filepath.Dir(dir), owner.Name())))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Paths returns what the owner keeps, the newest first.
+func (r Roots) Paths() []Path {
+	dir, err := r.dir()
+	if err != nil {
+		return nil
+	}
+	var paths []Path
+	for _, link := range newestFirst(dir) {
+		target, _ := os.Readlink(filepath.Join(dir, link.Name()))
+		if path, err := ParsePath(target); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// Release lets go of all that the owner keeps.
+func (r Roots) Release() error {
+	dir, err := r.dir()
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+func (r Roots) dir() (string, error) {
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("no folder for garbage collector roots: %w", err)
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	owner := sha256.Sum256([]byte(r.Owner))
+	return filepath.Join(state, "cloudless", "roots-v1", r.Kind, hex.EncodeToString(owner[:16])), nil
+}
+
+// newestFirst lists what can be read of a folder, which other processes may be trimming too.
+func newestFirst(dir string) []os.FileInfo {
+	entries, _ := os.ReadDir(dir)
+	var files []os.FileInfo
+	for _, entry := range entries {
+		if file, err := entry.Info(); err == nil {
+			files = append(files, file)
+		}
+	}
+	slices.SortFunc(files, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	return files
+}
