@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs every linter, and fails if any does.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+status=0
+check() {
+  echo "lint: $1"
+  "$@" || status=1
+}
+
+scripts=(.ci/run)
+while IFS= read -r -d '' script; do
+  scripts+=("$script")
+done < <(find . -name .tools -prune -o -name .terraform -prune -o -name '*.sh' -print0)
+
+check go vet ./...
+check go mod tidy -diff
+check golangci-lint run
+check shellcheck --external-sources "${scripts[@]}"
+check statix check --ignore .tools .
+check terraform fmt -check -diff -recursive
+check actionlint
+exit $status
