@@ -1,0 +1,66 @@
+// Package remote reaches hosts over SSH: it resolves a user's settings as
+// OpenSSH would, checks host keys, and runs scripts under any login shell.
+package remote
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+)
+
+// PortVariable names the environment variable that is the last default for the port before 22.
+const PortVariable = "CLOUDLESS_SSH_PORT"
+
+// Config says how to reach a host. Files that it names are read only when connecting.
+type Config struct {
+	// Host is [user@]name[:port], an address or an ssh_config alias, as the user typed it.
+	Host string
+	// User and Port win over those in Host and ssh_config. Zero means unset.
+	User string
+	Port int
+
+	// PrivateKeyFile and then PrivateKey are offered before any other key.
+	PrivateKeyFile string
+	PrivateKey     []byte
+
+	// JumpHost is as for ssh -J. JumpHostKey lists the keys that its hosts may show.
+	JumpHost    string
+	JumpHostKey string
+	// Options are "Name=value", as for ssh -o. The first of a name wins.
+	Options []string
+	// ConfigFile is read in place of the usual ssh_config files, as for ssh -F.
+	ConfigFile string
+
+	// HostKey lists the keys that the host may show. It is empty at first contact.
+	HostKey string
+	// UseKnownHosts makes a first contact consult known_hosts.
+	UseKnownHosts bool
+	// FirstBoot says that cloud-init may not have installed the host's keys yet,
+	// so Await bears with a wrong HostKey for a short while.
+	FirstBoot bool
+
+	// LoginPatience is how long Await goes on while logins are refused. The
+	// default is a minute at first contact and ten seconds with a known host.
+	LoginPatience time.Duration
+	// OnRetry, if set, hears of each failed try of Await.
+	OnRetry func(err error, pause time.Duration)
+}
+
+// String keeps the private key out of anything that prints a Config.
+func (c Config) String() string { return c.Host }
+
+// GoString does for %#v what String does for %v.
+func (c Config) GoString() string { return fmt.Sprintf("remote.Config{Host: %q}", c.Host) }
+
+func defaultPort() (int, error) {
+	text := strings.TrimSpace(os.Getenv(PortVariable))
+	if text == "" {
+		return 22, nil
+	}
+	port, err := parsePort(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", PortVariable, err)
+	}
+	return port, nil
+}

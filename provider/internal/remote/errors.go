@@ -1,0 +1,153 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// ErrNoSession means that sshd allows no further session on the connection (MaxSessions).
+var ErrNoSession = errors.New("the host refused another SSH session")
+
+// A ConfigError is a fault in the deployer's own settings or files. Retrying cannot mend it.
+type ConfigError struct{ Err error }
+
+func (e *ConfigError) Error() string { return e.Err.Error() }
+func (e *ConfigError) Unwrap() error { return e.Err }
+
+// An UnreachableError means that no SSH server answered, or none finished the handshake.
+type UnreachableError struct {
+	Address string
+	// Jump is set when Address is a jump host's.
+	Jump bool
+	Err  error
+	// ConfigSkipped names an ssh_config that went unread because OpenSSH is not installed.
+	ConfigSkipped string
+}
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("cannot reach %s over SSH: %v", describeHop(e.Address, e.Jump), e.Err)
+}
+func (e *UnreachableError) Unwrap() error { return e.Err }
+
+// A LoginError means that the server accepted none of our keys.
+type LoginError struct {
+	User, Address string
+	Jump          bool
+	// Offered describes the keys that we had, in the order of offering.
+	Offered []string
+	// Notes has what the server said, and why other keys could not be used.
+	Notes []string
+}
+
+func (e *LoginError) Error() string {
+	keys := "no key was found to offer"
+	if len(e.Offered) > 0 {
+		keys = "keys offered: " + strings.Join(e.Offered, ", ")
+	}
+	head := fmt.Sprintf("%s refused the login as %s", describeHop(e.Address, e.Jump), e.User)
+	return strings.Join(append([]string{head, keys}, e.Notes...), "; ")
+}
+
+// A HostKeyError means that the server's key is not a trusted one. No login was tried.
+type HostKeyError struct {
+	Address string
+	Jump    bool
+	// Got is the key shown and Want the trusted ones, as lines of a .pub file.
+	// Want is empty for an unknown host under StrictHostKeyChecking=yes.
+	Got  string
+	Want []string
+	// KnownHosts is the file and line that Want came from; empty for a pinned key.
+	KnownHosts string
+	// Name is what known_hosts calls the host.
+	Name    string
+	Revoked bool
+}
+
+func (e *HostKeyError) Error() string {
+	host, got := describeHop(e.Address, e.Jump), Fingerprint(e.Got)
+	switch {
+	case e.Revoked:
+		return fmt.Sprintf("the host key of %s (%s) is revoked", host, got)
+	case len(e.Want) == 0:
+		return fmt.Sprintf("the host key of %s (%s) is not in known_hosts, and StrictHostKeyChecking is yes", host, got)
+	}
+	want := make([]string, len(e.Want))
+	for i, key := range e.Want {
+		want[i] = Fingerprint(key)
+	}
+	source := "the pinned key is"
+	if e.KnownHosts != "" {
+		source = e.KnownHosts + " has"
+	}
+	return fmt.Sprintf("the host key of %s has changed: it shows %s, but %s %s", host, got, source, strings.Join(want, " or "))
+}
+
+// A LostError means that a connection broke. What became of a command on it is unknown.
+type LostError struct {
+	Address string
+	Err     error
+}
+
+func (e *LostError) Error() string {
+	return fmt.Sprintf("lost the SSH connection to %s: %v", e.Address, e.Err)
+}
+func (e *LostError) Unwrap() error { return e.Err }
+
+// A ShellError means that the login worked but the account did not run our
+// script, as with a forced command, nologin or a start-up file that never ends.
+type ShellError struct {
+	User, Address string
+	Output        string
+}
+
+func (e *ShellError) Error() string {
+	return withDetail(fmt.Sprintf("the account %s on %s did not run our command", e.User, e.Address), e.Output)
+}
+
+// A SudoError means that a script needed root and sudo did not grant it.
+type SudoError struct {
+	User, Address string
+	Output        string
+}
+
+func (e *SudoError) Error() string {
+	return withDetail(fmt.Sprintf("%s on %s cannot become root with sudo", e.User, e.Address), e.Output)
+}
+
+// An ExitError means that a script ran and failed.
+type ExitError struct {
+	// Code is the exit status, or 128 plus the number of the signal that ended the script.
+	Code int
+	// Stderr is the end of the script's standard error.
+	Stderr string
+}
+
+func (e *ExitError) Error() string {
+	return withDetail(fmt.Sprintf("exit status %d", e.Code), e.Stderr)
+}
+
+// Disconnected reports whether err is a broken link or a host that does not
+// answer: the failures that a later connection may not meet.
+func Disconnected(err error) bool {
+	return is[*LostError](err) || is[*UnreachableError](err)
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func describeHop(address string, jump bool) string {
+	if jump {
+		return "the jump host " + address
+	}
+	return address
+}
+
+func withDetail(message, detail string) string {
+	if detail = strings.TrimSpace(detail); detail != "" {
+		return message + ": " + detail
+	}
+	return message
+}

@@ -1,0 +1,215 @@
+package remote
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+)
+
+// ForwardHost is the address on which every Forward listens.
+const ForwardHost = "127.0.0.1"
+
+// A Forward lets a child program that calls ssh reach a host over our checked
+// connections. It is a small SSH server on loopback that admits one throwaway
+// key and runs each command as a Command. The child so needs none of the user's
+// keys, cannot turn the host key check off, and takes the same route as we do;
+// and the host need not allow TCP forwarding.
+type Forward struct {
+	Port int
+	// KeyFile is the private key to log in with. Its public half is KeyFile + ".pub".
+	KeyFile string
+
+	dir    string
+	dial   func(ctx context.Context, user string) (*Conn, error)
+	server *ssh.ServerConfig
+	stop   context.CancelFunc
+
+	mu  sync.Mutex
+	err error
+}
+
+// Forward serves this host until Close or the end of ctx. Each login makes a new
+// connection like c. A child that logs in as root gets root, through sudo if need be.
+func (c *Conn) Forward(ctx context.Context) (*Forward, error) {
+	return NewForward(ctx, func(ctx context.Context, _ string) (*Conn, error) { return Dial(ctx, c.Config()) })
+}
+
+// NewForward is Conn.Forward with the caller's own way to connect, which is told the user that the child asked for.
+func NewForward(ctx context.Context, dial func(ctx context.Context, user string) (*Conn, error)) (*Forward, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(ForwardHost, "0"))
+	if err != nil {
+		return nil, err
+	}
+	f := &Forward{Port: listener.Addr().(*net.TCPAddr).Port, dial: dial}
+	ctx, f.stop = context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() { listener.Close() })
+	if err := f.makeKeys(listener.Addr().String()); err != nil {
+		f.Close()
+		return nil, err
+	}
+	go func() {
+		for {
+			child, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go f.serve(ctx, child)
+		}
+	}()
+	return f, nil
+}
+
+// Options returns the settings, as for ssh -o, that take ssh to the forward and nowhere else.
+func (f *Forward) Options() []string {
+	return []string{
+		"HostName=" + ForwardHost, "Port=" + strconv.Itoa(f.Port), "ProxyCommand=none", "ControlPath=none",
+		"IdentityFile=" + f.KeyFile, "IdentitiesOnly=yes", "IdentityAgent=none", "BatchMode=yes", "Compression=no",
+		"UserKnownHostsFile=" + filepath.Join(f.dir, "known_hosts"), "StrictHostKeyChecking=yes",
+	}
+}
+
+// SSHArgs returns Options as arguments for ssh, with the user's ssh_config turned off.
+func (f *Forward) SSHArgs() []string {
+	args := []string{"-F", os.DevNull}
+	for _, option := range f.Options() {
+		args = append(args, "-o", option)
+	}
+	return args
+}
+
+// Err returns why the latest login or command could not be passed on, or nil if it was.
+// The child sees no more than ssh's exit status 255.
+func (f *Forward) Err() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.err
+}
+
+func (f *Forward) record(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.err = err
+}
+
+// Close ends the forward's connections and removes its key.
+func (f *Forward) Close() error {
+	f.stop()
+	return os.RemoveAll(f.dir)
+}
+
+// makeKeys makes one key pair for both ends, since both are ours.
+func (f *Forward) makeKeys(address string) error {
+	_, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	signer, err := ssh.NewSignerFromKey(private)
+	if err != nil {
+		return err
+	}
+	block, err := ssh.MarshalPrivateKey(private, "")
+	if err != nil {
+		return err
+	}
+	f.server = &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if !sameKey(key, signer.PublicKey()) {
+			return nil, errors.New("not the forward's key")
+		}
+		return &ssh.Permissions{}, nil
+	}}
+	f.server.AddHostKey(signer)
+
+	if f.dir, err = os.MkdirTemp("", "cloudless-forward-"); err != nil {
+		return err
+	}
+	f.KeyFile = filepath.Join(f.dir, "key")
+	return errors.Join(
+		os.WriteFile(f.KeyFile, pem.EncodeToMemory(block), 0o600),
+		os.WriteFile(f.KeyFile+".pub", ssh.MarshalAuthorizedKey(signer.PublicKey()), 0o600),
+		os.WriteFile(filepath.Join(f.dir, "known_hosts"), []byte(knownhosts.Line([]string{address}, signer.PublicKey())+"\n"), 0o600),
+	)
+}
+
+func (f *Forward) serve(ctx context.Context, stream net.Conn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { stream.Close() })
+	handshake := time.AfterFunc(time.Minute, cancel)
+	child, channels, requests, err := ssh.NewServerConn(stream, f.server)
+	if handshake.Stop(); err != nil {
+		return
+	}
+	go ssh.DiscardRequests(requests)
+
+	conn, err := f.dial(ctx, child.User())
+	if ctx.Err() == nil {
+		f.record(err)
+	}
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(conn.alive, cancel)()
+	for offer := range channels {
+		if offer.ChannelType() != "session" {
+			_ = offer.Reject(ssh.Prohibited, "only commands are forwarded")
+			continue
+		}
+		if channel, requests, err := offer.Accept(); err == nil {
+			go f.serveSession(ctx, conn, child.User() == "root", channel, requests)
+		}
+	}
+}
+
+func (f *Forward) serveSession(ctx context.Context, conn *Conn, root bool, channel ssh.Channel, requests <-chan *ssh.Request) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	running := false
+	for request := range requests {
+		var exec struct{ Command string }
+		start := !running && request.Type == "exec" && ssh.Unmarshal(request.Payload, &exec) == nil
+		// A terminal is granted in name only: ssh -tt gives up without one.
+		_ = request.Reply(start || request.Type == "pty-req", nil)
+		if start {
+			running = true
+			go f.relay(ctx, conn, Command{Script: exec.Command, Root: root, Stderr: channel.Stderr()}, channel)
+		}
+	}
+}
+
+func (f *Forward) relay(ctx context.Context, conn *Conn, command Command, channel ssh.Channel) {
+	defer channel.Close()
+	p, err := conn.Start(ctx, command)
+	if err == nil {
+		defer p.Close()
+		go func() {
+			_, _ = io.Copy(p.Stdin, channel)
+			p.Stdin.Close()
+		}()
+		_, _ = io.Copy(channel, p.Stdout)
+		err = p.Wait()
+	}
+	var status struct{ Code uint32 }
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		status.Code = uint32(exit.Code)
+	} else if err != nil {
+		if !errors.Is(err, context.Canceled) {
+			f.record(err)
+		}
+		fmt.Fprintln(channel.Stderr(), err)
+		status.Code = 255
+	}
+	_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status))
+}

@@ -1,0 +1,146 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	systemConfig = "/etc/ssh/ssh_config"
+	// resolveTimeout bounds ssh -G, which runs the user's Match exec commands.
+	resolveTimeout = 30 * time.Second
+)
+
+// noOpenSSH is the error where ssh is missing, or cannot run for want of a passwd entry.
+type noOpenSSH struct{}
+
+func (noOpenSSH) Error() string { return "OpenSSH is not installed" }
+
+// settingsFor returns the settings for a name: the given ones, then those of
+// ssh_config, then the defaults. skipped names a file that had to go unread.
+func settingsFor(ctx context.Context, name, configFile string, given, defaults options) (_ options, skipped string, _ error) {
+	files, err := configFiles(configFile)
+	if err != nil {
+		return nil, "", err
+	}
+	settings, err := askWithDefaults(ctx, files, name, given, defaults)
+	if err != nil && strings.Contains(err.Error(), "Bad owner or permissions on /etc/") {
+		// In a user namespace root's files belong to nobody, which ssh minds only in included files.
+		settings, err = askWithDefaults(ctx, slices.DeleteFunc(files, isSystemConfig), name, given, defaults)
+	}
+	if !is[noOpenSSH](err) {
+		return settings, "", err
+	}
+	if configFile != "" && len(files) > 0 {
+		return nil, "", fmt.Errorf("cannot read %s: %w", configFile, err)
+	}
+	if own := slices.DeleteFunc(files, isSystemConfig); len(own) > 0 {
+		skipped = own[0]
+	}
+	return withoutOpenSSH(name, slices.Concat(given, defaults)), skipped, nil
+}
+
+func isSystemConfig(path string) bool { return path == systemConfig }
+
+func configFiles(chosen string) ([]string, error) {
+	switch chosen {
+	case "":
+		return slices.DeleteFunc([]string{userFile("~/.ssh/config"), systemConfig}, func(path string) bool { return !exists(path) }), nil
+	case "none", os.DevNull:
+		return nil, nil
+	}
+	path := userFile(chosen)
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("cannot read the SSH configuration: %w", err)
+	}
+	return []string{path}, nil
+}
+
+// askWithDefaults puts our defaults behind the user's files. Asking ssh about
+// those files alone would not tell a User or Port that they name from ssh's own default.
+func askWithDefaults(ctx context.Context, files []string, name string, given, defaults options) (options, error) {
+	var text strings.Builder
+	for _, file := range files {
+		fmt.Fprintf(&text, "Include \"%s\"\n", file)
+	}
+	for _, opt := range defaults {
+		fmt.Fprintf(&text, "%s %s\n", opt.name, opt.value)
+	}
+	wrapper, err := os.CreateTemp("", "cloudless-ssh-config-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(wrapper.Name())
+	_, err = wrapper.WriteString(text.String())
+	if err := errors.Join(err, wrapper.Close()); err != nil {
+		return nil, err
+	}
+	return askOpenSSH(ctx, wrapper.Name(), name, given)
+}
+
+func askOpenSSH(ctx context.Context, configFile, name string, given options) (options, error) {
+	program, err := exec.LookPath("ssh")
+	if err != nil {
+		return nil, noOpenSSH{}
+	}
+	args := []string{"-G", "-T", "-F", configFile}
+	for _, opt := range given {
+		args = append(args, "-o", opt.name+"="+opt.value)
+	}
+	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, append(args, "--", name)...)
+	var stderr bytes.Buffer
+	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
+	out, err := cmd.Output()
+	switch {
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("ssh -G did not finish reading ssh_config: %w", ctx.Err())
+	case err != nil && strings.Contains(stderr.String(), "No user exists for uid"):
+		return nil, noOpenSSH{}
+	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
+		return nil, fmt.Errorf("OpenSSH rejects the SSH settings: %s", cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), err.Error()))
+	}
+	var settings options
+	for line := range strings.Lines(string(out)) {
+		if key, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), " "); ok {
+			settings = append(settings, option{key, value})
+		}
+	}
+	return settings, nil
+}
+
+// withoutOpenSSH stands in for ssh -G over the given options alone.
+func withoutOpenSSH(name string, given options) options {
+	var settings options
+	routed := false
+	for _, opt := range given {
+		if opt.name == "proxyjump" || opt.name == "proxycommand" {
+			if routed {
+				continue
+			}
+			routed = true
+		} else {
+			opt.value = strings.ReplaceAll(opt.value, `"`, "")
+		}
+		settings = append(settings, opt)
+	}
+	if len(settings.all("identityfile")) == 0 {
+		for _, file := range defaultIdentityFiles {
+			settings = append(settings, option{"identityfile", file})
+		}
+	}
+	return append(settings,
+		option{"hostname", name},
+		option{"user", localUser()},
+		option{"userknownhostsfile", "~/.ssh/known_hosts"},
+		option{"globalknownhostsfile", "/etc/ssh/ssh_known_hosts"})
+}
