@@ -13,5 +13,7 @@ func Resources() []func() resource.Resource {
 
 // DataSources lists the data sources of this package.
 func DataSources() []func() datasource.DataSource {
-	return []func() datasource.DataSource{}
+	return []func() datasource.DataSource{
+		newSystemDataSource,
+	}
 }

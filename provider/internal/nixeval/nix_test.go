@@ -1,0 +1,81 @@
+package nixeval
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+)
+
+// scriptedNix stands in for releases of Nix that are not installed, and for slow evaluations.
+func scriptedNix(t *testing.T, script string) Nix {
+	bin := t.TempDir()
+	testenv.Must(t, os.Chmod(testenv.WriteFile(t, filepath.Join(bin, "nix"), "#!/bin/sh\n"+script), 0o755))
+	return Nix{Bin: bin}
+}
+
+func TestVersionIsReadFromEveryKindOfNix(t *testing.T) {
+	for printed, wanted := range map[string]string{
+		"nix (Nix) 2.8.0":                         "2.8.0",
+		"nix (Nix) 2.4pre20210908_3c56f62":        "2.4.0",
+		"nix (Nix) 2.31.2+1":                      "2.31.2",
+		"nix (Lix, like Nix) 2.93.0\nSystem type": "2.93.0",
+		"nix (Determinate Nix 3.6.1) 2.29.0":      "2.29.0",
+		"nix (Nix) 2.3.16":                        "version 2.3.16, which is too old for flakes; upgrade to 2.4",
+		"hello":                                   "names no version",
+	} {
+		found, err := scriptedNix(t, "echo '"+printed+"'").version(t.Context())
+		if got := fmt.Sprint(found, err); !strings.Contains(got, wanted) {
+			t.Errorf("%q gave %s, want %s", printed, got, wanted)
+		}
+	}
+	t.Setenv("PATH", t.TempDir())
+	if _, err := (Nix{}).version(t.Context()); err == nil || !strings.Contains(err.Error(), "no nix on PATH") {
+		t.Errorf("without Nix: %v", err)
+	}
+}
+
+func TestAFleetIsEvaluatedAFewAtATime(t *testing.T) {
+	dir := t.TempDir()
+	path := "/nix/store/" + strings.Repeat("a", 32) + "-system"
+	builder := NewBuilder(scriptedNix(t, fmt.Sprintf(`[ "$1" != --version ] || exec echo 'nix (Nix) 2.26.3'
+		cd %s; mkdir -p running/$$; sleep 0.1; ls running | wc -l >>counts; rmdir running/$$
+		echo '{"system": {"path": "%s", "derivation": "%[2]s.drv"}}'`, dir, path)), 2)
+
+	var reads sync.WaitGroup
+	for i := range 8 {
+		reads.Go(func() {
+			if _, err := builder.System(t.Context(), Request{Flake: Flake{Source: "github:example/infra", Name: fmt.Sprint(i)}}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	reads.Wait()
+	counts, err := os.ReadFile(filepath.Join(dir, "counts"))
+	if err != nil || len(strings.Fields(string(counts))) != 8 || strings.ContainsAny(string(counts), "345678") {
+		t.Errorf("evaluations running at once: %q (%v)", counts, err)
+	}
+}
+
+func TestTheLimitFollowsMemoryAndProcessors(t *testing.T) {
+	for _, c := range []struct {
+		gibibytes          uint64
+		processors, wanted int
+	}{{1, 4, 1}, {7, 4, 3}, {64, 4, 4}} {
+		if got := evaluationsFor(c.gibibytes<<30, c.processors); got != c.wanted {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+	t.Setenv("CLOUDLESS_MAX_EVALUATIONS", " 12 ")
+	if got, err := MaxEvaluations(); got != 12 || err != nil {
+		t.Errorf("got %d, %v", got, err)
+	}
+	t.Setenv("CLOUDLESS_MAX_EVALUATIONS", "0")
+	if _, err := MaxEvaluations(); err == nil {
+		t.Error("a limit of 0 would wait for ever")
+	}
+}

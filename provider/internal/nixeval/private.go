@@ -1,0 +1,98 @@
+package nixeval
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// terraformFile matches state, variables and saved plans, which all hold secrets.
+var terraformFile = regexp.MustCompile(`(?i)(\.tfstate($|\.)|\.tfvars(\.json)?$|(^|\.)tfplan$)`)
+
+// A PrivateFileError refuses a flake whose evaluation would copy a private file
+// into the Nix store, which every user of the machine can read.
+type PrivateFileError struct {
+	File string
+	// Cure says how to keep the file out.
+	Cure string
+}
+
+func (e *PrivateFileError) Error() string {
+	return fmt.Sprintf("Nix would copy %s into its store, which every user of this machine can read. %s", e.File, e.Cure)
+}
+
+// checkPrivate refuses a folder from which Nix would copy state, variables or untracked files.
+func (f *folder) checkPrivate(ctx context.Context) error {
+	if strings.HasPrefix(f.root, "/nix/store/") {
+		return nil
+	}
+	if f.git {
+		return f.checkTrackedState(ctx)
+	}
+
+	cure := "Outside git, Nix copies the flake's whole folder. Run `git init` there and `git add` only the files " +
+		"that the flake needs, or keep the flake in a folder of its own."
+	if f.scheme == pathScheme && findUp(f.root, ".git") != "" {
+		cure = `With "path:", Nix copies the whole folder. Leave "path:" out, and it copies only what git tracks.`
+		if file := f.firstUntracked(ctx); file != "" {
+			return &PrivateFileError{File: filepath.Join(f.root, file), Cure: cure}
+		}
+	}
+	return filepath.WalkDir(f.root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if !entry.IsDir() && terraformFile.MatchString(entry.Name()) {
+			return &PrivateFileError{File: path, Cure: cure}
+		}
+		return ctx.Err()
+	})
+}
+
+// checkTrackedState catches the state that `git add .` picks up where no .gitignore exists.
+func (f *folder) checkTrackedState(ctx context.Context) error {
+	// Nix reads a repository without the git program, so its absence is no reason to fail.
+	tracked, _ := gitFiles(ctx, f.root, "--", ":(glob)**/terraform.tfstate", ":(glob)**/terraform.tfstate.*")
+	if len(tracked) == 0 {
+		return nil
+	}
+	return &PrivateFileError{
+		File: filepath.Join(f.root, tracked[0]),
+		Cure: "Nix copies every file that git tracks. Run `git rm --cached` on it, which keeps the file, " +
+			"and add *.tfstate* to .gitignore.",
+	}
+}
+
+// firstUntracked returns an untracked or ignored file beside a tracked flake.
+// A flake that git does not track at all merely lies below some repository.
+func (f *folder) firstUntracked(ctx context.Context) string {
+	tracked, _ := gitFiles(ctx, f.dir, "--", "flake.nix")
+	others, _ := gitFiles(ctx, f.root, "--others", "--directory", "--no-empty-directory")
+	if len(tracked) == 0 || len(others) == 0 {
+		return ""
+	}
+	return others[max(0, slices.IndexFunc(others, terraformFile.MatchString))]
+}
+
+// checkOverrides applies checkPrivate to the folders that Nix's arguments bring in.
+func checkOverrides(ctx context.Context, args []string) error {
+	sourceAfter := map[string]int{"--override-input": 2, "--override-flake": 2, "--inputs-from": 1}
+	for i, arg := range args {
+		offset, ok := sourceAfter[arg]
+		if !ok || i+offset >= len(args) {
+			continue
+		}
+		f, err := locate(args[i+offset])
+		if err == nil && f != nil {
+			err = f.checkPrivate(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", arg, err)
+		}
+	}
+	return nil
+}
