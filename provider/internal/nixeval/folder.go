@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"os/exec"
 	"path/filepath"
 	"strings"
 )
@@ -84,15 +83,6 @@ func (f *folder) reference() string {
 		reference += "?" + f.query
 	}
 	return reference
-}
-
-// gitFiles runs git ls-files in dir.
-func gitFiles(ctx context.Context, dir string, args ...string) ([]string, error) {
-	out, err := exec.CommandContext(ctx, "git", append([]string{"-C", dir, "ls-files", "-z"}, args...)...).Output()
-	if err != nil {
-		return nil, fmt.Errorf("cannot list the files that git tracks in %s: %w", dir, err)
-	}
-	return strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 }), nil
 }
 
 // untracked reports whether a file of the work tree is hidden from Nix.

@@ -31,28 +31,33 @@ func (f *folder) stage(ctx context.Context, scratch string) (string, error) {
 			"move the repository or use Nix " + takesAnyPath.Original() + " or newer")
 	}
 	target := filepath.Join(scratch, "source")
-	reference := pathScheme + target
+	query := ""
 	if below, _ := filepath.Rel(f.root, f.dir); below != "." {
-		reference += "?dir=" + url.PathEscape(below)
+		query = "?dir=" + url.PathEscape(below)
 	}
 	if !f.git {
-		return reference, os.CopyFS(target, os.DirFS(f.root))
+		return pathScheme + target + query, os.CopyFS(target, os.DirFS(f.root))
 	}
+	// The copy is a repository too, since old releases take ?dir= only for those.
+	return gitScheme + "//" + target + query, copyRepository(ctx, f.root, target)
+}
 
-	tracked, err := gitFiles(ctx, f.root)
+func copyRepository(ctx context.Context, from, to string) error {
+	tracked, err := gitFiles(ctx, from)
 	if err != nil {
-		return "", err
+		return err
 	}
-	if err := os.Mkdir(target, 0o755); err != nil {
-		return "", err
+	if _, err := git(ctx, filepath.Dir(to), "init", to); err != nil {
+		return err
 	}
 	for _, name := range tracked {
 		// A tracked file may have been deleted from the work tree.
-		if err := copyFile(filepath.Join(f.root, name), filepath.Join(target, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", err
+		if err := copyFile(filepath.Join(from, name), filepath.Join(to, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
-	return reference, nil
+	_, err = git(ctx, to, "add", "--force", ".")
+	return err
 }
 
 func copyFile(from, to string) error {
