@@ -22,8 +22,11 @@ in
     description = "The serial port that Fluence's web console shows.";
   };
 
+  # Emergency mode stops sshd, at boot and during a deploy alike, and one missing data disk is enough to start it.
+  config.systemd.enableEmergencyMode = lib.mkDefault false;
+
   config.boot = {
-    # The last console is the one that gets boot messages, the emergency shell and a login prompt.
+    # The last console is the one that gets the boot messages and a login prompt.
     kernelParams = [
       "console=tty0"
       "console=${config.fluence.serialConsole},115200"

@@ -8,7 +8,7 @@ link=$2
 
 rm -f "$link"
 source=$(findmnt --noheadings --nofsroot --output SOURCE --target "$folder" | tail -n 1)
-disk=$(lsblk --noheadings --nodeps --paths --output PKNAME "$source")
+disk=$(lsblk --noheadings --nodeps --paths --output PKNAME "$source" || true)
 if [ ! -b "$disk" ]; then
   echo "$folder is on $source, which is not a partition of a disk: set boot.loader.grub.devices." >&2
   exit 1
