@@ -24,13 +24,18 @@ func Await(ctx context.Context, config Config) (*Conn, error) {
 	if err != nil {
 		return nil, configError(ctx, config, err)
 	}
+	return Retry(ctx, config, func(ctx context.Context) (*Conn, error) { return dialRoute(ctx, config, hops) })
+}
+
+// Retry is Await with the caller's own try, such as one that dials several accounts or ports.
+func Retry(ctx context.Context, config Config, try func(context.Context) (*Conn, error)) (*Conn, error) {
 	var (
 		last    error
 		pace    pacer
 		refused time.Time
 	)
 	for {
-		conn, err := dialRoute(ctx, config, hops)
+		conn, err := try(ctx)
 		if err == nil {
 			return conn, nil
 		}
@@ -80,7 +85,7 @@ func (c Config) patienceWith(err error) (patience time.Duration, limited bool) {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
 		return patience, true
 	}
-	return 0, !is[*UnreachableError](err)
+	return 0, !Disconnected(err)
 }
 
 // A pacer spaces tries so that they stay clear of sshd's PerSourcePenalties. A

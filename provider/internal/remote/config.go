@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 )
 
 // PortVariable names the environment variable that is the last default for the port before 22.
@@ -45,6 +47,9 @@ type Config struct {
 	LoginPatience time.Duration
 	// OnRetry, if set, hears of each failed try of Await.
 	OnRetry func(err error, pause time.Duration)
+
+	// provenKey has logged in to this host before. Each key offered ahead of it would cost a round trip.
+	provenKey ssh.PublicKey
 }
 
 // String keeps the private key out of anything that prints a Config.
@@ -53,7 +58,8 @@ func (c Config) String() string { return c.Host }
 // GoString does for %#v what String does for %v.
 func (c Config) GoString() string { return fmt.Sprintf("remote.Config{Host: %q}", c.Host) }
 
-func defaultPort() (int, error) {
+// DefaultPort returns the port for a host of which no setting names one.
+func DefaultPort() (int, error) {
 	text := strings.TrimSpace(os.Getenv(PortVariable))
 	if text == "" {
 		return 22, nil

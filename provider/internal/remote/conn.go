@@ -27,6 +27,8 @@ type Conn struct {
 	link    *link
 	client  *ssh.Client
 	hostKey string
+	// loginKey is nil if the server asked for no key.
+	loginKey ssh.PublicKey
 
 	// alive ends with the connection; its cause is a *LostError.
 	alive context.Context
@@ -37,6 +39,14 @@ type Conn struct {
 
 // HostKey returns the key that the host showed, as a line of a .pub file.
 func (c *Conn) HostKey() string { return c.hostKey }
+
+// LoginKey returns the public key that logged in, as a line of a .pub file, or "" if none was needed.
+func (c *Conn) LoginKey() string {
+	if c.loginKey == nil {
+		return ""
+	}
+	return formatKey(c.loginKey)
+}
 
 // User returns the account that we logged in to.
 func (c *Conn) User() string { return c.hop.user }
@@ -53,7 +63,7 @@ func (c *Conn) RoundTrip() time.Duration { return c.link.roundTrip }
 // Config returns the settings for another connection to this very host: those dialled, with its key pinned.
 func (c *Conn) Config() Config {
 	config := c.config
-	config.HostKey, config.FirstBoot = c.hostKey, false
+	config.HostKey, config.FirstBoot, config.provenKey = c.hostKey, false, c.loginKey
 	return config
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -127,77 +126,4 @@ func (h hop) unreachable(ctx context.Context, err error) error {
 		err = errors.New("the connection was closed during the handshake")
 	}
 	return &UnreachableError{Address: h.address(), Jump: h.jump, Err: err, ConfigSkipped: h.configSkipped}
-}
-
-// A login follows one handshake, to tell afterwards how far it came.
-type login struct {
-	conn    *Conn
-	keys    *keyring
-	trusted *trust
-
-	asked  bool
-	banner string
-}
-
-func (l *login) clientConfig() *ssh.ClientConfig {
-	return &ssh.ClientConfig{
-		User: l.conn.hop.user,
-		Config: ssh.Config{
-			// AES-GCM is the cheapest cipher at both ends, and these exchanges take one round trip.
-			Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305, ssh.CipherAES128CTR, ssh.CipherAES256CTR},
-			KeyExchanges: []string{
-				ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeCurve25519, ssh.KeyExchangeECDHP256, ssh.KeyExchangeECDHP384,
-				ssh.KeyExchangeECDHP521, ssh.KeyExchangeDH14SHA256, ssh.KeyExchangeDH16SHA512, ssh.KeyExchangeDHGEXSHA256,
-			},
-		},
-		HostKeyAlgorithms: l.trusted.algorithms(),
-		HostKeyCallback:   l.checkHostKey,
-		// The library tries each kind of method once, so all keys go in one.
-		Auth: []ssh.AuthMethod{ssh.PublicKeys(l.keys.signers...)},
-		AuthCallback: func(*ssh.ClientAuthContext) (ssh.AuthMethod, error) {
-			l.asked = true
-			l.conn.link.startTiming()
-			return nil, nil
-		},
-		BannerCallback: func(message string) error {
-			l.banner = message
-			return nil
-		},
-	}
-}
-
-// checkHostKey also runs at each later key exchange, where only the first key will do.
-func (l *login) checkHostKey(_ string, _ net.Addr, key ssh.PublicKey) error {
-	if known := l.conn.hostKey; known != "" {
-		if formatKey(key) != known {
-			return &HostKeyError{Address: l.conn.Address(), Got: formatKey(key), Want: []string{known}}
-		}
-		return nil
-	}
-	l.conn.hostKey = formatKey(key)
-	return l.trusted.check(key)
-}
-
-func (l *login) explain(ctx context.Context, err error) error {
-	h := l.conn.hop
-	if refusal, ok := errors.AsType[*HostKeyError](err); ok {
-		return refusal
-	}
-	// A server that hangs up after a banner is PAM saying that the host is still booting.
-	if ctx.Err() != nil || !l.asked || l.conn.link.failure() != nil && l.banner == "" && !strings.Contains(err.Error(), "disconnect") {
-		return h.unreachable(ctx, err)
-	}
-	refusal := &LoginError{User: h.user, Address: h.address(), Jump: h.jump, Offered: l.keys.names, Notes: l.keys.notes}
-	if text := strings.TrimPrefix(err.Error(), "ssh: handshake failed: "); !strings.Contains(text, "unable to authenticate") {
-		refusal.Notes = append(refusal.Notes, text)
-	} else if !strings.Contains(text, "publickey") {
-		refusal.Notes = append(refusal.Notes, "the server takes no keys, and passwords are not supported")
-	}
-	if l.banner != "" {
-		refusal.Notes = append(refusal.Notes, fmt.Sprintf("the server said %.300q", strings.TrimSpace(l.banner)))
-	}
-	if h.configSkipped != "" {
-		refusal.Notes = append(refusal.Notes, h.configSkipped+" was not read, because OpenSSH is not installed")
-	}
-	return refusal
 }

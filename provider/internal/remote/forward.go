@@ -75,7 +75,8 @@ func NewForward(ctx context.Context, dial func(ctx context.Context, user string)
 func (f *Forward) Options() []string {
 	return []string{
 		"HostName=" + ForwardHost, "Port=" + strconv.Itoa(f.Port), "ProxyCommand=none", "ControlPath=none",
-		"IdentityFile=" + f.KeyFile, "IdentitiesOnly=yes", "IdentityAgent=none", "BatchMode=yes", "Compression=no",
+		"IdentityFile=" + f.KeyFile, "IdentitiesOnly=yes", "IdentityAgent=none", "PubkeyAuthentication=yes", "BatchMode=yes",
+		"RemoteCommand=none", "ClearAllForwardings=yes",
 		"UserKnownHostsFile=" + filepath.Join(f.dir, "known_hosts"), "StrictHostKeyChecking=yes",
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// userFile resolves a path as the user typed it or ssh printed it. OpenSSH takes
+// UserFile resolves a path as the user typed it or ssh printed it. OpenSSH takes
 // ~ from passwd while people mean $HOME, and in containers the two differ: $HOME
 // wins unless only the other has the file.
-func userFile(path string) string {
+func UserFile(path string) string {
 	path = strings.TrimSpace(path)
 	rest, ok := strings.CutPrefix(path, "~/")
 	if !ok {
@@ -24,14 +24,14 @@ func userFile(path string) string {
 	return own
 }
 
-// expandedFile is userFile for the options in which ssh -G has already expanded ~.
+// expandedFile is UserFile for the options in which ssh -G has already expanded ~.
 func expandedFile(path string) string {
 	if rest, ok := strings.CutPrefix(path, passwdHome()+"/"); ok {
 		if own := filepath.Join(home(), rest); exists(own) {
 			return own
 		}
 	}
-	return userFile(path)
+	return UserFile(path)
 }
 
 func otherUsersFile(path string) string {

@@ -42,7 +42,7 @@ func loadKeys(ctx context.Context, config Config, h hop) (*keyring, error) {
 	}
 
 	if config.PrivateKeyFile != "" {
-		if err := ring.addFile(userFile(config.PrivateKeyFile)); err != nil {
+		if err := ring.addFile(UserFile(config.PrivateKeyFile)); err != nil {
 			return nil, err
 		}
 	}
@@ -64,6 +64,9 @@ func loadKeys(ctx context.Context, config Config, h hop) (*keyring, error) {
 	}
 	if !named && (!only || len(ring.signers) == 0) {
 		ring.addOptionalFiles(h, files)
+	}
+	if i := slices.IndexFunc(ring.signers, signsFor(config.provenKey)); i > 0 && !h.jump {
+		ring.signers, ring.names = toFront(ring.signers, i), toFront(ring.names, i)
 	}
 	return ring, nil
 }
@@ -146,6 +149,8 @@ func (r *keyring) offer(name string, signer ssh.Signer) {
 		r.names = append(r.names, fmt.Sprintf("%s (%s)", name, ssh.FingerprintSHA256(signer.PublicKey())))
 	}
 }
+
+func toFront[T any](list []T, i int) []T { return slices.Concat(list[i:i+1], list[:i], list[i+1:]) }
 
 func signsFor(key ssh.PublicKey) func(ssh.Signer) bool {
 	return func(signer ssh.Signer) bool { return key != nil && sameKey(key, signer.PublicKey()) }

@@ -82,7 +82,7 @@ func routeTo(ctx context.Context, address Address, configFile string, given opti
 }
 
 func resolveHop(ctx context.Context, address Address, configFile string, given options, jump bool) (hop, error) {
-	port, err := defaultPort()
+	port, err := DefaultPort()
 	if err != nil {
 		return hop{}, err
 	}
@@ -137,5 +137,5 @@ var variablePattern = regexp.MustCompile(`\$\{\w+\}`)
 
 // file resolves a path of ssh_config, which may hold tokens and ${VARIABLES}.
 func (h hop) file(path string) string {
-	return userFile(variablePattern.ReplaceAllStringFunc(h.expand(path), os.ExpandEnv))
+	return UserFile(variablePattern.ReplaceAllStringFunc(h.expand(path), os.ExpandEnv))
 }

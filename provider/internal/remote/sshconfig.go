@@ -53,11 +53,11 @@ func isSystemConfig(path string) bool { return path == systemConfig }
 func configFiles(chosen string) ([]string, error) {
 	switch chosen {
 	case "":
-		return slices.DeleteFunc([]string{userFile("~/.ssh/config"), systemConfig}, func(path string) bool { return !exists(path) }), nil
+		return slices.DeleteFunc([]string{UserFile("~/.ssh/config"), systemConfig}, func(path string) bool { return !exists(path) }), nil
 	case "none", os.DevNull:
 		return nil, nil
 	}
-	path := userFile(chosen)
+	path := UserFile(chosen)
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("cannot read the SSH configuration: %w", err)
 	}
