@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/function"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -20,7 +21,7 @@ const Address = "registry.terraform.io/cloudless/cloudless"
 
 type cloudless struct{}
 
-var _ provider.Provider = cloudless{}
+var _ provider.ProviderWithFunctions = cloudless{}
 
 // New returns the provider.
 func New() provider.Provider { return cloudless{} }
@@ -82,4 +83,8 @@ func (cloudless) Resources(context.Context) []func() resource.Resource {
 
 func (cloudless) DataSources(context.Context) []func() datasource.DataSource {
 	return append(cloud.DataSources(), nixos.DataSources()...)
+}
+
+func (cloudless) Functions(context.Context) []func() function.Function {
+	return nixos.Functions()
 }

@@ -15,9 +15,6 @@ type Arguments struct {
 	BuildHost string
 	// Specialisation is empty for the base system.
 	Specialisation string
-
-	// elevates is set when the user chose how to become root.
-	elevates bool
 }
 
 type role int
@@ -27,7 +24,6 @@ const (
 	forNix
 	buildHost
 	specialisation
-	elevation
 	refused
 )
 
@@ -69,9 +65,9 @@ var flags = map[string]flag{
 
 	"--build-host":      {role: buildHost, values: 1},
 	"--specialisation":  {role: specialisation, values: 1},
-	"--elevate":         {role: elevation, values: 1},
-	"--sudo":            {role: elevation},
-	"--use-remote-sudo": {role: elevation},
+	"--elevate":         {values: 1},
+	"--sudo":            {},
+	"--use-remote-sudo": {},
 	"--image-variant":   {values: 1},
 	"--log-format":      {values: 1},
 
@@ -164,7 +160,5 @@ func (a *Arguments) record(name string, r role, values []string) {
 		a.BuildHost = values[0]
 	case specialisation:
 		a.Specialisation = values[0]
-	case elevation:
-		a.elevates = true
 	}
 }
