@@ -1,0 +1,72 @@
+package sandbox
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+var keyAlgorithms = []string{ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521}
+
+type sshKey struct {
+	record
+	text, algorithm, fingerprint string
+}
+
+func (k *sshKey) view() doc {
+	return doc{"id": k.id, "name": k.name, "publicKey": k.text, "algorithm": k.algorithm, "fingerprint": k.fingerprint}
+}
+
+func (s *Sandbox) listKeys(r *request) (any, error) {
+	return list(s, r, &s.keys, nil, nil, (*sshKey).view)
+}
+
+func (s *Sandbox) createKey(r *request) (any, error) {
+	body := r.body.object("name", "publicKey")
+	name := body.need("name").text()
+	if s.strict || name == "" {
+		body.field("name").name()
+	}
+	text := strings.TrimSpace(body.need("publicKey").text())
+	parsed, _, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
+	if err != nil || len(options) > 0 || strings.ContainsAny(text, "\r\n") || !slices.Contains(keyAlgorithms, parsed.Type()) {
+		body.field("publicKey").refuse("must be one Ed25519, RSA or ECDSA key in OpenSSH format")
+	}
+	if err := r.invalid(); err != nil {
+		return nil, err
+	}
+
+	fingerprint := ssh.FingerprintSHA256(parsed)
+	if slices.ContainsFunc(s.keys.rows, func(k *sshKey) bool { return k.fingerprint == fingerprint }) {
+		return nil, conflict("conflict", "this SSH key is already in the account")
+	}
+	if s.strict {
+		text = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(parsed)))
+	}
+	return s.keys.add(&sshKey{newRecord(name, "", statusReady), text, parsed.Type(), fingerprint}).view(), nil
+}
+
+func (s *Sandbox) deleteKey(r *request) (any, error) {
+	key, err := s.keys.find(r.target)
+	if err != nil {
+		return nil, err
+	}
+	key.set(statusRemoved)
+	s.keys.drop(key)
+	return key.view(), nil
+}
+
+func (s *Sandbox) findKeys(ids []string) ([]*sshKey, error) {
+	var keys []*sshKey
+	for _, id := range ids {
+		key, err := s.keys.find(id)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
