@@ -72,14 +72,16 @@ in
         };
       };
 
-      systemd.services = lib.genAttrs [ "cloud-init-local" "cloud-init" "cloud-config" "cloud-final" ] (_: {
-        environment.CLOUD_CFG = enforced;
-        # These are stages of a boot. Run again by a deploy, they would set the network up under its feet.
-        restartIfChanged = false;
-        # Commands meant for Ubuntu fail here, and a failed unit fails every switch.
-        # `cloud-init status --long` still lists the errors.
-        serviceConfig.SuccessExitStatus = [ 1 ];
-      });
+      systemd.services =
+        lib.genAttrs [ "cloud-init-local" "cloud-init" "cloud-config" "cloud-final" ]
+          (_: {
+            environment.CLOUD_CFG = enforced;
+            # These are stages of a boot. Run again by a deploy, they would set the network up under its feet.
+            restartIfChanged = false;
+            # Commands meant for Ubuntu fail here, and a failed unit fails every switch.
+            # `cloud-init status --long` still lists the errors.
+            serviceConfig.SuccessExitStatus = [ 1 ];
+          });
     })
   ];
 }
