@@ -1,6 +1,7 @@
 package nixstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -10,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Roots keep the last few paths of one owner from garbage collection on this machine.
@@ -24,6 +27,8 @@ type Roots struct {
 	Limit int
 	// MaxAge is how long an owner of this kind may go unused before it loses its roots.
 	MaxAge time.Duration
+	// Batch, if set, is the time that new roots are given. All roots of one batch count as one towards Limit.
+	Batch time.Time
 }
 
 // Keep roots valid paths, the last as the newest, and lets go of what is over the limits.
@@ -36,14 +41,22 @@ func (r Roots) Keep(ctx context.Context, paths ...Path) error {
 		return err
 	}
 	for _, path := range paths {
-		// Nix makes the link anew, which gives it and its folder the present time.
-		if err := r.Store.AddRoot(ctx, filepath.Join(dir, path.Hash()), path); err != nil {
+		link := filepath.Join(dir, path.Hash())
+		if err := r.Store.AddRoot(ctx, link, path); err != nil {
 			return err
+		}
+		stamp := unix.NsecToTimeval(cmp.Or(r.Batch, time.Now()).UnixNano())
+		if err := unix.Lutimes(link, []unix.Timeval{stamp, stamp}); err != nil {
+			return &os.PathError{Op: "lutimes", Path: link, Err: err}
 		}
 	}
 	var errs []error
-	for i, link := range newestFirst(dir) {
-		if i >= r.Limit {
+	var batches []time.Time
+	for _, link := range newestFirst(dir) {
+		if !slices.ContainsFunc(batches, link.ModTime().Equal) {
+			batches = append(batches, link.ModTime())
+		}
+		if len(batches) > r.Limit {
 			errs = append(errs, os.RemoveAll(filepath.Join(dir, link.Name())))
 		}
 	}
