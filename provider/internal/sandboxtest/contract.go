@@ -21,13 +21,16 @@ type contract struct {
 	options []openapi3.SchemaValidationOption
 }
 
+func init() {
+	// This also accepts 32 digits without hyphens, as the service spells image IDs.
+	openapi3.DefineStringFormatValidator("uuid", openapi3.NewCallbackValidator(uuid.Validate))
+}
+
 var sharedContract = sync.OnceValues(func() (*contract, error) {
 	path := os.Getenv("FLUENCE_OPENAPI")
 	if path == "" {
 		return nil, nil
 	}
-	// This also accepts 32 digits without hyphens, as the service spells image IDs.
-	openapi3.DefineStringFormatValidator("uuid", openapi3.NewCallbackValidator(uuid.Validate))
 	return loadContract(path)
 })
 

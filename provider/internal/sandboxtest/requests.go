@@ -51,10 +51,9 @@ func (c *Cloud) intercept(w http.ResponseWriter, r *http.Request) {
 		fault.Before()
 	}
 
+	c.report(r, c.contract.checkRequest(r, body))
 	reply := httptest.NewRecorder()
-	if c.sabotage(fault.Kind, reply, r) || c.turnAway(scopes, reply, r) {
-		c.report(r, c.contract.checkRequest(r, body))
-	} else {
+	if !c.sabotage(fault.Kind, reply, r) && !c.turnAway(scopes, reply, r) {
 		reply = c.exchange(r, body)
 	}
 	if fault.After != nil {
@@ -78,13 +77,12 @@ func (c *Cloud) intercept(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(reply.Body.Bytes())
 }
 
-// exchange lets the sandbox answer, and checks both sides against the contract.
+// exchange lets the sandbox answer, and checks the reply against the contract.
 func (c *Cloud) exchange(r *http.Request, body []byte) *httptest.ResponseRecorder {
 	reply := httptest.NewRecorder()
 	served := r.Clone(r.Context())
 	served.Body = io.NopCloser(bytes.NewReader(body))
 	c.ServeHTTP(reply, served)
-	c.report(r, c.contract.checkRequest(r, body))
 	c.report(r, c.contract.checkReply(r, reply))
 	return reply
 }

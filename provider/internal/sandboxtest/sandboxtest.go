@@ -4,18 +4,15 @@ package sandboxtest
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/shopspring/decimal"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
@@ -53,6 +50,16 @@ type Cloud struct {
 // Start runs a sandbox.
 func Start(t testing.TB, o Options) *Cloud {
 	t.Helper()
+	c := New(t, o)
+	server := httptest.NewServer(http.HandlerFunc(c.intercept))
+	c.URL = server.URL
+	t.Cleanup(server.Close)
+	return c
+}
+
+// New is Start without a listener, for a test that only calls Do and Try and may run under testing/synctest.
+func New(t testing.TB, o Options) *Cloud {
+	t.Helper()
 	c := &Cloud{t: t}
 	var err error
 	c.contract, err = sharedContract()
@@ -68,10 +75,7 @@ func Start(t testing.TB, o Options) *Cloud {
 		Guests:   c.Guests,
 		Log:      slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
-	server := httptest.NewServer(http.HandlerFunc(c.intercept))
-	c.URL = server.URL
 	t.Cleanup(func() {
-		server.Close()
 		if err := c.Close(); err != nil {
 			t.Error(err)
 		}
@@ -120,27 +124,6 @@ func (c *Cloud) SetStatus(id, status string) {
 
 // SetBalance changes the prepaid balance, in USD.
 func (c *Cloud) SetBalance(usd string) { c.Sandbox.SetBalance(decimal.RequireFromString(usd)) }
-
-// Do makes a call that must succeed, as another user of the account would: it is neither logged
-// nor faulted. It sends a new idempotency key where one is required, and returns the reply's fields.
-func (c *Cloud) Do(method, path, body string) map[string]any {
-	c.t.Helper()
-	r := httptest.NewRequest(method, path, strings.NewReader(body))
-	r.Header.Set("X-API-KEY", APIKey)
-	r.Header.Set("Content-Type", "application/json")
-	if method == http.MethodPost && (path == "/v3/vms" || strings.HasSuffix(path, "/terminate")) {
-		r.Header.Set(keyHeader, uuid.NewString())
-	}
-	reply := c.exchange(r, []byte(body))
-	if reply.Code >= http.StatusBadRequest {
-		c.t.Fatalf("%s %s: %d %s", method, path, reply.Code, reply.Body)
-	}
-	var fields map[string]any
-	if reply.Body.Len() > 0 {
-		testenv.Must(c.t, json.Unmarshal(reply.Body.Bytes(), &fields))
-	}
-	return fields
-}
 
 // Await returns once the object has the status. One that no longer exists has the status "".
 func (c *Cloud) Await(id, status string) {
