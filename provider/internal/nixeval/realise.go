@@ -63,6 +63,7 @@ func (b *Builder) keep(ctx context.Context, flake Flake, path nixstore.Path) err
 		Kind:   "plans",
 		Owner:  workspace + "\n" + flake.String(),
 		Limit:  keptRuns,
+		Batch:  b.started,
 		MaxAge: rootLifetime,
 	}
 	b.rooting.Lock()

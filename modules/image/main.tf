@@ -1,0 +1,20 @@
+data "cloudless_default_images" "catalog" {}
+
+locals {
+  catalog = data.cloudless_default_images.catalog.images
+
+  # Slugs carry the release, so the last in order is the latest.
+  latest_first = flatten([
+    for slug in reverse(sort(distinct(local.catalog[*].slug))) : [for image in local.catalog : image if image.slug == slug]
+  ])
+
+  nixos = [for image in local.latest_first : image if strcontains(lower("${image.distribution} ${image.slug}"), "nixos")]
+
+  named_stock = [for image in local.catalog : image if image.slug == lower(coalesce(var.stock_slug, "ubuntu-24-04-x64"))]
+  other_stock = concat(
+    [for image in local.latest_first : image if var.stock_slug == null && startswith(image.slug, "ubuntu")],
+    [for image in local.catalog : image if var.stock_slug == null && image.is_default],
+  )
+
+  from_catalog = try(concat(local.nixos, local.named_stock, local.other_stock)[0], null)
+}

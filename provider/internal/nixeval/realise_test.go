@@ -1,0 +1,40 @@
+package nixeval
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+)
+
+func TestTheSystemsOfRecentPlansSurviveGarbageCollection(t *testing.T) {
+	f := newFixture(t, testhost.Nix{}, "infra")
+	build := func(value string) nixstore.Path {
+		return f.system(f.dir+"#echo", Request{Build: true, Values: text(t, value)}).Path
+	}
+	kept := func(paths []nixstore.Path) (count int) {
+		f.store.Run("nix-store", "--gc")
+		for _, path := range paths {
+			if f.has(path) {
+				count++
+			}
+		}
+		return count
+	}
+
+	var fleet, later []nixstore.Path
+	for host := range keptRuns + 1 {
+		fleet = append(fleet, build(fmt.Sprint("host ", host)))
+	}
+	for plan := range keptRuns {
+		if plan == keptRuns-1 && kept(fleet) != len(fleet) {
+			t.Fatalf("the fleet of a saved plan was collected after %d more plans", plan)
+		}
+		f.newRun()
+		later = append(later, build(fmt.Sprint("plan ", plan)))
+	}
+	if old, recent := kept(fleet), kept(later); old != 0 || recent != keptRuns {
+		t.Errorf("%d systems of the oldest plan and %d of the %d later ones remain", old, recent, keptRuns)
+	}
+}

@@ -1,0 +1,116 @@
+package nixos
+
+import (
+	"context"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+)
+
+// sshPortsResource exists because HCL cannot read an argument's earlier value.
+type sshPortsResource struct{}
+
+var _ resource.ResourceWithModifyPlan = sshPortsResource{}
+
+func newSSHPortsResource() resource.Resource { return sshPortsResource{} }
+
+type sshPortsModel struct {
+	Host types.String `tfsdk:"host"`
+	Port types.Int64  `tfsdk:"port"`
+	Open types.Set    `tfsdk:"open"`
+}
+
+func (sshPortsResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_ssh_ports"
+}
+
+func (sshPortsResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Says which ports a firewall must keep open while SSH moves from one to another. " +
+			"The deploy that moves it starts on the old port, and a rollback returns there. " +
+			"This resource lives in state only: it creates nothing, and needs no import.",
+		Attributes: map[string]schema.Attribute{
+			"host": schema.StringAttribute{
+				MarkdownDescription: "The host's name or IP address.",
+				Required:            true,
+			},
+			"port": schema.Int64Attribute{
+				MarkdownDescription: "The port that SSH should listen on.",
+				Required:            true,
+				Validators:          []validator.Int64{int64validator.Between(1, 65535)},
+			},
+			"open": schema.SetAttribute{
+				MarkdownDescription: "`port`, and its earlier values until a refresh finds SSH answering on `port`.",
+				ElementType:         types.Int64Type,
+				Computed:            true,
+			},
+		},
+	}
+}
+
+func (sshPortsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	var plan, prior sshPortsModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	if !req.State.Raw.IsNull() {
+		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+	}
+	// Terraform plans again at apply, when the port is known.
+	if resp.Diagnostics.HasError() || plan.Port.IsUnknown() {
+		return
+	}
+	open := prior.Open.Elements()
+	if !slices.ContainsFunc(open, plan.Port.Equal) {
+		open = append(open, plan.Port)
+	}
+	plan.Open = types.SetValueMust(types.Int64Type, open)
+	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
+}
+
+func (sshPortsResource) Create(_ context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	resp.State.Raw = req.Plan.Raw
+}
+
+func (sshPortsResource) Update(_ context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	resp.State.Raw = req.Plan.Raw
+}
+
+func (sshPortsResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+
+func (sshPortsResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var state sshPortsModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
+		return
+	}
+	address := net.JoinHostPort(state.Host.ValueString(), strconv.FormatInt(state.Port.ValueInt64(), 10))
+	if len(state.Open.Elements()) > 1 && greetsAsSSH(ctx, address) {
+		state.Open = types.SetValueMust(types.Int64Type, []attr.Value{state.Port})
+		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
+	}
+}
+
+const greetingTimeout = 5 * time.Second
+
+func greetsAsSSH(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return false
+	}
+	context.AfterFunc(ctx, func() { conn.Close() })
+	greeting := make([]byte, len("SSH-"))
+	_, err = io.ReadFull(conn, greeting)
+	return err == nil && string(greeting) == "SSH-"
+}
