@@ -1,3 +1,6 @@
+# One NixOS server on Fluence: a firewall, an address, a VM with its disks, the install where the
+# image is not NixOS, and the deployment. It calls `../image` and `../nixos`.
+
 module "image" {
   source = "../image"
 

@@ -63,6 +63,9 @@ module "nixos" {
   instance_id = cloudless_vm.this.id
   ssh         = local.ssh
 
+  # An image lets root in on the default port, whatever the system will say.
+  initial_ssh = var.ssh.user == null && var.ssh.port == null ? null : merge(local.ssh, { user = null, port = null })
+
   action                       = var.action
   specialisation               = var.specialisation
   reboot                       = var.reboot

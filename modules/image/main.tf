@@ -1,3 +1,6 @@
+# Chooses a VM's boot image: your own NixOS image, else a NixOS image of the catalog, else a stock
+# one to install over. The choice follows the catalog, so a VM should ignore later changes to it.
+
 data "cloudless_default_images" "catalog" {}
 
 locals {

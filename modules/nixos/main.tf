@@ -1,3 +1,6 @@
+# Deploys a flake's configuration or a prebuilt system to any host that runs NixOS.
+# `host`, `flake`, `arguments` and `ssh_options` mean what they do in terraform-nixos-ng.
+
 locals {
   arguments   = provider::cloudless::parse_rebuild_arguments(var.arguments)
   ssh_options = provider::cloudless::parse_ssh_options(var.ssh_options)
@@ -23,6 +26,8 @@ resource "cloudless_nixos_deployment" "this" {
     options     = concat(var.ssh.options, local.ssh_options.options)
     config_file = var.ssh.config_file == null ? local.ssh_options.config_file : var.ssh.config_file
   })
+
+  initial_ssh = var.initial_ssh
 
   nixos_rebuild = local.through_nixos_rebuild ? { flake = var.flake, arguments = var.arguments } : null
 

@@ -65,3 +65,18 @@ variable "ssh_options" {
   default     = ""
   nullable    = false
 }
+
+variable "initial_ssh" {
+  description = "How to log in to a host that does not take `ssh` until it is deployed, such as a new VM on the default port."
+  type = object({
+    user             = optional(string)
+    port             = optional(number)
+    private_key_file = optional(string)
+    host_key         = optional(string)
+    jump_host        = optional(string)
+    jump_host_key    = optional(string)
+    config_file      = optional(string)
+    options          = optional(list(string))
+  })
+  default = null
+}
