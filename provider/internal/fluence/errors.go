@@ -1,0 +1,152 @@
+package fluence
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ErrGone means that several looks agree: the object is removed or was never there.
+var ErrGone = errors.New("does not exist in this account")
+
+// An Error is a refusal by the API.
+type Error struct {
+	Method, Path string
+	Status       int
+	Code         string // empty if the reply was not one of Fluence's envelopes
+	Message      string
+	Violations   []Violation
+
+	retryAfter time.Duration
+}
+
+func (e *Error) Error() string {
+	text := fmt.Sprintf("%s %s: HTTP %d", e.Method, e.Path, e.Status)
+	if e.Code != "" {
+		text += " " + e.Code
+	}
+	text += ": " + e.Message
+	for _, v := range e.Violations {
+		text += "\n  - " + v.String()
+	}
+	return text
+}
+
+// Mentions reports whether the code, or any value in a violation, is one of the words.
+func (e *Error) Mentions(words ...string) bool {
+	return slices.Contains(words, e.Code) || slices.ContainsFunc(e.Violations, func(v Violation) bool { return v.mentions(words) })
+}
+
+func newError(r request, resp *http.Response, body []byte) *Error {
+	e := &Error{Method: r.method, Path: r.path, Status: resp.StatusCode, retryAfter: parseRetryAfter(resp.Header.Get("Retry-After"))}
+	var envelope struct {
+		Code       string      `json:"code"`
+		Error      string      `json:"error"`
+		Violations []Violation `json:"violations"`
+	}
+	// A violation of an unknown shape must not hide the code, so what could be decoded is used.
+	_ = json.Unmarshal(body, &envelope)
+	e.Code, e.Message, e.Violations = envelope.Code, envelope.Error, envelope.Violations
+	if e.Message == "" {
+		e.Message = http.StatusText(e.Status)
+	}
+	return e
+}
+
+func parseRetryAfter(header string) time.Duration {
+	if seconds, err := strconv.ParseUint(strings.TrimSpace(header), 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(header); err == nil {
+		return min(max(time.Until(at), 0), 24*time.Hour)
+	}
+	return 0
+}
+
+// A ConnectionError means that no usable reply came.
+type ConnectionError struct {
+	Endpoint string
+	Err      error
+
+	sent bool
+}
+
+func (e *ConnectionError) Error() string {
+	return fmt.Sprintf("no usable reply from %s: %v", e.Endpoint, e.Err)
+}
+
+func (e *ConnectionError) Unwrap() error { return e.Err }
+
+// An UncertainError ends a create of which some try may have taken effect.
+type UncertainError struct{ Err error }
+
+func (e *UncertainError) Error() string { return e.Err.Error() }
+func (e *UncertainError) Unwrap() error { return e.Err }
+
+// A StatusError means that an object is in a status that waiting will not mend.
+type StatusError struct {
+	Noun, ID string
+	Status   Status
+	Reason   string
+}
+
+func (e *StatusError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s %s has the status %q: %s", e.Noun, e.ID, e.Status, e.Reason), ": ")
+}
+
+// Transient reports whether an error says nothing about the request itself.
+func Transient(err error) bool {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Status == http.StatusTooManyRequests || e.Code != "platform_default_unavailable" && mayHaveActed(e)
+	}
+	_, lost := errors.AsType[*ConnectionError](err)
+	return lost
+}
+
+// Refused reports whether the API understood a request and declined it, so that nothing changed.
+func Refused(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && !Transient(e)
+}
+
+func mayHaveActed(err error) bool {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Status >= http.StatusInternalServerError && e.Code != "platform_default_unavailable" ||
+			e.Status == http.StatusRequestTimeout || e.Code == "request_in_progress"
+	}
+	e, ok := errors.AsType[*ConnectionError](err)
+	return ok && e.sent
+}
+
+// inUse picks refusals caused by a dependency that is still being made or released.
+func inUse(e *Error) bool {
+	return e.Mentions("attached_to_vm", "vpc_has_live_children", "storage_removal_in_progress",
+		"materializing", "inUse", "diskInUse", "notReady")
+}
+
+// inTransition adds the unspecific refusals that an object gives while it changes.
+func inTransition(e *Error) bool {
+	return inUse(e) || e.Status == http.StatusNotAcceptable || e.Code == "conflict"
+}
+
+func hasStatus(err error, statuses ...int) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && slices.Contains(statuses, e.Status)
+}
+
+func mentions(err error, words ...string) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Mentions(words...)
+}
+
+func retryAfter(err error) time.Duration {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.retryAfter
+	}
+	return 0
+}

@@ -1,0 +1,187 @@
+package fluence
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// The kinds of interface.
+const (
+	Private = "private"
+	Public  = "public"
+)
+
+// addressPatience covers a first boot that stalls while it installs the guest agent.
+const addressPatience = 8 * time.Minute
+
+// An Interface is a network card of a VM.
+type Interface struct {
+	ID              string   `json:"id"`
+	Kind            string   `json:"kind"`
+	Default         bool     `json:"default"`
+	SubnetID        string   `json:"subnetId"`
+	PublicIPID      string   `json:"publicIpId"`
+	SecurityGroupID string   `json:"securityGroupId"`
+	StaticIPs       []string `json:"desiredIps"`
+	AssignedIPs     []string `json:"assignedIps"`
+}
+
+// An InterfaceSpec describes an interface of a draft.
+type InterfaceSpec struct {
+	Kind            string   `json:"kind"`
+	Default         bool     `json:"default"`
+	SubnetID        string   `json:"subnetId,omitempty"`
+	PublicIPID      string   `json:"publicIpId,omitempty"`
+	AddressType     string   `json:"addressType,omitempty"`
+	SecurityGroupID string   `json:"securityGroupId,omitempty"`
+	StaticIPs       []string `json:"staticIps,omitempty"`
+}
+
+// Interfaces lists a VM's interfaces as they are now: private ones first, the default first among them.
+func (c *Client) Interfaces(ctx context.Context, vmID string) ([]Interface, error) {
+	found, err := items[Interface](ctx, c, join(c.vms.path, vmID, "interfaces"), nil)
+	rank := func(i Interface) string { return fmt.Sprint(i.Kind != Private, !i.Default, i.ID) }
+	slices.SortFunc(found, func(a, b Interface) int { return cmp.Compare(rank(a), rank(b)) })
+	return found, err
+}
+
+// RecentInterfaces lists a VM's interfaces for a refresh. Callers must not modify the result.
+// A list that lacks an interface which the VM names is read again.
+func (c *Client) RecentInterfaces(ctx context.Context, vm VM) ([]Interface, error) {
+	return remember(ctx, &c.recent, "interfaces of "+vm.ID, func() ([]Interface, error) {
+		found, err := c.Interfaces(ctx, vm.ID)
+		if err == nil && len(found) < len(vm.InterfaceIDs) {
+			return c.Interfaces(ctx, vm.ID)
+		}
+		return found, err
+	})
+}
+
+// AwaitAddresses lists a VM's interfaces once every private one has an address. That
+// may depend on an agent in the guest, so in the end it returns without, and false.
+func (c *Client) AwaitAddresses(ctx context.Context, vmID string) (found []Interface, complete bool, err error) {
+	patience := addressPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	complete, err = poll(ctx, patience, func() (bool, error) {
+		found, err = c.Interfaces(ctx, vmID)
+		return err == nil && !slices.ContainsFunc(found, func(i Interface) bool { return i.Kind == Private && len(i.AssignedIPs) == 0 }), err
+	})
+	return found, complete, err
+}
+
+// VMOfInterface returns the ID of the VM that has an interface, or ErrGone.
+func (c *Client) VMOfInterface(ctx context.Context, id string) (string, error) {
+	for looks := 0; ; looks++ {
+		if vmID, ok := c.interfaceOwners.Load(NormalID(id)); ok {
+			return vmID.(string), nil
+		}
+		if looks == absenceLooks {
+			return "", fmt.Errorf("network interface %s %w", id, ErrGone)
+		}
+		if _, err := c.VMs(ctx); err != nil {
+			return "", err
+		}
+	}
+}
+
+func (c *Client) noteInterfaces(vm VM) {
+	for _, id := range vm.InterfaceIDs {
+		c.interfaceOwners.Store(NormalID(id), vm.ID)
+	}
+}
+
+// The changes below are for a running VM. Call them within EditVM.
+
+// AddInterface joins a VM to the spec's subnet or gives it the spec's existing public IP.
+// The API takes no other setting with that.
+func (c *Client) AddInterface(ctx context.Context, vmID string, spec InterfaceSpec) (Interface, error) {
+	target := map[string]string{"subnet": NormalID(spec.SubnetID)}
+	added := func(i Interface) bool { return i.Kind == Private && SameID(i.SubnetID, spec.SubnetID) }
+	if spec.Kind == Public {
+		target = map[string]string{"publicIp": NormalID(spec.PublicIPID)}
+		added = func(i Interface) bool { return SameID(i.PublicIPID, spec.PublicIPID) }
+	}
+	err := c.editVM(ctx, vmID, request{
+		method: http.MethodPost, path: join(c.vms.path, vmID, "interfaces"),
+		body: map[string]any{"kind": map[string]any{spec.Kind: target}}, done: c.anyInterface(vmID, added),
+	})
+	if err != nil {
+		return Interface{}, err
+	}
+	var found []Interface
+	ok, err := poll(ctx, visibilityLag, func() (bool, error) {
+		found, err = c.Interfaces(ctx, vmID)
+		return slices.ContainsFunc(found, added), err
+	})
+	if !ok {
+		return Interface{}, cmp.Or(err, fmt.Errorf("VM %s accepted a new %s interface, but does not list it", vmID, spec.Kind))
+	}
+	return found[slices.IndexFunc(found, added)], nil
+}
+
+// RemoveInterface takes an interface from a VM. If it is the default, another gets that role first.
+func (c *Client) RemoveInterface(ctx context.Context, vmID string, nic Interface) error {
+	if nic.Default {
+		all, err := c.Interfaces(ctx, vmID)
+		if i := slices.IndexFunc(all, func(i Interface) bool { return i.ID != nic.ID }); i >= 0 {
+			err = c.SetDefaultInterface(ctx, vmID, all[i].ID)
+		}
+		// Fluence may not let the role move, and yet let the interface go.
+		if err != nil && !Refused(err) {
+			return err
+		}
+	}
+	present := c.anyInterface(vmID, func(i Interface) bool { return i.ID == nic.ID })
+	return c.editVM(ctx, vmID, request{
+		method: http.MethodDelete, path: join(c.vms.path, vmID, "interfaces", nic.ID),
+		busy: func(e *Error) bool { return inTransition(e) && !nic.Default },
+		done: func(ctx context.Context) (bool, error) {
+			there, err := present(ctx)
+			return !there && err == nil, err
+		},
+	})
+}
+
+// MoveInterface puts a private interface in another subnet.
+func (c *Client) MoveInterface(ctx context.Context, vmID, id, subnetID string) error {
+	return c.patchInterface(ctx, vmID, id, map[string]any{"subnet": NormalID(subnetID)},
+		func(i Interface) bool { return SameID(i.SubnetID, subnetID) })
+}
+
+// BindSecurityGroup sets an interface's group. An empty ID clears it.
+func (c *Client) BindSecurityGroup(ctx context.Context, vmID, id, groupID string) error {
+	body := map[string]any{"securityGroupId": nil}
+	if groupID != "" {
+		body["securityGroupId"] = NormalID(groupID)
+	}
+	return c.patchInterface(ctx, vmID, id, body, func(i Interface) bool { return SameID(i.SecurityGroupID, groupID) })
+}
+
+// SetDefaultInterface gives an interface the default route. The API need not allow that on a running VM.
+func (c *Client) SetDefaultInterface(ctx context.Context, vmID, id string) error {
+	return c.editVM(ctx, vmID, request{
+		method: http.MethodPost, path: join(c.vms.path, vmID, "interfaces", id, "default"),
+		busy: func(e *Error) bool { return e.Status == http.StatusNotAcceptable },
+		done: c.anyInterface(vmID, func(i Interface) bool { return SameID(i.ID, id) && i.Default }),
+	})
+}
+
+func (c *Client) patchInterface(ctx context.Context, vmID, id string, body map[string]any, done func(Interface) bool) error {
+	return c.editVM(ctx, vmID, request{
+		method: http.MethodPatch, path: join(c.vms.path, vmID, "interfaces", id), body: body,
+		done: c.anyInterface(vmID, func(i Interface) bool { return SameID(i.ID, id) && done(i) }),
+	})
+}
+
+func (c *Client) anyInterface(vmID string, test func(Interface) bool) func(context.Context) (bool, error) {
+	return func(ctx context.Context) (bool, error) {
+		found, err := c.Interfaces(ctx, vmID)
+		return slices.ContainsFunc(found, test), err
+	}
+}

@@ -1,0 +1,83 @@
+package fluence
+
+import "context"
+
+// MaxRules is the most rules that a security group may have.
+const MaxRules = 50
+
+// A SecurityGroup is a firewall that binds to interfaces.
+type SecurityGroup struct {
+	Object
+	VPCID       string `json:"vpcId"`
+	Ingress     Policy `json:"ingressRules"`
+	Egress      Policy `json:"egressRules"`
+	Attachments []struct {
+		VMID        string `json:"vmId"`
+		InterfaceID string `json:"interfaceId"`
+	} `json:"attachments"`
+}
+
+// A SecurityGroupSpec is what can be set on a group.
+type SecurityGroupSpec struct {
+	Name            string
+	Ingress, Egress Policy
+}
+
+// SecurityGroups lists the account's groups.
+func (c *Client) SecurityGroups(ctx context.Context) ([]SecurityGroup, error) {
+	return c.securityGroups.list(ctx, nil)
+}
+
+// SecurityGroup reads a group as it is now.
+func (c *Client) SecurityGroup(ctx context.Context, id string) (SecurityGroup, error) {
+	return c.securityGroups.get(ctx, id)
+}
+
+// RecentSecurityGroup reads a group for a refresh.
+func (c *Client) RecentSecurityGroup(ctx context.Context, id string) (SecurityGroup, error) {
+	return c.securityGroups.recent(ctx, id)
+}
+
+// CreateSecurityGroup asks for a group and does not wait for it. What an absent or
+// empty rule list means here is not specified, so follow it with ApplySecurityGroup.
+func (c *Client) CreateSecurityGroup(ctx context.Context, vpcID string, spec SecurityGroupSpec) (SecurityGroup, error) {
+	body := map[string]any{"vpcId": NormalID(vpcID), "name": spec.Name}
+	for field, policy := range map[string]Policy{"ingressRules": spec.Ingress, "egressRules": spec.Egress} {
+		if !policy.AllowAll {
+			body[field] = policy.distinct()
+		}
+	}
+	return c.securityGroups.create(ctx, body)
+}
+
+// ApplySecurityGroup waits for a group, changes what differs from the spec, and waits until that is live.
+func (c *Client) ApplySecurityGroup(ctx context.Context, id string, spec SecurityGroupSpec) (SecurityGroup, error) {
+	group, err := c.securityGroups.awaitNew(ctx, id, nil)
+	edits := spec.edits(group)
+	if err != nil || len(edits) == 0 {
+		return group, err
+	}
+	if err := c.securityGroups.patch(ctx, id, edits, func(g SecurityGroup) bool { return len(spec.edits(g)) == 0 }); err != nil {
+		return group, err
+	}
+	return c.securityGroups.awaitUsable(ctx, id, nil)
+}
+
+func (spec SecurityGroupSpec) edits(group SecurityGroup) map[string]any {
+	edits := map[string]any{}
+	if group.Name != spec.Name {
+		edits["name"] = spec.Name
+	}
+	if !group.Ingress.Equal(spec.Ingress) {
+		edits["ingressRules"] = spec.Ingress
+	}
+	if !group.Egress.Equal(spec.Egress) {
+		edits["egressRules"] = spec.Egress
+	}
+	return edits
+}
+
+// DeleteSecurityGroup removes a group and waits until it is gone.
+func (c *Client) DeleteSecurityGroup(ctx context.Context, id string) error {
+	return c.securityGroups.remove(ctx, id)
+}

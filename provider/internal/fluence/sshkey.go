@@ -1,0 +1,111 @@
+package fluence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// An SSHKey is a public key in the account.
+type SSHKey struct {
+	Object
+	PublicKey   string `json:"publicKey"`
+	Algorithm   string `json:"algorithm"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+// A DuplicateKeyError means that the account already holds the key material.
+type DuplicateKeyError struct{ Existing SSHKey }
+
+func (e *DuplicateKeyError) Error() string {
+	return fmt.Sprintf("the account already holds this key as %q (%s)", e.Existing.Name, e.Existing.ID)
+}
+
+var keyAlgorithms = []string{ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521}
+
+// ParsePublicKey reads one OpenSSH public key as people save it, and returns
+// "algorithm base64" and the comment. Its errors never quote the text.
+func ParsePublicKey(text string) (material, comment string, err error) {
+	text = trim(text)
+	if strings.Contains(text, "PRIVATE KEY") || strings.HasPrefix(text, "PuTTY-User-Key-File") {
+		return "", "", errors.New("this is a private key, which must stay on your machine: give the public key, usually the file that ends in .pub")
+	}
+	if strings.ContainsAny(text, "\r\n") {
+		return "", "", errors.New("this has several lines, but must be one OpenSSH public key, such as \"ssh-ed25519 AAAA… comment\"")
+	}
+	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
+	switch {
+	case err != nil && strings.HasSuffix(text, ".pub"):
+		return "", "", errors.New("this is a file name, but must be the key itself: use file(pathexpand(\"…\"))")
+	case err != nil || len(options) > 0 || strings.Fields(text)[0] != key.Type():
+		return "", "", errors.New("this is not an OpenSSH public key, such as \"ssh-ed25519 AAAA… comment\"")
+	case !slices.Contains(keyAlgorithms, key.Type()):
+		return "", "", fmt.Errorf("this is a key of type %s, but Fluence takes only %s", key.Type(), strings.Join(keyAlgorithms, ", "))
+	}
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))), comment, nil
+}
+
+// SameKey reports whether two texts hold one key, whatever their comments and white space.
+func SameKey(a, b string) bool {
+	fieldsA, fieldsB := strings.Fields(trim(a)), strings.Fields(trim(b))
+	return len(fieldsA) > 1 && len(fieldsB) > 1 && slices.Equal(fieldsA[:2], fieldsB[:2])
+}
+
+// SSHKeys lists the account's keys.
+func (c *Client) SSHKeys(ctx context.Context) ([]SSHKey, error) { return c.sshKeys.list(ctx, nil) }
+
+// RecentSSHKey reads a key for a refresh.
+func (c *Client) RecentSSHKey(ctx context.Context, id string) (SSHKey, error) {
+	return c.sshKeys.recent(ctx, id)
+}
+
+// CreateSSHKey adds a key. One that was there before the call is a *DuplicateKeyError.
+func (c *Client) CreateSSHKey(ctx context.Context, name, publicKey string) (SSHKey, error) {
+	material, comment, err := ParsePublicKey(publicKey)
+	if err != nil {
+		return SSHKey{}, err
+	}
+	unlock, err := c.locks.lock(ctx, material)
+	if err != nil {
+		return SSHKey{}, err
+	}
+	defer unlock()
+
+	var key SSHKey
+	find := func(ctx context.Context) (bool, error) {
+		keys, err := c.SSHKeys(ctx)
+		i := slices.IndexFunc(keys, func(k SSHKey) bool { return SameKey(k.PublicKey, material) })
+		if i >= 0 {
+			key = keys[i]
+		}
+		return i >= 0, err
+	}
+	exists, err := find(ctx)
+	if !exists && err == nil {
+		err = c.do(ctx, request{
+			method: http.MethodPost, path: c.sshKeys.path, creates: true,
+			body: map[string]string{"name": name, "publicKey": strings.TrimSpace(material + " " + comment)},
+			done: func(ctx context.Context) (bool, error) {
+				found, err := find(ctx)
+				return found && key.Name == name, err
+			},
+		}, &key)
+		if hasStatus(err, http.StatusConflict) {
+			exists, _ = find(ctx)
+		}
+	}
+	if exists {
+		return SSHKey{}, &DuplicateKeyError{Existing: key}
+	}
+	return key, err
+}
+
+// DeleteSSHKey removes a key from the account. VMs that have it keep it.
+func (c *Client) DeleteSSHKey(ctx context.Context, id string) error {
+	return IgnoreGone(c.sshKeys.requestRemoval(ctx, id))
+}

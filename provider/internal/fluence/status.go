@@ -1,0 +1,56 @@
+package fluence
+
+// A Status is the life-cycle stage of an object.
+type Status string
+
+// The statuses that callers tell apart. The others are stages on the way to these.
+const (
+	Draft       Status = "draft"
+	Ready       Status = "ready"
+	Launched    Status = "launched"
+	Dormant     Status = "dormant"
+	Parking     Status = "parking"
+	Suspending  Status = "suspending"
+	Suspended   Status = "suspended"
+	Unknown     Status = "unknown"
+	Failed      Status = "failed"
+	Removing    Status = "removing"
+	Removed     Status = "removed"
+	Terminating Status = "terminating"
+	Terminated  Status = "terminated"
+)
+
+// Usable reports whether the object can be used now. A parked network wakes on use.
+func (s Status) Usable() bool { return s == Ready || s == Launched || s == Dormant || s == Parking }
+
+// Ending reports whether the object is being removed or has been.
+func (s Status) Ending() bool { return s == Removing || s == Terminating || s.ended() }
+
+// Halted reports whether Fluence has suspended the VM or is doing so.
+func (s Status) Halted() bool { return s == Suspending || s == Suspended }
+
+// stuck reports whether waiting will not make the object usable.
+func (s Status) stuck() bool { return s == Failed || s.Ending() || s.Halted() }
+
+func (s Status) ended() bool { return s == Removed || s == Terminated }
+
+// Object holds what the API returns for every kind.
+type Object struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	ClusterID string `json:"clusterId"`
+	Status    Status `json:"status"`
+	CreatedAt string `json:"createdAt"`
+	UpdatedAt string `json:"updatedAt"`
+	// ReadySince is empty until the object has been usable.
+	ReadySince string `json:"readySince"`
+}
+
+func (o Object) object() Object { return o }
+func (Object) failure() string  { return "" }
+
+// kind is a type that an index can hold.
+type kind interface {
+	object() Object
+	failure() string
+}

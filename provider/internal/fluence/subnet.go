@@ -1,0 +1,152 @@
+package fluence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+)
+
+// A Subnet is an address range in a VPC.
+type Subnet struct {
+	Object
+	VPCID     string `json:"vpcId"`
+	IPv4CIDR  string `json:"ipv4Cidr"`
+	IPv6CIDR  string `json:"ipv6Cidr"`
+	Egress    bool   `json:"egress"`
+	IsDefault bool   `json:"isDefault"`
+}
+
+// A SubnetSpec describes a new subnet. With neither range, a free IPv4 one is chosen.
+type SubnetSpec struct {
+	Name     string `json:"name"`
+	IPv4CIDR string `json:"ipv4Cidr,omitempty"`
+	IPv6CIDR string `json:"ipv6Cidr,omitempty"`
+	Egress   bool   `json:"egress"`
+}
+
+// NormalCIDR clears the host bits and spells the prefix canonically. It leaves other text alone.
+func NormalCIDR(s string) string {
+	if prefix, err := netip.ParsePrefix(s); err == nil {
+		return prefix.Masked().String()
+	}
+	return s
+}
+
+// SameCIDR reports whether two spellings name one range.
+func SameCIDR(a, b string) bool { return NormalCIDR(a) == NormalCIDR(b) }
+
+// Subnets lists the account's subnets.
+func (c *Client) Subnets(ctx context.Context) ([]Subnet, error) { return c.subnets.list(ctx, nil) }
+
+// RecentSubnets lists the account's subnets for a refresh. Callers must not modify the result.
+func (c *Client) RecentSubnets(ctx context.Context) ([]Subnet, error) {
+	return c.subnets.listRecent(ctx)
+}
+
+// Subnet reads a subnet as it is now.
+func (c *Client) Subnet(ctx context.Context, id string) (Subnet, error) {
+	return c.subnets.get(ctx, id)
+}
+
+// RecentSubnet reads a subnet for a refresh.
+func (c *Client) RecentSubnet(ctx context.Context, id string) (Subnet, error) {
+	return c.subnets.recent(ctx, id)
+}
+
+// CreateSubnet asks for a subnet and does not wait for it. The call takes no
+// idempotency key, so after a lost reply it looks for a subnet that was not there before.
+func (c *Client) CreateSubnet(ctx context.Context, vpcID string, spec SubnetSpec) (Subnet, error) {
+	vpcID = NormalID(vpcID)
+	unlock, err := c.locks.lock(ctx, "subnets of "+vpcID)
+	if err != nil {
+		return Subnet{}, err
+	}
+	defer unlock()
+	before, err := c.subnetsOf(ctx, vpcID)
+	if err != nil {
+		return Subnet{}, err
+	}
+	spec.IPv4CIDR, spec.IPv6CIDR = NormalCIDR(spec.IPv4CIDR), NormalCIDR(spec.IPv6CIDR)
+	if spec.IPv4CIDR != "" || spec.IPv6CIDR != "" {
+		return c.postSubnet(ctx, vpcID, spec, before)
+	}
+	// The range that Fluence reserves is not published, so each private block gets a try.
+	err = errors.New("no free IPv4 range was found: set one")
+	for _, block := range [][2]byte{{10, 200}, {172, 20}, {192, 168}} {
+		if spec.IPv4CIDR = freeRange(block, before); spec.IPv4CIDR != "" {
+			var subnet Subnet
+			if subnet, err = c.postSubnet(ctx, vpcID, spec, before); !mentions(err, "reserved_default_subnet_cidr_conflict") {
+				return subnet, err
+			}
+		}
+	}
+	return Subnet{}, err
+}
+
+func (c *Client) subnetsOf(ctx context.Context, vpcID string) ([]Subnet, error) {
+	return c.subnets.list(ctx, url.Values{"vpcId": {vpcID}})
+}
+
+func (c *Client) postSubnet(ctx context.Context, vpcID string, spec SubnetSpec, before []Subnet) (Subnet, error) {
+	var subnet Subnet
+	err := c.do(ctx, request{
+		method: http.MethodPost, path: join(c.vpcs.path, vpcID, "subnets"), body: spec, creates: true,
+		// A conflict is a parking VPC, unless the range is plainly taken.
+		busy: func(e *Error) bool {
+			return inTransition(e) && !overlaps(spec.IPv4CIDR, before) && !overlaps(spec.IPv6CIDR, before)
+		},
+		done: func(ctx context.Context) (bool, error) {
+			now, err := c.subnetsOf(ctx, vpcID)
+			for _, s := range now {
+				isNew := !slices.ContainsFunc(before, func(old Subnet) bool { return old.ID == s.ID })
+				if isNew && s.Name == spec.Name && (spec.IPv4CIDR == "" || SameCIDR(s.IPv4CIDR, spec.IPv4CIDR)) &&
+					(spec.IPv6CIDR == "" || SameCIDR(s.IPv6CIDR, spec.IPv6CIDR)) {
+					subnet = s
+					return true, nil
+				}
+			}
+			return false, err
+		},
+	}, &subnet)
+	return subnet, err
+}
+
+// freeRange returns the first /24 in a /16 block that no subnet overlaps, or "".
+func freeRange(block [2]byte, taken []Subnet) string {
+	for third := range 256 {
+		if cidr := fmt.Sprintf("%d.%d.%d.0/24", block[0], block[1], third); !overlaps(cidr, taken) {
+			return cidr
+		}
+	}
+	return ""
+}
+
+func overlaps(cidr string, subnets []Subnet) bool {
+	// An invalid prefix, such as an absent one, overlaps nothing.
+	prefix, _ := netip.ParsePrefix(cidr)
+	return slices.ContainsFunc(subnets, func(s Subnet) bool {
+		v4, _ := netip.ParsePrefix(s.IPv4CIDR)
+		v6, _ := netip.ParsePrefix(s.IPv6CIDR)
+		return !s.Status.Ending() && (prefix.Overlaps(v4) || prefix.Overlaps(v6))
+	})
+}
+
+// AwaitSubnet waits until a subnet is usable.
+func (c *Client) AwaitSubnet(ctx context.Context, id string) (Subnet, error) {
+	return c.subnets.awaitNew(ctx, id, nil)
+}
+
+// UpdateSubnet sets a subnet's name and its access to the internet.
+func (c *Client) UpdateSubnet(ctx context.Context, id, name string, egress bool) error {
+	return c.subnets.patch(ctx, id, map[string]any{"name": name, "egress": egress},
+		func(s Subnet) bool { return s.Name == name && s.Egress == egress })
+}
+
+// DeleteSubnet removes a subnet and waits until it is gone.
+func (c *Client) DeleteSubnet(ctx context.Context, id string) error {
+	return c.subnets.remove(ctx, id)
+}

@@ -1,0 +1,154 @@
+package fluence
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+)
+
+// MaxCloudInitBytes is the size limit of user data.
+const MaxCloudInitBytes = 16384
+
+// A VM is a virtual machine, or the draft of one.
+type VM struct {
+	Object
+	ConfigurationID string   `json:"configurationId"`
+	BootDiskID      string   `json:"bootDiskId"`
+	DataDiskIDs     []string `json:"dataDiskIds"`
+	SSHKeyIDs       []string `json:"sshKeyIds"`
+	InterfaceIDs    []string `json:"interfaceIds"`
+	HasCloudInit    bool     `json:"hasCloudInit"`
+	RestartRequired bool     `json:"restartRequired"`
+	Failure         *Failure `json:"failure"`
+}
+
+// A Failure says why a VM failed.
+type Failure struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func (f *Failure) String() string {
+	if f == nil {
+		return ""
+	}
+	return f.Code + ": " + f.Message
+}
+
+func (vm VM) failure() string { return vm.Failure.String() }
+
+// A VMSpec describes a draft.
+type VMSpec struct {
+	Name            string     `json:"name"`
+	ClusterID       string     `json:"clusterId"`
+	ConfigurationID string     `json:"configurationId,omitempty"`
+	CloudInit       string     `json:"cloudInit,omitempty"`
+	SSHKeyIDs       []string   `json:"sshKeyIds"`
+	BootDisk        *DiskSpec  `json:"bootDisk,omitempty"`
+	DataDisks       []DiskSpec `json:"dataDisks,omitempty"`
+	// Interfaces, when empty, leaves the VM with one private interface in the default subnet.
+	Interfaces []InterfaceSpec `json:"interfaces,omitempty"`
+}
+
+// A DiskSpec names an existing disk or describes a new one.
+type DiskSpec struct {
+	Kind      string       `json:"kind"` // "existing" or "new"
+	StorageID string       `json:"storageId,omitempty"`
+	Name      string       `json:"name,omitempty"`
+	VolumeGB  int64        `json:"volumeGb,omitempty"`
+	Source    *ImageSource `json:"source,omitempty"`
+}
+
+// ExistingDisk names a disk for a draft.
+func ExistingDisk(id string) DiskSpec { return DiskSpec{Kind: "existing", StorageID: NormalID(id)} }
+
+// Resources names disks and addresses, which outlive a VM and go on billing.
+type Resources struct {
+	StorageIDs  []string `json:"storageIds"`
+	PublicIPIDs []string `json:"publicIpIds"`
+}
+
+// A Receipt says what a create made.
+type Receipt struct {
+	ID      string    `json:"id"`
+	Created Resources `json:"createdResources"`
+}
+
+// VMs lists the account's VMs and drafts.
+func (c *Client) VMs(ctx context.Context) ([]VM, error) { return c.vms.list(ctx, nil) }
+
+// VM reads a VM as it is now.
+func (c *Client) VM(ctx context.Context, id string) (VM, error) { return c.vms.get(ctx, id) }
+
+// RecentVM reads a VM for a refresh.
+func (c *Client) RecentVM(ctx context.Context, id string) (VM, error) { return c.vms.recent(ctx, id) }
+
+// VMsNamed returns the VMs that had the name when this client first looked, and are still there.
+func (c *Client) VMsNamed(ctx context.Context, name string) ([]VM, error) {
+	all, err := remember(ctx, &c.constants, "VM names", func() ([]VM, error) { return c.VMs(ctx) })
+	var named []VM
+	for _, old := range all {
+		if old.Name != name {
+			continue
+		}
+		if vm, err := c.RecentVM(ctx, old.ID); IgnoreGone(err) != nil {
+			return nil, err
+		} else if err == nil && vm.Name == name && !vm.Status.Ending() {
+			named = append(named, vm)
+		}
+	}
+	return named, err
+}
+
+// CreateVM makes a draft, which costs nothing until it is provisioned.
+func (c *Client) CreateVM(ctx context.Context, spec VMSpec) (Receipt, error) {
+	spec.ClusterID, spec.ConfigurationID = NormalID(spec.ClusterID), NormalID(spec.ConfigurationID)
+	// Never null or absent, which would install every key of the account.
+	keys := []string{}
+	for _, id := range spec.SSHKeyIDs {
+		if !HasID(keys, id) {
+			keys = append(keys, NormalID(id))
+		}
+	}
+	spec.SSHKeyIDs = keys
+	var receipt Receipt
+	err := c.do(ctx, request{method: http.MethodPost, path: c.vms.path, body: spec, keyed: true, creates: true, busy: inUse}, &receipt)
+	return receipt, err
+}
+
+// SetBootDisk gives a draft an existing disk to boot from.
+func (c *Client) SetBootDisk(ctx context.Context, vmID, storageID string) error {
+	return c.do(ctx, request{
+		method: http.MethodPost, path: join(c.vms.path, vmID, "boot-disk"), body: NormalID(storageID), busy: inUse,
+		done: c.vms.check(vmID, func(vm VM) bool { return SameID(vm.BootDiskID, storageID) }),
+	}, nil)
+}
+
+// ProvisionVM starts a draft, and its bill. It does not wait.
+func (c *Client) ProvisionVM(ctx context.Context, id string) error {
+	return c.do(ctx, request{
+		method: http.MethodPost, path: join(c.vms.path, id, "provision"), busy: inUse,
+		done: c.vms.check(id, func(vm VM) bool { return vm.Status != Draft }),
+	}, nil)
+}
+
+// AwaitVM waits until a VM is launched.
+func (c *Client) AwaitVM(ctx context.Context, id string) (VM, error) {
+	return c.vms.awaitNew(ctx, id, nil)
+}
+
+// RenameVM changes a VM's name.
+func (c *Client) RenameVM(ctx context.Context, id, name string) error {
+	return c.vms.rename(ctx, id, name)
+}
+
+// RefusesReservedAddress reports whether a draft's refusal may be caused by its existing public IP.
+// No code is specified for that, so any refusal counts that does not name another cause.
+func RefusesReservedAddress(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || !Refused(err) || slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden}, e.Status) {
+		return false
+	}
+	return e.Mentions("publicIp") || !e.Mentions("account", "provision", "disk", "diskInUse", "insufficient_balance")
+}
