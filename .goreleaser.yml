@@ -1,0 +1,51 @@
+# The file names, the manifest and the binary signature are what both provider registries require.
+version: 2
+project_name: terraform-provider-cloudless
+
+before:
+  hooks:
+    - >-
+      sh -c '{{ .IsSnapshot }} || grep -qxF "{{ .Version }}" provider/internal/version/VERSION ||
+      { echo "The tag {{ .Tag }} does not match provider/internal/version/VERSION." >&2; exit 1; }'
+
+builds:
+  - main: ./provider/cmd/terraform-provider-cloudless
+    binary: "{{ .ProjectName }}_v{{ .Version }}"
+    goos: [linux, darwin]
+    goarch: [amd64, arm64]
+    env: [CGO_ENABLED=0]
+    # Nothing of the machine, the folder or the hour goes into a binary.
+    flags: [-trimpath, -buildvcs=false]
+    ldflags: [-s -w -buildid=]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+
+archives:
+  - formats: [zip]
+    name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
+    builds_info:
+      mode: 0755
+    files:
+      - src: LICENSE
+        info:
+          mode: 0644
+          mtime: "{{ .CommitDate }}"
+
+checksum:
+  name_template: "{{ .ProjectName }}_{{ .Version }}_SHA256SUMS"
+  extra_files: &manifest
+    - glob: terraform-registry-manifest.json
+      name_template: "{{ .ProjectName }}_{{ .Version }}_manifest.json"
+
+signs:
+  - artifacts: checksum
+    args:
+      - --batch
+      - --no-armor
+      - --local-user={{ .Env.GPG_FINGERPRINT }}
+      - --output=${signature}
+      - --detach-sign
+      - ${artifact}
+
+release:
+  extra_files: *manifest
+  prerelease: auto

@@ -1,0 +1,8 @@
+# The linters for everything but Go.
+{ pkgs }:
+[
+  pkgs.actionlint
+  pkgs.nixfmt
+  pkgs.shellcheck
+  pkgs.statix
+]

@@ -1,0 +1,9 @@
+final: previous: {
+  terraform-provider-cloudless = final.callPackage ./provider.nix { };
+  cloudless-sandbox = final.callPackage ./sandbox.nix { };
+
+  # The set that `withPlugins` passes to its argument names providers NAMESPACE_TYPE.
+  terraform-providers = previous.terraform-providers // {
+    cloudless_cloudless = final.terraform-provider-cloudless;
+  };
+}

@@ -1,0 +1,45 @@
+{
+  description = "NixOS servers on Fluence";
+
+  inputs = {
+    nixpkgs.url = "github:NixOS/nixpkgs/nixos-26.11";
+    cloudless.url = "github:cloudless/terraform-provider-cloudless";
+    cloudless.inputs.nixpkgs.follows = "nixpkgs";
+  };
+
+  outputs =
+    { nixpkgs, cloudless, ... }:
+    let
+      # The machines that run Terraform, not the servers.
+      perSystem =
+        outputs:
+        nixpkgs.lib.genAttrs [ "x86_64-linux" "aarch64-linux" "aarch64-darwin" ] (
+          system: outputs nixpkgs.legacyPackages.${system}
+        );
+
+      withProviders =
+        pkgs: cli:
+        cloudless.lib.mkTerraform {
+          inherit pkgs cli;
+          # init downloads nothing, so list every other provider here: p: [ p.hashicorp_random ]
+          plugins = _: [ ];
+        };
+    in
+    {
+      nixosConfigurations.web = nixpkgs.lib.nixosSystem {
+        modules = [
+          cloudless.nixosModules.fluence
+          ./web.nix
+        ];
+      };
+
+      packages = perSystem (pkgs: {
+        terraform = withProviders pkgs "terraform";
+        opentofu = withProviders pkgs "opentofu";
+      });
+
+      devShells = perSystem (pkgs: {
+        default = pkgs.mkShellNoCC { packages = [ (withProviders pkgs "terraform") ]; };
+      });
+    };
+}

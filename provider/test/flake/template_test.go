@@ -1,0 +1,82 @@
+package flake_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
+)
+
+// fromTemplate follows the template's instructions in an empty folder outside the checkout.
+func fromTemplate(t *testing.T, c cli, cloudless string) *project {
+	t.Helper()
+	p := &project{dir: testhost.TempDir(t), home: t.TempDir(), cli: c, t: t}
+	nix(t, p.dir, "flake", "init", "--template", gitURL(cloudless))
+	pinned.point(t, p.dir, cloudless)
+	testrepo.Git(t, p.dir, "init")
+	testrepo.Git(t, p.dir, "add", ".")
+	p.buildOwnCLI()
+	return p
+}
+
+func (p *project) buildOwnCLI() {
+	p.t.Helper()
+	p.build = p.path("result")
+	nix(p.t, p.dir, "build", ".#"+p.cli.attribute)
+}
+
+func TestTemplateWorksOutsideTheCheckout(t *testing.T) {
+	onBothCLIs(t, func(t *testing.T, c cli) {
+		p := fromTemplate(t, c, checkout(t))
+		if c == terraform {
+			if out, err := p.command("init", "-lockfile=readonly").CombinedOutput(); err != nil {
+				t.Fatalf("%s\nAfter a change of version, run: nix run .#terraform -- relock nix/template", out)
+			}
+		} else {
+			p.run("init")
+		}
+		p.run("validate")
+
+		p.write("terraform.tfstate", "{}")
+		p.write("secret.auto.tfvars", "")
+		testrepo.Git(t, p.dir, "add", ".")
+		equal(t, "what git tracks", strings.Join(strings.Fields(testrepo.Git(t, p.dir, "ls-files")), " "),
+			".gitignore .terraform.lock.hcl README.md flake.lock flake.nix main.tf web.nix")
+	})
+}
+
+func TestTemplateKeepsToTheModulesOfTheLockedRevision(t *testing.T) {
+	t.Parallel()
+	cloudless := clone(t)
+	p := fromTemplate(t, terraform, cloudless)
+	p.run("init")
+	// Whatever init records must outlive the store paths of this revision.
+	lacks(t, testrepo.ReadFile(t, p.path(".terraform/modules/modules.json")), filepath.Join(scratch, "store"))
+
+	testenv.WriteFile(t, filepath.Join(cloudless, "modules", "host", "new.tf"), `variable "added_upstream" {}`)
+	testrepo.Commit(t, cloudless)
+	p.buildOwnCLI()
+	p.run("validate")
+
+	nix(t, p.dir, "flake", "update")
+	p.buildOwnCLI()
+	contains(t, p.fail("validate", "-no-color"), `"added_upstream" is required`)
+}
+
+func TestModulesAreCopiedOnlyWhereTheyAreUsed(t *testing.T) {
+	onBothCLIs(t, func(t *testing.T, c cli) {
+		p := c.project(t, pinned.own(t, c.attribute), cloudlessOnly)
+		p.run("init")
+		if _, err := os.Stat(p.path(".cloudless")); err == nil {
+			t.Error("init made .cloudless in a configuration that uses no module")
+		}
+
+		p.write("main.tf", `module "site" { source = "./site" }`)
+		p.write("site/main.tf", `module "image" { source = "../.cloudless/modules/image" }`)
+		contains(t, p.run("-chdir="+p.dir, "get"), ".cloudless/modules/image")
+	})
+}

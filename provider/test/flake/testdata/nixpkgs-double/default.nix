@@ -1,0 +1,38 @@
+# A test double for nixpkgs. The tests write machine.json beside this file:
+#   system     the machine's own; the double builds the other systems' packages here too
+#   path       where the machine's programs are
+#   go         the Go environment, so that builds share the machine's caches
+#   revision   part of every derivation; changing it stands for a nixpkgs update
+#   nullVersion  the version of the stand-in for hashicorp/null
+{
+  system,
+  overlays ? [ ],
+  config ? { },
+}:
+let
+  machine = builtins.fromJSON (builtins.readFile ./machine.json);
+  lib = import ./lib.nix;
+  isLinux = builtins.match ".*-linux" system != null;
+
+  base =
+    pkgs:
+    import ./builders.nix { inherit pkgs machine config; }
+    // import ./programs.nix { inherit pkgs; }
+    // import ./go.nix { inherit pkgs machine; }
+    // import ./terraform.nix { inherit pkgs machine; }
+    // {
+      inherit pkgs lib;
+      stdenv.hostPlatform = { inherit system isLinux; };
+      callPackage =
+        file: arguments:
+        let
+          function = import file;
+        in
+        function (builtins.intersectAttrs (builtins.functionArgs function) pkgs // arguments);
+    };
+
+  final = builtins.foldl' (
+    previous: overlay: previous // overlay final previous
+  ) (base final) overlays;
+in
+final
