@@ -67,6 +67,10 @@ import ./go.nix { inherit pkgs packages self; }
   ] pkgs.emptyFile;
 }
 // lib.optionalAttrs hostPlatform.isLinux {
+  examples = import ../../examples/check.nix {
+    inherit pkgs nixpkgs;
+    cloudless = self;
+  };
   nixos-module = import ../nixos/tests/module.nix { inherit pkgs; };
   nixos-rollback = import ../nixos/tests/rollback.nix {
     inherit pkgs;

@@ -6,6 +6,7 @@ shopt -s nullglob
 folder=$1
 shift
 cli=${CLOUDLESS_CLI##*/}
+relock_hint="Hint: the lock file names builds that Nix does not supply. Run \`$cli relock\`, then init again."
 data=${TF_DATA_DIR:-.terraform}
 [[ $data == /* ]] || data=$folder/$data
 
@@ -75,7 +76,7 @@ explain_failure() {
 
   case $errors in
   *"match any of the checksums"* | *"is no longer available"* | *"locked provider"*"does not match"*)
-    echo "Hint: the lock file was written for other builds of these providers. Run \`$cli relock\`, then init again."
+    echo "$relock_hint"
     ;;
   esac
   if [[ $errors == *"no available releases match"* ]]; then
@@ -86,12 +87,24 @@ explain_failure() {
 
 lock_file() { cat -- "$folder/.terraform.lock.hcl" 2>/dev/null || true; }
 
+# init passes with such an entry for as long as .terraform still holds the build that it describes.
+locks_another_build() {
+  local address hash lock
+  lock=$(lock_file)
+  while read -r address _ hash; do
+    [[ $lock != *"\"$address\""* || $lock == *"$hash"* ]] || return 0
+  done <"$CLOUDLESS_MIRROR/lock"
+  return 1
+}
+
 lock_before=$(lock_file)
 run_cli "$@"
 replace_links_with_copies
 
 if ((status != 0)); then
   explain_failure >&2
+elif locks_another_build; then
+  echo "$relock_hint" >&2
 elif [[ $(lock_file) != "$lock_before" ]]; then
   echo "Note: what Nix supplies has the same checksum on every platform, whatever a warning above says." >&2
 fi

@@ -34,9 +34,8 @@ module "web" {
   flake  = ".#web"
   values = { greeting = "Hello from NixOS on Fluence" }
 
-  ssh_key_ids     = [cloudless_ssh_key.operator.id]
-  authorized_keys = [cloudless_ssh_key.operator.public_key]
-  ssh             = { private_key_file = var.ssh_key_file }
+  ssh_key_ids = [cloudless_ssh_key.operator.id]
+  ssh         = { private_key_file = var.ssh_key_file }
 
   health_checks = [{ command = "systemctl is-active nginx" }]
 }

@@ -26,12 +26,12 @@ func registryEntry(address, version string) string {
 `, address, version)
 }
 
-// mend checks that init fails and points to relock, and that relock cures it.
-func mend(p *project) {
+// mend checks that init ends with this code and points to relock, and that relock cures it.
+func mend(p *project, code int) {
 	p.t.Helper()
-	contains(p.t, p.fail("init"), "Run `"+p.cli.name+" relock`")
+	contains(p.t, p.expect(code, "init"), "Run `"+p.cli.name+" relock`")
 	p.run("relock")
-	p.run("init", "-lockfile=readonly")
+	lacks(p.t, p.run("init", "-lockfile=readonly"), "Hint")
 }
 
 func TestRelockMendsARegistryInstall(t *testing.T) {
@@ -40,7 +40,7 @@ func TestRelockMendsARegistryInstall(t *testing.T) {
 		address := c.registry + "/hashicorp/null"
 		p.write(lockFile, registryEntry(address, "3.9.0"))
 		p.write(".terraform/providers/"+address+"/3.9.0/"+runtime.GOOS+"_"+runtime.GOARCH+"/terraform-provider-null_v3.9.0_x5", "a download")
-		mend(p)
+		mend(p, 1)
 		contains(t, startNull(p), "3.9.0 pinned")
 	})
 }
@@ -50,8 +50,13 @@ func TestRelockMendsAStockWithPluginsInstall(t *testing.T) {
 		p := c.project(t, pinned.downstream(t, "stock-"+c.name), cloudlessOnly)
 		p.run("init")
 		p.build = pinned.own(t, c.attribute)
-		mend(p)
+		colleague := c.project(t, p.build, cloudlessOnly)
+		colleague.write(lockFile, p.lock())
+
+		// The stock plugin is still installed here, so init passes.
+		mend(p, 0)
 		p.startsProvider()
+		mend(colleague, 1)
 	})
 }
 
@@ -63,7 +68,7 @@ func TestRelockFollowsARisingVersion(t *testing.T) {
 		p.write(lockFile, strings.Replace(p.lock(), version.String(), "0.0.1", 1))
 
 		p.build = upgraded.downstream(t, c.name)
-		mend(p)
+		mend(p, 1)
 
 		fresh := c.project(t, p.build, hcl)
 		fresh.run("init")

@@ -95,7 +95,7 @@ func TestCtrlCStopsAnApplyGracefully(t *testing.T) {
 
 		var out string
 		for lines := bufio.NewScanner(stdout); lines.Scan(); out += lines.Text() + "\n" {
-			if strings.HasSuffix(lines.Text(), ": under way") {
+			if strings.HasSuffix(lines.Text(), "(local-exec): under way") {
 				// A terminal signals the whole group.
 				testenv.Must(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGINT))
 			}
