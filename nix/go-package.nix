@@ -20,7 +20,7 @@ buildGoModule (
     };
 
     # `make vendor-hash` renews this.
-    vendorHash = "sha256-w0Dyiwu5c7ZZIgKZNIh6+THTpIUifFQ70RgaaIcD4+k=";
+    vendorHash = "sha256-ZUJiQ2ID9v8bXo2RutdCT41ITNys0Pnxc/66fMF/l6U=";
 
     # Vendoring sees the tests too, so that one download serves the packages and the checks.
     # Its path depends only on the hash, so editing a test still rebuilds no package.
