@@ -9,6 +9,10 @@ let
   inherit (config.boot.loader) efi grub;
   inherit (pkgs.stdenv.hostPlatform) isx86;
 
+  # A catalog image decides the VM's firmware, so the standard disk boots by either.
+  # Any other disk that lacks an EFI system partition has only the BIOS to boot by.
+  forBios = isx86 && (config.fluence.standardDisk || !grub.efiSupport);
+
   # Disks are named in the order in which they are found, so /dev/vda may be a data disk.
   # GRUB gets a link instead, which is pointed at the disk of /boot each time GRUB is installed.
   bootDisk = "/dev/fluence-boot-disk";
@@ -33,8 +37,7 @@ in
     ];
 
     loader.grub = {
-      # A catalog image decides the VM's firmware, so the disk must boot by either. Only x86 has a BIOS.
-      devices = lib.mkDefault [ (if isx86 && config.fluence.standardDisk then bootDisk else "nodev") ];
+      devices = lib.mkDefault [ (if forBios then bootDisk else "nodev") ];
       extraPrepareConfig = lib.mkIf (lib.elem bootDisk grub.devices) ''
         ${linkBootDisk} @bootPath@ ${bootDisk}
       '';

@@ -113,6 +113,10 @@ let
       expr = fails ownRoot.system.build.diskoScript && fails ownRoot.system.build.fluenceImage;
       expected = true;
     };
+    testADiskWithoutAnEspGetsTheBiosLoader = {
+      expr = ownRoot.boot.loader.grub.devices != [ "nodev" ];
+      expected = pkgs.stdenv.hostPlatform.isx86;
+    };
     testMountOptionsKeepTheStandardDisk = {
       expr = tuned.fluence.standardDisk && lib.elem "noatime" tuned.fileSystems."/".options;
       expected = true;
