@@ -1,0 +1,110 @@
+package fluence
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Cluster is a place to rent in.
+type Cluster struct {
+	ID           string     `json:"id"`
+	Name         string     `json:"name"`
+	DatacenterID string     `json:"dcId"`
+	Datacenter   Datacenter `json:"-"`
+}
+
+// A Datacenter is where a cluster stands.
+type Datacenter struct {
+	ID             string   `json:"id"`
+	Slug           string   `json:"slug"`
+	CountryCode    string   `json:"countryCode"`
+	CityCode       string   `json:"cityCode"`
+	Tier           int64    `json:"tier"`
+	Certifications []string `json:"certifications"`
+}
+
+// A Configuration is a size of VM.
+type Configuration struct {
+	ID          string   `json:"id"`
+	Slug        string   `json:"slug"`
+	Name        string   `json:"name"`
+	Description string   `json:"description"`
+	VCPU        int64    `json:"vcpu"`
+	RAMGB       int64    `json:"ramGb"`
+	Dedicated   bool     `json:"dedicated"`
+	CPUFamilies []string `json:"cpuFamilies"`
+	Tags        []string `json:"tags"`
+}
+
+// An Image is an operating system in the catalog.
+type Image struct {
+	ID           string `json:"id"`
+	Slug         string `json:"slug"`
+	Name         string `json:"name"`
+	Distribution string `json:"distribution"`
+	Username     string `json:"username"`
+	BootMode     string `json:"bootMode"`
+	IsDefault    bool   `json:"isDefault"`
+	CreatedAt    string `json:"createdAt"`
+	UpdatedAt    string `json:"updatedAt"`
+}
+
+// An UnknownImageError means that no image in the catalog has this ID or slug.
+type UnknownImageError struct {
+	Wanted string
+	Slugs  []string
+}
+
+func (e *UnknownImageError) Error() string {
+	if len(e.Slugs) == 0 {
+		return "the catalog has no images"
+	}
+	return fmt.Sprintf("the catalog has no image with the ID or slug %q; its slugs are %s", e.Wanted, strings.Join(e.Slugs, ", "))
+}
+
+// Clusters lists the clusters, each with its data centre.
+func (c *Client) Clusters(ctx context.Context) ([]Cluster, error) {
+	shared, err := catalog[Cluster](ctx, c, "/v3/clusters")
+	if err != nil {
+		return nil, err
+	}
+	datacenters, err := catalog[Datacenter](ctx, c, "/v3/datacenters")
+	if err != nil {
+		return nil, err
+	}
+	clusters := slices.Clone(shared)
+	for i, cluster := range clusters {
+		if at := slices.IndexFunc(datacenters, func(d Datacenter) bool { return SameID(d.ID, cluster.DatacenterID) }); at >= 0 {
+			clusters[i].Datacenter = datacenters[at]
+		}
+	}
+	return clusters, nil
+}
+
+// Configurations lists every size, also those that cannot be rented. Callers must not modify the result.
+func (c *Client) Configurations(ctx context.Context) ([]Configuration, error) {
+	return catalog[Configuration](ctx, c, "/v3/configurations")
+}
+
+// Images lists the catalog's images. Callers must not modify the result.
+func (c *Client) Images(ctx context.Context) ([]Image, error) {
+	return catalog[Image](ctx, c, "/v3/images")
+}
+
+// FindImage looks an image up by its ID or slug, in any letter case. A miss is an *UnknownImageError.
+func (c *Client) FindImage(ctx context.Context, idOrSlug string) (Image, error) {
+	images, err := c.Images(ctx)
+	if err != nil {
+		return Image{}, err
+	}
+	miss := &UnknownImageError{Wanted: trim(idOrSlug)}
+	for _, image := range images {
+		if SameID(image.ID, miss.Wanted) || strings.EqualFold(image.Slug, miss.Wanted) {
+			return image, nil
+		}
+		miss.Slugs = append(miss.Slugs, image.Slug)
+	}
+	return Image{}, miss
+}
