@@ -1,0 +1,122 @@
+package cloud
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+)
+
+type offersModel struct {
+	Region    types.String `tfsdk:"region"`
+	ClusterID types.String `tfsdk:"cluster_id"`
+	Slug      types.String `tfsdk:"slug"`
+	MinVCPU   types.Int64  `tfsdk:"min_vcpu"`
+	MinRAMGB  types.Int64  `tfsdk:"min_ram_gb"`
+	VCPU      types.Int64  `tfsdk:"vcpu"`
+	RAMGB     types.Int64  `tfsdk:"ram_gb"`
+	Dedicated types.Bool   `tfsdk:"dedicated"`
+	Offers    []offerModel `tfsdk:"offers"`
+}
+
+func (m offersModel) wantsCluster(c fluence.Cluster) bool {
+	return passes(m.Region, types.StringValue(c.Datacenter.CountryCode)) && passes(m.ClusterID, types.StringValue(c.ID))
+}
+
+func (m offersModel) wantsSize(c fluence.Configuration) bool {
+	return c.VCPU >= m.MinVCPU.ValueInt64() && c.RAMGB >= m.MinRAMGB.ValueInt64() &&
+		passes(m.VCPU, types.Int64Value(c.VCPU)) && passes(m.RAMGB, types.Int64Value(c.RAMGB)) &&
+		passes(m.Slug, types.StringValue(c.Slug)) && passes(m.Dedicated, types.BoolValue(c.Dedicated))
+}
+
+type offerModel struct {
+	ClusterID       string `tfsdk:"cluster_id"`
+	ClusterName     string `tfsdk:"cluster_name"`
+	Region          string `tfsdk:"region"`
+	CityCode        string `tfsdk:"city_code"`
+	ConfigurationID string `tfsdk:"configuration_id"`
+	Slug            string `tfsdk:"slug"`
+	Name            string `tfsdk:"name"`
+	VCPU            int64  `tfsdk:"vcpu"`
+	RAMGB           int64  `tfsdk:"ram_gb"`
+	Dedicated       bool   `tfsdk:"dedicated"`
+	HourlyPrice     string `tfsdk:"hourly_price"`
+	MonthlyPrice    string `tfsdk:"monthly_price"`
+}
+
+func newOfferModel(o fluence.Offer) offerModel {
+	cluster, size := o.Cluster, o.Configuration
+	return offerModel{
+		ClusterID: cluster.ID, ClusterName: cluster.Name, Region: cluster.Datacenter.CountryCode, CityCode: cluster.Datacenter.CityCode,
+		ConfigurationID: size.ID, Slug: size.Slug, Name: size.Name, VCPU: size.VCPU, RAMGB: size.RAMGB, Dedicated: size.Dedicated,
+		HourlyPrice: asQuoted(o.Hourly), MonthlyPrice: fluence.Monthly(o.Hourly).String(),
+	}
+}
+
+type offersDataSource struct{ dataSource }
+
+var _ datasource.DataSourceWithConfigure = (*offersDataSource)(nil)
+
+func (*offersDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_vm_offers"
+}
+
+func (*offersDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
+	amount := func(description string) schema.Attribute {
+		return schema.Int64Attribute{MarkdownDescription: description, Optional: true, Validators: []validator.Int64{int64validator.AtLeast(0)}}
+	}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Lists the VM sizes that can be rented now, cheapest first. It reserves nothing. Capacity and prices change, " +
+			"so a VM that takes its cluster or size from here needs `ignore_changes` on both, or a later plan may replace it.",
+		Attributes: map[string]schema.Attribute{
+			"region":     schema.StringAttribute{MarkdownDescription: "Only this country, as a two-letter code in either case.", Optional: true, Validators: regionRule.optional()},
+			"cluster_id": schema.StringAttribute{MarkdownDescription: "Only this cluster.", Optional: true, Validators: idRule.optional()},
+			"slug":       schema.StringAttribute{MarkdownDescription: "Only this size, such as `cpu-regular-2vcpu-4gb`.", Optional: true},
+			"min_vcpu":   amount("At least this many virtual CPUs."),
+			"min_ram_gb": amount("At least this much memory, in GB."),
+			"vcpu":       amount("Exactly this many virtual CPUs."),
+			"ram_gb":     amount("Exactly this much memory, in GB."),
+			"dedicated":  schema.BoolAttribute{MarkdownDescription: "Only sizes with dedicated CPUs, or only those with shared ones.", Optional: true},
+			"offers": resultList("One entry for each matching size in each cluster, by price, then slug, then cluster name. It may be empty.", map[string]schema.Attribute{
+				"cluster_id":       schema.StringAttribute{MarkdownDescription: "ID of the cluster.", Computed: true},
+				"cluster_name":     schema.StringAttribute{MarkdownDescription: "Name of the cluster.", Computed: true},
+				"region":           schema.StringAttribute{MarkdownDescription: "Two-letter country code.", Computed: true},
+				"city_code":        schema.StringAttribute{MarkdownDescription: "Code of the city.", Computed: true},
+				"configuration_id": schema.StringAttribute{MarkdownDescription: "ID of the size.", Computed: true},
+				"slug":             schema.StringAttribute{MarkdownDescription: "Short name of the size.", Computed: true},
+				"name":             schema.StringAttribute{MarkdownDescription: "Name of the size.", Computed: true},
+				"vcpu":             schema.Int64Attribute{MarkdownDescription: "Number of virtual CPUs.", Computed: true},
+				"ram_gb":           schema.Int64Attribute{MarkdownDescription: "Memory in GB.", Computed: true},
+				"dedicated":        schema.BoolAttribute{MarkdownDescription: "Whether the CPUs are the VM's alone.", Computed: true},
+				"hourly_price":     schema.StringAttribute{MarkdownDescription: "USD an hour, as an exact decimal. Disks and addresses cost extra.", Computed: true},
+				"monthly_price":    schema.StringAttribute{MarkdownDescription: "`hourly_price` for 730 hours.", Computed: true},
+			}),
+		},
+	}
+}
+
+func (d *offersDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
+	var m offersModel
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
+		return
+	}
+	clusters, err := d.client.Clusters(ctx)
+	if failed(&resp.Diagnostics, "list clusters", err) {
+		return
+	}
+	offers, skipped, err := d.client.Offers(ctx, slices.DeleteFunc(clusters, func(c fluence.Cluster) bool { return !m.wantsCluster(c) }))
+	if failed(&resp.Diagnostics, "list VM offers", err) {
+		return
+	}
+	for _, err := range skipped {
+		resp.Diagnostics.AddWarning("A cluster's offers are left out", sentence(err)+"\n\nIt does not report its capacity now. Plan again later to include it.")
+	}
+	m.Offers = modelsOf(slices.DeleteFunc(offers, func(o fluence.Offer) bool { return !m.wantsSize(o.Configuration) }), newOfferModel)
+	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+}

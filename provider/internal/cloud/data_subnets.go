@@ -1,0 +1,91 @@
+package cloud
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+)
+
+type subnetsModel struct {
+	ClusterIDs []string            `tfsdk:"cluster_ids"`
+	VPCIDs     []string            `tfsdk:"vpc_ids"`
+	OnlyUsable types.Bool          `tfsdk:"only_usable"`
+	Subnets    []listedSubnetModel `tfsdk:"subnets"`
+}
+
+type listedSubnetModel struct {
+	ID        string  `tfsdk:"id"`
+	Name      string  `tfsdk:"name"`
+	VPCID     string  `tfsdk:"vpc_id"`
+	ClusterID string  `tfsdk:"cluster_id"`
+	IPv4CIDR  *string `tfsdk:"ipv4_cidr"`
+	IPv6CIDR  *string `tfsdk:"ipv6_cidr"`
+	Egress    bool    `tfsdk:"egress"`
+	IsDefault bool    `tfsdk:"is_default"`
+	Status    string  `tfsdk:"status"`
+}
+
+type subnetsDataSource struct{ dataSource }
+
+var _ datasource.DataSourceWithConfigure = (*subnetsDataSource)(nil)
+
+func (*subnetsDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_subnets"
+}
+
+func (*subnetsDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Lists the account's subnets, each cluster's default one included. A filter that is left out or empty lets all through.",
+		Attributes: map[string]schema.Attribute{
+			"cluster_ids": schema.ListAttribute{MarkdownDescription: "Only subnets in one of these clusters.", Optional: true, ElementType: types.StringType, Validators: idRule.each()},
+			"vpc_ids":     schema.ListAttribute{MarkdownDescription: "Only subnets in one of these VPCs.", Optional: true, ElementType: types.StringType, Validators: idRule.each()},
+			"only_usable": schema.BoolAttribute{
+				MarkdownDescription: "Leave out subnets that are being made or removed, or have failed. A dormant one wakes on use, and so is usable. Defaults to `true`.",
+				Optional:            true, Computed: true,
+			},
+			"subnets": resultList("The matching subnets, in the API's order.", map[string]schema.Attribute{
+				"id":         schema.StringAttribute{MarkdownDescription: "ID of the subnet.", Computed: true},
+				"name":       schema.StringAttribute{MarkdownDescription: "Name of the subnet.", Computed: true},
+				"vpc_id":     schema.StringAttribute{MarkdownDescription: "ID of its VPC.", Computed: true},
+				"cluster_id": schema.StringAttribute{MarkdownDescription: "ID of its cluster.", Computed: true},
+				"ipv4_cidr":  schema.StringAttribute{MarkdownDescription: "Its IPv4 range, or null.", Computed: true},
+				"ipv6_cidr":  schema.StringAttribute{MarkdownDescription: "Its IPv6 range, or null.", Computed: true},
+				"egress":     schema.BoolAttribute{MarkdownDescription: "Whether its VMs can reach the internet.", Computed: true},
+				"is_default": schema.BoolAttribute{MarkdownDescription: "Whether the cluster's VMs join it unless told otherwise.", Computed: true},
+				"status":     schema.StringAttribute{MarkdownDescription: "Its status, such as `ready` or `dormant`.", Computed: true},
+			}),
+		},
+	}
+}
+
+func (d *subnetsDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
+	var m subnetsModel
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
+		return
+	}
+	subnets, err := d.client.Subnets(ctx)
+	if failed(&resp.Diagnostics, "list subnets", err) {
+		return
+	}
+	if m.OnlyUsable.IsNull() {
+		m.OnlyUsable = types.BoolValue(true)
+	}
+	optional := func(cidr string) *string {
+		if cidr == "" {
+			return nil
+		}
+		return &cidr
+	}
+	m.Subnets = []listedSubnetModel{}
+	for _, s := range subnets {
+		if passesAny(m.ClusterIDs, s.ClusterID) && passesAny(m.VPCIDs, s.VPCID) && (s.Status.Usable() || !m.OnlyUsable.ValueBool()) {
+			m.Subnets = append(m.Subnets, listedSubnetModel{
+				ID: s.ID, Name: s.Name, VPCID: s.VPCID, ClusterID: s.ClusterID, IPv4CIDR: optional(s.IPv4CIDR), IPv6CIDR: optional(s.IPv6CIDR),
+				Egress: s.Egress, IsDefault: s.IsDefault, Status: string(s.Status),
+			})
+		}
+	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+}
