@@ -1,0 +1,73 @@
+package push
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+)
+
+// Less than this in a sample says more about the scheduler than about the link.
+const leastSample = 128 << 10
+
+// A gauge measures a link with the data that crosses it anyway. sshd answers a
+// ping once it has read all that came before, however slowly the host imports.
+type gauge struct {
+	ping      func(context.Context) error
+	roundTrip time.Duration
+
+	mu sync.Mutex
+	// The sample so far, and when its first byte was written.
+	bytes   int
+	began   time.Time
+	pinging bool
+	// answered is when the last sample was known to have arrived.
+	answered time.Time
+	highest  float64
+}
+
+func newGauge(conn *remote.Conn) *gauge { return &gauge{ping: conn.Ping, roundTrip: conn.RoundTrip()} }
+
+// rate returns the most bytes a second that the link has carried, or zero before the first sample.
+func (g *gauge) rate() float64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.highest
+}
+
+// inFlight returns the bytes that are on the way at that rate.
+func (g *gauge) inFlight() int64 { return int64(g.rate() * g.roundTrip.Seconds()) }
+
+// sending is called before a write.
+func (g *gauge) sending() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.began.IsZero() {
+		g.began = time.Now()
+	}
+}
+
+// sent is called after a write, and ends the sample once it is large enough.
+func (g *gauge) sent(ctx context.Context, n int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.bytes += n; g.bytes < leastSample || g.pinging {
+		return
+	}
+	bytes, began := g.bytes, g.began
+	g.bytes, g.began, g.pinging = 0, time.Time{}, true
+	go func() {
+		err := g.ping(ctx)
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		now := time.Now()
+		// The sample had the wire to itself from when it could first be heard of, or the one before it ended.
+		took := min(now.Sub(began.Add(g.roundTrip)), now.Sub(g.answered))
+		if err == nil && !began.IsZero() {
+			// The floor keeps an overestimated round trip from inflating the rate.
+			g.highest = max(g.highest, float64(bytes)/max(took, g.roundTrip/4, 100*time.Microsecond).Seconds())
+		}
+		g.answered, g.pinging = now, false
+	}()
+}

@@ -1,0 +1,42 @@
+#!/bin/sh
+# Answers the deployer's questions about the store. Every path that it asks about
+# is safe from garbage collection for as long as this runs.
+#
+# Instructions, one a line:
+#   ask BYTES   that many bytes follow for nix-store --serve
+#   watch ID... the deployer is alive, and these are its running imports
+#   stop ID...  end sessions that an earlier connection left behind
+#   end
+patience=$1 linger=$2
+
+stop() {
+	for id; do
+		if [ "$(identify "${id%:*}")" = "$id" ]; then kill -TERM "-${id%:*}"; fi
+	done 2>/dev/null
+}
+
+# shellcheck disable=SC2016,SC2086 # the inner shell expands its own line; IDs are split on purpose
+follow() {
+	imports=
+	while line=$(timeout --foreground "$patience" /bin/sh -c 'read -r line && echo "$line"'); do
+		case $line in
+		ask*) take "${line#ask }" ;;
+		watch*) imports=${line#watch} ;;
+		stop*) stop ${line#stop} ;;
+		*) return ;;
+		esac
+	done
+	# The deployer is gone. sshd may not notice for hours, during which an import
+	# would hold its path's lock. The paths stay a while, in case the deployer returns.
+	stop $imports
+	sleep "$linger"
+}
+
+if ! command -v nix-store >/dev/null; then
+	echo "nix-store is not on PATH, nor in the places where Nix installs it" >&2
+	exit 127
+fi
+zstd=no
+if command -v zstd >/dev/null; then zstd=yes; fi
+echo "$(identify $$) $zstd $(stat -f -c '%a %S %b' /nix/store 2>/dev/null || echo 0 0 0) $(readlink -f /run/current-system)"
+follow | serve

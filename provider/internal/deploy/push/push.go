@@ -1,0 +1,266 @@
+// Package push copies the closure of store paths to a host, over SSH and `nix-store --serve`.
+//
+// One session, the hold, asks what the host lacks and keeps the answer true.
+// A few more, the lanes, each carry a stream of imports that waits for no reply.
+package push
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+)
+
+// A Request says what to copy, and where to.
+type Request struct {
+	Store nixstore.Store
+	Paths []nixstore.Path
+
+	Conn *remote.Conn
+	// Redial replaces a connection that was lost. Without it, a lost connection ends the push.
+	Redial func(context.Context) (*remote.Conn, error)
+
+	// Substitute has the host ask its binary caches first. Paths may then be missing from Store.
+	Substitute bool
+	// Bases are systems that the host probably has, the likeliest first. A wrong one does no harm.
+	Bases []nixstore.Path
+	// Identity names the deployment on this machine. If it is set, the last
+	// two systems stay in Store as bases for the next push, until Forget.
+	Identity string
+
+	// Before is called once, after the host has been asked what it lacks and before
+	// anything is written there. Its error ends the push and is returned as it is.
+	Before func(context.Context) error
+	// Progress gets a report at each event and every few seconds. It must not block.
+	Progress func(Progress)
+}
+
+// A Result describes a push, also one that failed.
+type Result struct {
+	Progress
+	// Conn is the last connection in use, for the caller to close. Those that it replaced are closed.
+	Conn *remote.Conn
+	// Release lets the host's garbage collector have the paths. Call it once they have
+	// a root of their own. It is never nil, waits for no answer, and may be called twice.
+	// If the connection is lost first, the paths stay safe for two minutes more.
+	Release func()
+}
+
+// Closure makes the paths, and all that they refer to, valid on the host.
+// Its own errors are *DiskError, *HostError, *DamagedError and *nixstore.MissingError.
+func Closure(ctx context.Context, request Request) (Result, error) {
+	return closure(ctx, request, defaultTiming)
+}
+
+// Forget lets the local garbage collector have the systems that were kept for an identity.
+func Forget(identity string) error { return baseRoots(Request{Identity: identity}).Release() }
+
+func baseRoots(request Request) nixstore.Roots {
+	return nixstore.Roots{Store: request.Store, Kind: "deployed", Owner: request.Identity, Limit: 2, MaxAge: 180 * 24 * time.Hour}
+}
+
+// A push is the state that lasts from one attempt to the next.
+type push struct {
+	Request
+	timing    timing
+	meter     meter
+	inventory *inventory
+
+	hold *hold
+	// leftovers are the host's sessions of failed attempts, which may hold locks.
+	leftovers []string
+	approved  bool
+	rooting   sync.WaitGroup
+
+	retries
+}
+
+func closure(ctx context.Context, request Request, t timing) (Result, error) {
+	p := &push{Request: request, timing: t, meter: meter{start: time.Now(), listen: request.Progress}}
+	err := p.attempt(ctx)
+	for err != nil {
+		if err = p.recover(ctx, err); err != nil {
+			break
+		}
+		err = p.attempt(ctx)
+	}
+	p.rooting.Wait()
+
+	result := Result{Progress: p.meter.read(), Conn: p.Conn, Release: func() {}}
+	if p.hold != nil {
+		result.Release = sync.OnceFunc(p.hold.release)
+		if err != nil {
+			p.hold.stop(p.hold.sessions()[min(len(p.hold.sessions()), 1):])
+			result.Release()
+		}
+	}
+	return result, err
+}
+
+func (p *push) attempt(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	// The host starts its programs while we read the local store.
+	previous := p.hold
+	opened := make(chan error, 1)
+	var first *firstLane
+	go func() {
+		h, err := startHold(ctx, p.Conn, p.timing)
+		if err == nil {
+			p.hold, first = h, openFirstLane(ctx, p.Conn)
+		}
+		opened <- err
+	}()
+	local, err := p.openStore(ctx)
+	if local != nil {
+		defer local.Close()
+	}
+	if openErr := <-opened; err != nil || openErr != nil {
+		return errors.Join(err, openErr)
+	}
+	if previous != nil {
+		p.leftovers = append(p.leftovers, previous.sessions()...)
+		defer previous.release()
+	}
+
+	s := &survey{inventory: p.inventory, hold: p.hold, has: map[nixstore.Path]bool{}, hashes: map[nixstore.Path]string{}}
+	if err := s.begin(ctx, p.failures > 0); err != nil {
+		return err
+	}
+	// Only now does the new hold keep all that the old one did.
+	p.hold.stop(p.leftovers)
+	p.leftovers = nil
+
+	if err := p.approve(ctx, s, local); err != nil {
+		return err
+	}
+	if err := p.pull(ctx, s); err != nil {
+		return err
+	}
+	return p.send(ctx, s, local, first)
+}
+
+func (p *push) openStore(ctx context.Context) (*nixstore.Session, error) {
+	local, err := p.Store.Open(ctx)
+	if err == nil && p.inventory == nil {
+		hints := p.Bases
+		if p.Identity != "" {
+			hints = slices.Concat(hints, baseRoots(p.Request).Paths())
+		}
+		p.inventory, err = takeInventory(local, p.Request, hints)
+	}
+	return local, err
+}
+
+// approve passes the last checks before the host is changed.
+func (p *push) approve(ctx context.Context, s *survey, local *nixstore.Session) error {
+	if !p.approved {
+		if p.Before != nil {
+			if err := p.Before(ctx); err != nil {
+				return refusal{err}
+			}
+		}
+		p.approved = true
+		// The host may run a system that reached it from this machine by other means.
+		if running := p.hold.facts.running; len(s.shared()) == 0 && len(s.missing()) > 0 {
+			if err := s.addOldSystem(local, running); err != nil {
+				return err
+			}
+			s.has[running] = true
+		}
+		p.keepBases(ctx, s.shared())
+	}
+	return p.checkRoom(s.missing())
+}
+
+func (p *push) checkRoom(missing []nixstore.Info) error {
+	// Every path takes at least a block, and a row in Nix's database.
+	const perPath = 8 << 10
+	p.room = DiskError{Need: nixstore.Size(missing) + int64(len(missing))*perPath, Free: p.hold.facts.free}
+	if room := p.room; room.Free >= 0 && room.Need > room.Free {
+		return &room
+	}
+	return nil
+}
+
+// keepBases roots the new system and the one that the host has, since a rollback may leave it on either.
+func (p *push) keepBases(ctx context.Context, shared []nixstore.Path) {
+	if p.Identity == "" || len(p.inventory.absent) > 0 {
+		return
+	}
+	paths := slices.Compact(slices.Concat(shared[:min(len(shared), 1)], p.Paths))
+	p.rooting.Go(func() {
+		if err := baseRoots(p.Request).Keep(context.WithoutCancel(ctx), paths...); err != nil {
+			p.meter.announce("the next deploy may have to do without deltas: %v", err)
+		}
+	})
+}
+
+// pull lets the host take what it can from its binary caches.
+func (p *push) pull(ctx context.Context, s *survey) error {
+	lacking := slices.Concat(s.stillAbsent(), nixstore.Paths(s.missing()))
+	if !p.Substitute || len(lacking) == 0 {
+		return nil
+	}
+	p.meter.announce("the host is asking its binary caches for %d paths", len(lacking))
+	detail := "none of the host's caches has it, or none answered"
+	err := substitute(ctx, p.Conn, p.hold, lacking)
+	if failed, ok := errors.AsType[*HostError](err); ok {
+		detail = failed.Error()
+		p.meter.announce("the host's binary caches failed: %s", failed.Output)
+	} else if err != nil {
+		return err
+	}
+	if err := s.askAgain(ctx, lacking); err != nil {
+		return err
+	}
+	fetched := len(lacking) - len(s.stillAbsent()) - len(s.missing())
+	p.meter.update(func(progress *Progress) { progress.Substituted += fetched })
+	p.meter.announce("the host fetched %d of %d paths from its binary caches", fetched, len(lacking))
+	if absent := s.stillAbsent(); len(absent) > 0 {
+		return &nixstore.MissingError{Path: absent[0], Detail: detail}
+	}
+	return nil
+}
+
+// send copies what the host still lacks.
+func (p *push) send(ctx context.Context, s *survey, local *nixstore.Session, first *firstLane) error {
+	missing := s.missing()
+	if len(missing) == 0 {
+		p.meter.announce("the host has all the paths")
+		return nil
+	}
+	var bases map[nixstore.Path]nixstore.Info
+	if !p.hold.facts.zstd {
+		p.meter.announce("the host has no zstd, so paths go whole and uncompressed")
+	} else if p.badDeltas < maxBadDeltas {
+		var err error
+		if bases, err = s.bases(ctx, missing); err != nil {
+			return err
+		}
+		for path, base := range bases {
+			if slices.Contains(p.badBases, base.Path) {
+				delete(bases, path)
+			}
+		}
+	}
+
+	size := nixstore.Size(missing)
+	p.meter.update(func(progress *Progress) {
+		// A path may have arrived while the link took its acknowledgement with it.
+		progress.TotalPaths, progress.TotalBytes = max(progress.TotalPaths, len(missing)), max(progress.TotalBytes, size)
+		progress.Paths, progress.Bytes = progress.TotalPaths-len(missing), progress.TotalBytes-size
+	})
+	p.meter.announce("copying %d of %d paths, %s", len(missing), len(s.wanted), megabytes(size))
+	t := &transfer{store: p.Store, conn: p.Conn, hold: p.hold, meter: &p.meter, queue: newQueue(missing, bases), gauge: newGauge(p.Conn)}
+	if err := t.run(ctx, first, local); err != nil {
+		return err
+	}
+	p.meter.report("")
+	return nil
+}

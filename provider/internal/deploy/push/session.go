@@ -1,0 +1,79 @@
+package push
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+)
+
+var (
+	//go:embed group.sh
+	groupScript string
+	//go:embed common.sh
+	commonScript string
+
+	sessionID = regexp.MustCompile(`^[1-9][0-9]+:[0-9]*$|^[2-9]:[0-9]*$`)
+)
+
+// A session is one of our scripts on the host, with `nix-store --serve` behind it.
+type session struct {
+	*remote.Process
+	stdout  *bufio.Reader
+	replies *nixstore.Replies
+}
+
+// startSession runs a script as root, since only a trusted user may add unsigned paths.
+func startSession(ctx context.Context, conn *remote.Conn, script string, args ...string) (*session, error) {
+	process, err := conn.Start(ctx, remote.Command{Script: groupScript, Args: append([]string{commonScript + script}, args...), Root: true})
+	if err != nil {
+		return nil, err
+	}
+	stdout := bufio.NewReader(process.Stdout)
+	return &session{Process: process, stdout: stdout, replies: nixstore.NewReplies(stdout)}, nil
+}
+
+// greeting reads the script's first line: the ID by which another session can stop this one, and any further words.
+func (s *session) greeting() (id string, words []string, err error) {
+	line, err := s.stdout.ReadSlice('\n')
+	if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		return "", nil, err
+	}
+	words = strings.Fields(string(line))
+	if err != nil || len(words) == 0 || !sessionID.MatchString(words[0]) {
+		return "", nil, fmt.Errorf("%w: the session began with %.80q", nixstore.ErrProtocol, line)
+	}
+	return words[0], words[1:], nil
+}
+
+// explain replaces an early end of the output with the reason for it.
+func (s *session) explain(err error) error {
+	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
+	}
+	_ = s.Stdin.Close()
+	err = cmp.Or(s.Wait(), errors.New("the host's nix-store ended early"))
+	if exit, ok := errors.AsType[*remote.ExitError](err); ok {
+		return &HostError{Output: cmp.Or(withoutShellNoise(exit.Stderr), exit.Error())}
+	}
+	return err
+}
+
+// withoutShellNoise drops what a pipeline says while it collapses.
+func withoutShellNoise(stderr string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(stderr) {
+		if !strings.Contains(line, "Terminated") && !strings.Contains(line, "Broken pipe") {
+			kept.WriteString(line)
+		}
+	}
+	return strings.TrimSpace(kept.String())
+}
