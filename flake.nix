@@ -25,7 +25,13 @@
     in
     {
       packages = load ./nix/packages.nix;
-      apps = load ./nix/apps.nix;
+      apps = perSystem (system: {
+        demo = {
+          type = "app";
+          program = nixpkgs.lib.getExe self.packages.${system}.demo;
+          meta = { inherit (self.packages.${system}.demo.meta) description; };
+        };
+      });
       checks = load ./nix/checks;
       devShells = load ./nix/shells.nix;
       formatter = perSystem (system: nixpkgs.legacyPackages.${system}.nixfmt-tree);

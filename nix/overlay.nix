@@ -1,9 +1,9 @@
-final: previous: {
+final: prev: {
   terraform-provider-cloudless = final.callPackage ./provider.nix { };
   cloudless-sandbox = final.callPackage ./sandbox.nix { };
 
   # The set that `withPlugins` passes to its argument names providers NAMESPACE_TYPE.
-  terraform-providers = previous.terraform-providers // {
+  terraform-providers = prev.terraform-providers // {
     cloudless_cloudless = final.terraform-provider-cloudless;
   };
 }

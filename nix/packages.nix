@@ -1,4 +1,9 @@
-{ pkgs, self, ... }:
+{
+  pkgs,
+  packages,
+  self,
+  ...
+}:
 let
   provider = pkgs.callPackage ./provider.nix { };
   mkTerraform = cli: self.lib.mkTerraform { inherit pkgs cli; };
@@ -10,6 +15,7 @@ in
   opentofu = mkTerraform "opentofu";
   terraform-modules = pkgs.callPackage ./terraform-modules.nix { };
   cloudless-sandbox = pkgs.callPackage ./sandbox.nix { };
+  demo = import ./demo.nix { inherit pkgs packages; };
 }
 // pkgs.lib.optionalAttrs pkgs.stdenv.hostPlatform.isLinux {
   image = import ./nixos/image.nix { inherit pkgs; };

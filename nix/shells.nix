@@ -30,11 +30,13 @@ in
         pkgs.zstd
       ]
       ++ lib.optionals hostPlatform.isLinux [
+        pkgs.dbus
         pkgs.dosfstools
         pkgs.e2fsprogs
         pkgs.kmod
         pkgs.lvm2
         pkgs.qemu_test
+        pkgs.systemd
       ];
 
     env = {

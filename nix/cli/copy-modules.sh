@@ -6,8 +6,11 @@
 # The CLI reports a folder that does not exist.
 CDPATH='' cd -- "$1" 2>/dev/null || exit 0
 
+is_current() { [[ $(cat .cloudless/modules/.origin 2>/dev/null) == "$CLOUDLESS_MODULES" ]]; }
+
 if [[ -d .cloudless/modules ]]; then
-  [[ $(cat .cloudless/modules/.origin 2>/dev/null) != "$CLOUDLESS_MODULES" ]] || exit 0
+  # A folder that the user put there has no .origin, and is theirs to keep.
+  if is_current || [[ ! -f .cloudless/modules/.origin ]]; then exit 0; fi
 elif ! grep -rqsE --include='*.tf' --include='*.tofu' --include='*.tf.json' --include='*.tofu.json' \
   --exclude-dir='.?*' '"(\./|(\.\./)+)\.cloudless/modules/' .; then
   exit 0
@@ -24,6 +27,6 @@ cp -R --no-preserve=mode "$CLOUDLESS_MODULES" "$new/modules"
 echo "$CLOUDLESS_MODULES" >"$new/modules/.origin"
 
 # Another command in this folder may be doing the same, and it is enough that one of them wins.
-[[ $(cat .cloudless/modules/.origin 2>/dev/null) != "$CLOUDLESS_MODULES" ]] || exit 0
+if is_current; then exit 0; fi
 mv -T .cloudless/modules "$new/old" 2>/dev/null || true
 mv -T "$new/modules" .cloudless/modules 2>/dev/null || [[ -d .cloudless/modules ]]

@@ -51,12 +51,10 @@ let
 
   script =
     name: runtimeInputs:
-    lib.getExe (
-      writeScript {
-        inherit name runtimeInputs;
-        text = builtins.readFile (./. + "/${name}.sh");
-      }
-    );
+    lib.getExe (writeScript {
+      inherit name runtimeInputs;
+      text = builtins.readFile (./. + "/${name}.sh");
+    });
 
   wrapper = writeScript {
     inherit name;

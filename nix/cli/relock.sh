@@ -2,6 +2,8 @@
 # Usage: relock BASE [FOLDER...]
 # Rewrites the lock file entries of the providers that Nix supplies. Every other line stays as it is.
 shopt -s extglob
+# Bytes, so that text in any encoding comes through unchanged.
+LC_ALL=C
 
 cli=${CLOUDLESS_CLI##*/}
 usage="Usage: $cli [-chdir=DIR] relock [FOLDER...]

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -150,5 +151,28 @@ func TestPlainCLIIsToldWhereTheProviderComesFrom(t *testing.T) {
 		plain.Dir, plain.Env = p.dir, p.command().Env
 		out, _ := plain.CombinedOutput()
 		contains(t, strings.Join(strings.Fields(string(out)), " "), "This provider comes from Nix")
+	})
+}
+
+func TestProviderThatOnlyTheStateNamesCanBeReplaced(t *testing.T) {
+	onBothCLIs(t, func(t *testing.T, c cli) {
+		p := c.project(t, pinned.own(t, c.attribute), cloudlessOnly)
+		p.write("terraform.tfstate", `{"version": 4, "terraform_version": "1.11.0", "resources": [{
+			"mode": "managed", "type": "cloudless_vpc", "name": "a", "provider": "provider[\"example.org/old/cloudless\"]",
+			"instances": [{"attributes": {}}]}]}`)
+		contains(t, p.fail("init"), "state replace-provider")
+		p.run("state", "replace-provider", "-auto-approve", "example.org/old/cloudless", "cloudless/cloudless")
+		p.run("init")
+	})
+}
+
+func TestUsersOwnPluginDirAddsToTheSet(t *testing.T) {
+	onBothCLIs(t, func(t *testing.T, c cli) {
+		p := c.project(t, pinned.own(t, c.attribute), cloudlessOnly+`resource "null_resource" "a" {}`)
+		own := p.write("mirror/"+c.registry+"/hashicorp/null/1.0.0/"+runtime.GOOS+"_"+runtime.GOARCH+"/terraform-provider-null",
+			"#!/bin/sh\necho from my mirror\n")
+		testenv.Must(t, os.Chmod(own, 0o755))
+		p.run("init", "-plugin-dir=mirror")
+		contains(t, startNull(p), "from my mirror")
 	})
 }

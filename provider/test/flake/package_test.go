@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
@@ -83,4 +84,19 @@ func TestSandboxPackageRunsACommand(t *testing.T) {
 		"run", "--", "/bin/sh", "-c", `echo "$FLUENCE_ENDPOINT"`)
 	cmd.Env = []string{"HOME=" + t.TempDir(), "PATH=/nowhere"}
 	contains(t, testenv.Output(t, cmd), "http://127.0.0.1:")
+}
+
+func TestDemoNeedsNothingOnPath(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("guests need Linux namespaces")
+	}
+	cmd := exec.CommandContext(t.Context(), filepath.Join(pinned.own(t, "demo"), "bin", "cloudless-demo"))
+	cmd.Env = []string{"HOME=" + t.TempDir(), "PATH=/nowhere"}
+	contains(t, testenv.Output(t, cmd), "tofu apply", "version 1", "version 2", "No changes", "Nothing")
+}
+
+func TestFlakeLockMatchesTheInputs(t *testing.T) {
+	t.Parallel()
+	contains(t, nix(t, checkout(t), "flake", "metadata", "--no-update-lock-file"), "github:NixOS/nixpkgs/")
 }

@@ -78,5 +78,10 @@ func TestModulesAreCopiedOnlyWhereTheyAreUsed(t *testing.T) {
 		p.write("main.tf", `module "site" { source = "./site" }`)
 		p.write("site/main.tf", `module "image" { source = "../.cloudless/modules/image" }`)
 		contains(t, p.run("-chdir="+p.dir, "get"), ".cloudless/modules/image")
+
+		testenv.Must(t, os.RemoveAll(p.path(".cloudless")))
+		own := p.write(".cloudless/modules/image/main.tf", "# my own")
+		p.run("get")
+		equal(t, "a module that the user put there", testrepo.ReadFile(t, own), "# my own")
 	})
 }

@@ -135,11 +135,11 @@ func TestSnapshotRelease(t *testing.T) {
 		}
 	})
 
-	t.Run("a later release in another folder has the same bytes", func(t *testing.T) {
+	t.Run("a later release in another folder and time zone has the same bytes", func(t *testing.T) {
 		other := tagged(t, "v"+version.String())
 		later := time.Now().Add(time.Hour)
 		testenv.Must(t, os.Chtimes(filepath.Join(other, "LICENSE"), later, later))
-		if again := testrepo.ReadFile(t, snapshot(t, other, env)+"SHA256SUMS"); again != sums {
+		if again := testrepo.ReadFile(t, snapshot(t, other, append(env, "TZ=Asia/Tokyo"))+"SHA256SUMS"); again != sums {
 			t.Errorf("first:\n%ssecond:\n%s", sums, again)
 		}
 	})
