@@ -38,7 +38,7 @@ unpack() {
 		raw) take "$bytes" ;;
 		zstd) take "$bytes" | zstd -dq ;;
 		bases) open_files && take "$bytes" of=$wanted && nix-store --serve <$wanted | { take 16 >/dev/null && apply_patches; } ;;
-		esac || return
+		esac || kill -TERM 0
 	done
 }
 

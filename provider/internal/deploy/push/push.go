@@ -136,8 +136,10 @@ func (p *push) attempt(ctx context.Context) error {
 	p.hold.stop(p.leftovers)
 	p.leftovers = nil
 
-	if err := p.approve(ctx, s, local); err != nil {
-		return err
+	if !p.approved {
+		if err := p.approve(ctx, s, local); err != nil {
+			return err
+		}
 	}
 	if err := p.pull(ctx, s); err != nil {
 		return err
@@ -159,23 +161,24 @@ func (p *push) openStore(ctx context.Context) (*nixstore.Session, error) {
 
 // approve passes the last checks before the host is changed.
 func (p *push) approve(ctx context.Context, s *survey, local *nixstore.Session) error {
-	if !p.approved {
-		if p.Before != nil {
-			if err := p.Before(ctx); err != nil {
-				return refusal{err}
-			}
+	if p.Before != nil {
+		if err := p.Before(ctx); err != nil {
+			return refusal{err}
 		}
-		p.approved = true
-		// The host may run a system that reached it from this machine by other means.
-		if running := p.hold.facts.running; len(s.shared()) == 0 && len(s.missing()) > 0 {
-			if err := s.addOldSystem(local, running); err != nil {
-				return err
-			}
-			s.has[running] = true
-		}
-		p.keepBases(ctx, s.shared())
 	}
-	return p.checkRoom(s.missing())
+	p.approved = true
+	if err := p.checkRoom(s.missing()); err != nil {
+		return err
+	}
+	// The host may run a system that reached it from this machine by other means.
+	if running := p.hold.facts.running; len(s.shared()) == 0 && len(s.missing()) > 0 {
+		if err := s.addOldSystem(local, running); err != nil {
+			return err
+		}
+		s.has[running] = true
+	}
+	p.keepBases(ctx, s.shared())
+	return nil
 }
 
 func (p *push) checkRoom(missing []nixstore.Info) error {

@@ -60,7 +60,7 @@ func (s *session) explain(err error) error {
 		return err
 	}
 	_ = s.Stdin.Close()
-	err = cmp.Or(s.Wait(), errors.New("the host's nix-store ended early"))
+	err = cmp.Or[error](s.Wait(), &HostError{Output: "nix-store ended early"})
 	if exit, ok := errors.AsType[*remote.ExitError](err); ok {
 		return &HostError{Output: cmp.Or(withoutShellNoise(exit.Stderr), exit.Error())}
 	}
