@@ -1,0 +1,83 @@
+// Package bench times deploys beside Nix's own ways of copying. Run it with `make bench`.
+package bench
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+)
+
+// The cases, by the names that `make bench CASE=` takes.
+const (
+	FirstSlow     = "first-slow"
+	FirstLoopback = "first-loopback"
+	MassRebuild   = "mass-rebuild"
+	PointReleases = "point-releases"
+	SmallChange   = "small-change"
+	LargePath     = "large-path"
+	ManyPaths     = "many-paths"
+	Fleet         = "fleet"
+)
+
+// The ways of copying that the comparing cases run.
+const (
+	Apply             = "terraform apply"
+	CopyClosure       = "nix-copy-closure"
+	NixCopy           = "nix copy"
+	NixCopyCompressed = "nix copy, compressed"
+)
+
+// The runs of the other cases.
+const (
+	Small = "small closure"
+	Large = "large closure"
+	Whole = "first deploy"
+	Delta = "update"
+)
+
+// Results holds the latest measurement of each case.
+type Results map[string]Case
+
+// A Case is a few runs that were measured together.
+type Case struct {
+	// Machine and Input say in words where and on what.
+	Machine, Input string
+	Runs           map[string]Run
+}
+
+// A Run is one measurement. What a case does not measure is zero.
+type Run struct {
+	Seconds float64
+	// Sent counts the bytes towards the host, at the relay.
+	Sent       int64
+	RoundTrips float64
+	// ProviderMemory is the peak of one process; HostMemory that of all a host's processes together.
+	ProviderMemory, HostMemory int64
+}
+
+// Load reads results. A missing file holds none.
+func Load(file string) (Results, error) {
+	results := Results{}
+	text, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return results, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return results, json.Unmarshal(text, &results)
+}
+
+// Record replaces one case in a file of results.
+func Record(file, name string, c Case) error {
+	results, err := Load(file)
+	if err != nil {
+		return err
+	}
+	results[name] = c
+	text, err := json.MarshalIndent(results, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, text, 0o644)
+}
