@@ -64,7 +64,7 @@ func parsePins(text string) ([]keyLine, error) {
 		return nil, errors.New("it is a private key: give the public one, from the .pub file")
 	}
 	var pins []keyLine
-	for i, row := range strings.Split(plainText([]byte(text)), "\n") {
+	for i, row := range strings.Split(PlainText([]byte(text)), "\n") {
 		if isComment(row) {
 			continue
 		}
@@ -121,7 +121,7 @@ func (h hop) knownHosts() []keyLine {
 		if err != nil {
 			continue
 		}
-		for i, row := range strings.Split(plainText(data), "\n") {
+		for i, row := range strings.Split(PlainText(data), "\n") {
 			if line, ok := parseKeyLine(row); ok && !isComment(row) && hostsMatch(line.hosts, name) {
 				line.source = fmt.Sprintf("%s:%d", file, i+1)
 				lines = append(lines, line)

@@ -21,7 +21,9 @@ type login struct {
 	asked   bool
 	methods []string
 	offered int
-	banner  string
+	// broken is set if the link failed before the library closed it.
+	broken bool
+	banner string
 }
 
 func (l *login) clientConfig() *ssh.ClientConfig {
@@ -49,7 +51,8 @@ func (l *login) clientConfig() *ssh.ClientConfig {
 func (l *login) nextKey(server *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	l.asked, l.methods = true, server.AllowedMethods
 	l.conn.link.startTiming()
-	if l.offered == len(l.keys.signers) || !slices.Contains(l.methods, "publickey") || l.conn.link.failure() != nil {
+	l.broken = l.conn.link.failure() != nil
+	if l.broken || l.offered == len(l.keys.signers) || !slices.Contains(l.methods, "publickey") {
 		return nil, nil
 	}
 	signer := l.keys.signers[l.offered]
@@ -75,12 +78,11 @@ func (l *login) explain(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*HostKeyError](err); ok {
 		return refusal
 	}
-	// A server that hangs up after a banner is PAM saying that the host is still booting.
-	if ctx.Err() != nil || !l.asked || l.conn.link.failure() != nil && l.banner == "" && !strings.Contains(err.Error(), "disconnect") {
+	if ctx.Err() != nil || !l.asked || !l.refusedBy(err) {
 		return h.unreachable(ctx, err)
 	}
 	refusal := &LoginError{User: h.user, Address: h.address(), Jump: h.jump, Offered: l.keys.names, Notes: l.keys.notes}
-	if text := strings.TrimPrefix(err.Error(), "ssh: handshake failed: "); !strings.Contains(text, "unable to authenticate") {
+	if text := strings.TrimPrefix(err.Error(), "ssh: handshake failed: "); !strings.Contains(text, noMethodLeft) {
 		refusal.Notes = append(refusal.Notes, text)
 	} else if !slices.Contains(l.methods, "publickey") {
 		refusal.Notes = append(refusal.Notes, "the server asks for "+strings.Join(l.methods, " or ")+", and only keys are supported")
@@ -95,4 +97,14 @@ func (l *login) explain(ctx context.Context, err error) error {
 		refusal.Notes = append(refusal.Notes, h.configSkipped+" was not read, because OpenSSH is not installed")
 	}
 	return refusal
+}
+
+// noMethodLeft is in the library's error for a login that ran out of keys, which has no type.
+const noMethodLeft = "unable to authenticate"
+
+// refusedBy tells a refusal from a link that broke during the login. A server
+// that hangs up after a banner is PAM saying that the host is still booting.
+func (l *login) refusedBy(err error) bool {
+	text := err.Error()
+	return !l.broken || l.banner != "" || strings.Contains(text, noMethodLeft) || strings.Contains(text, "ssh: disconnect")
 }

@@ -38,7 +38,7 @@ func CheckPrivateKey(data []byte) error {
 
 func parsePrivateKey(data []byte) (ssh.Signer, error) {
 	// CI variables often hold a key on one line, with \n spelt out.
-	text := strings.NewReplacer(`\r`, "", `\n`, "\n").Replace(plainText(data))
+	text := strings.NewReplacer(`\r`, "", `\n`, "\n").Replace(PlainText(data))
 	match := pemPattern.FindStringSubmatch(text)
 	if match == nil {
 		return nil, whyNoPrivateKey(text)
@@ -85,6 +85,6 @@ func readPublicKey(path string) ssh.PublicKey {
 	if err != nil {
 		return nil
 	}
-	key, _, _, _, _ := ssh.ParseAuthorizedKey([]byte(plainText(data)))
+	key, _, _, _, _ := ssh.ParseAuthorizedKey([]byte(PlainText(data)))
 	return key
 }

@@ -139,3 +139,13 @@ var variablePattern = regexp.MustCompile(`\$\{\w+\}`)
 func (h hop) file(path string) string {
 	return UserFile(variablePattern.ReplaceAllStringFunc(h.expand(path), os.ExpandEnv))
 }
+
+// Resolve returns the account, name and port that a Config leads to, without connecting.
+func Resolve(ctx context.Context, config Config) (Address, error) {
+	hops, err := route(ctx, config)
+	if err != nil {
+		return Address{}, configError(ctx, config, err)
+	}
+	last := hops[len(hops)-1]
+	return Address{User: last.user, Name: last.name, Port: last.port}, nil
+}

@@ -18,9 +18,9 @@ const (
 
 var plainSpace = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "\u200b", "")
 
-// plainText undoes what editors, PowerShell and web pages do to a key: byte
+// PlainText undoes what editors, PowerShell and web pages do to a key: byte
 // order marks, UTF-16, other line ends and unbreakable spaces.
-func plainText(data []byte) string {
+func PlainText(data []byte) string {
 	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
 		data = decoded
 	}

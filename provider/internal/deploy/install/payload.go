@@ -1,0 +1,86 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+)
+
+// A Payload is a system and a disk script that are in the local store.
+type Payload struct {
+	system, diskScript nixstore.Path
+	// platform is such as x86_64-linux, or empty if the system does not say.
+	platform string
+}
+
+// A PayloadError names the argument, "system" or "disk_script", that cannot be installed.
+type PayloadError struct {
+	Argument string
+	Err      error
+}
+
+func (e *PayloadError) Error() string { return fmt.Sprintf("cannot use %s: %v", e.Argument, e.Err) }
+func (e *PayloadError) Unwrap() error { return e.Err }
+
+// Prepare checks both paths, and fetches them from the deployer's caches if need be.
+func Prepare(ctx context.Context, store nixstore.Store, system, diskScript string) (Payload, error) {
+	var p Payload
+	var err error
+	if p.system, p.platform, err = prepareSystem(ctx, store, system); err != nil {
+		return Payload{}, &PayloadError{"system", err}
+	}
+	if p.diskScript, err = prepareDiskScript(ctx, store, diskScript); err != nil {
+		return Payload{}, &PayloadError{"disk_script", err}
+	}
+	return p, nil
+}
+
+func obtain(ctx context.Context, store nixstore.Store, name string) (nixstore.Path, error) {
+	path, err := store.Resolve(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return path, store.Fetch(ctx, path)
+}
+
+func prepareSystem(ctx context.Context, store nixstore.Store, name string) (_ nixstore.Path, platform string, _ error) {
+	path, err := obtain(ctx, store, name)
+	if err != nil {
+		return "", "", err
+	}
+	for _, file := range []string{"nixos-version", "bin/switch-to-configuration"} {
+		if found, err := store.Exists(ctx, path, file); err != nil {
+			return "", "", err
+		} else if !found {
+			return "", "", fmt.Errorf("%s is not a NixOS system, for it has no %s: build config.system.build.toplevel", path, file)
+		}
+	}
+	text, err := store.ReadFile(ctx, path, "system")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", "", err
+	}
+	return path, strings.TrimSpace(string(text)), nil
+}
+
+func prepareDiskScript(ctx context.Context, store nixstore.Store, name string) (nixstore.Path, error) {
+	path, err := obtain(ctx, store, name)
+	if err != nil {
+		return "", err
+	}
+	if _, err := store.ReadFile(ctx, path, ""); err != nil {
+		return "", fmt.Errorf("%s is not a script (%w): build config.system.build.diskoScript", path, err)
+	}
+	return path, nil
+}
+
+// choosesRootDisk tells the script of nixosModules.fluence from a disko script, which names its own disks.
+func (p Payload) choosesRootDisk() bool { return p.diskScript.Name() == "cloudless-disk" }
+
+// runsOn compares the system's platform with uname -m.
+func (p Payload) runsOn(machine string) bool {
+	return p.platform == "" || p.platform == machine+"-linux" || p.platform == "i686-linux" && machine == "x86_64"
+}

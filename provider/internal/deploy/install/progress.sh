@@ -1,0 +1,20 @@
+#!/bin/sh
+# Runs as root in the installer. Prints how far an earlier install came: "formatted" or "blank".
+# It fails where a disk holds a NixOS that no install of ours was about to replace.
+set -eu
+
+# The closure is copied only once the disk script has succeeded.
+if [ -d /mnt/nix/var/nix ]; then
+  echo formatted
+  exit
+fi
+
+# record-disk.sh writes the first, and make-disk.sh turns it into the second.
+if [ ! -e /etc/ssh/ssh_host_cloudless_disk ] && [ ! -e /run/cloudless-disk ]; then
+  for device in $(blkid -c /dev/null -t LABEL=nixos -o device 2>/dev/null); do
+    echo "The host runs an installer that this resource did not start, and $device looks like an installed NixOS." \
+      "Reboot into it or, to erase it on purpose, run wipefs -a $device there." >&2
+    exit 1
+  done
+fi
+echo blank

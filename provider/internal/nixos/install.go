@@ -1,0 +1,154 @@
+package nixos
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/install"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+)
+
+const installTimeout = time.Hour
+
+type installResource struct {
+	defaults *Defaults
+}
+
+var (
+	_ resource.ResourceWithConfigure   = (*installResource)(nil)
+	_ resource.ResourceWithModifyPlan  = (*installResource)(nil)
+	_ resource.ResourceWithImportState = (*installResource)(nil)
+)
+
+func newInstallResource() resource.Resource { return &installResource{} }
+
+func (*installResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_nixos_install"
+}
+
+func (r *installResource) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
+	r.defaults = defaultsFrom(req.ProviderData)
+}
+
+// ModifyPlan looks only at a creation, since nothing else reads the system or erases a disk.
+func (r *installResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	var plan installModel
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() || !req.State.Raw.IsNull() {
+		return
+	}
+	if !plan.System.IsUnknown() && !plan.DiskScript.IsUnknown() {
+		if _, err := install.Prepare(ctx, nixstore.Store{}, plan.System.ValueString(), plan.DiskScript.ValueString()); err != nil {
+			resp.Diagnostics.Append(installDiagnostic(plan.Host.ValueString(), err))
+			return
+		}
+	}
+	if _, err := (install.Request{}).FindAnywhere(); err != nil {
+		resp.Diagnostics.AddWarning(noAnywhereSummary, "The install will fail unless the host runs NixOS already. "+noAnywhereAdvice)
+	}
+	// A VM that was rented to be installed needs no warning; a machine named by hand may be the wrong one.
+	if !plan.Host.IsUnknown() && plan.InstanceID.IsNull() {
+		resp.Diagnostics.AddAttributeWarning(path.Root("host"), "This may erase a disk",
+			"Unless "+plan.Host.ValueString()+" runs NixOS already, applying this plan erases its system disk and installs NixOS. A host that runs NixOS is left as it is.")
+	}
+}
+
+func (r *installResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var plan installModel
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+		return
+	}
+	// A failure stores nothing: the next apply learns from the host how far this one came.
+	if resp.Diagnostics.Append(r.reach(ctx, &plan, install.Run)...); !resp.Diagnostics.HasError() {
+		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
+	}
+}
+
+// Read leaves the host alone. No answer from it could be a reason to install again.
+func (*installResource) Read(context.Context, resource.ReadRequest, *resource.ReadResponse) {}
+
+func (r *installResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan installModel
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+		return
+	}
+	// Only an import leaves the key to be learnt.
+	if plan.HostKey.IsUnknown() {
+		resp.Diagnostics.Append(r.reach(ctx, &plan, install.Adopt)...)
+	}
+	if !resp.Diagnostics.HasError() {
+		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
+	}
+}
+
+// Delete leaves the host as it is.
+func (*installResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+
+func (*installResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	if _, err := remote.ParseAddress(req.ID); err != nil {
+		resp.Diagnostics.AddError("Invalid import ID", "An install is imported by its host: "+err.Error()+".")
+		return
+	}
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), req.ID)...)
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("host"), req.ID)...)
+}
+
+// reach runs install.Run or install.Adopt and fills in the computed attributes.
+func (r *installResource) reach(ctx context.Context, model *installModel, step func(context.Context, install.Request) (install.Result, error)) diag.Diagnostics {
+	timeout, diags := model.Timeouts.Create(ctx, installTimeout)
+	if diags.HasError() {
+		return diags
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	host := model.Host.ValueString()
+	request, err := r.request(ctx, *model)
+	var result install.Result
+	if err == nil {
+		result, err = step(ctx, request)
+	}
+	if err != nil {
+		return diag.Diagnostics{installDiagnostic(host, err)}
+	}
+	model.HostKey = types.StringValue(result.HostKey)
+	if model.ID.IsUnknown() {
+		model.ID = model.Host
+	}
+	return nil
+}
+
+func (r *installResource) request(ctx context.Context, model installModel) (install.Request, error) {
+	config, err := r.defaults.remoteConfig(ctx, sshTarget{Host: model.Host, InstanceID: model.InstanceID, SSH: model.SSH})
+	if err != nil {
+		return install.Request{}, err
+	}
+	var keys []string
+	for _, text := range knownStrings(model.AuthorizedKeys) {
+		lines, err := install.ParseAuthorizedKeys(text)
+		if err != nil {
+			return install.Request{}, &install.PayloadError{Argument: "authorized_keys", Err: err}
+		}
+		keys = append(keys, lines...)
+	}
+	return install.Request{
+		System:         model.System.ValueString(),
+		DiskScript:     model.DiskScript.ValueString(),
+		Kexec:          strings.TrimSpace(model.Kexec.ValueString()),
+		AuthorizedKeys: keys,
+		SSH:            config,
+		InstalledUser:  strings.TrimSpace(model.InstalledUser.ValueString()),
+		InstalledPort:  int(model.InstalledPort.ValueInt64()),
+		Log:            func(line string) { tflog.Info(ctx, config.Host+": "+line) },
+	}, nil
+}

@@ -1,0 +1,113 @@
+package nixos
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/install"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+)
+
+type installModel struct {
+	ID             types.String   `tfsdk:"id"`
+	System         types.String   `tfsdk:"system"`
+	DiskScript     types.String   `tfsdk:"disk_script"`
+	Host           types.String   `tfsdk:"host"`
+	InstanceID     types.String   `tfsdk:"instance_id"`
+	SSH            types.Object   `tfsdk:"ssh"`
+	InstalledUser  types.String   `tfsdk:"installed_user"`
+	InstalledPort  types.Int64    `tfsdk:"installed_port"`
+	AuthorizedKeys types.List     `tfsdk:"authorized_keys"`
+	Kexec          types.String   `tfsdk:"kexec"`
+	Timeouts       timeouts.Value `tfsdk:"timeouts"`
+	HostKey        types.String   `tfsdk:"host_key"`
+}
+
+func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	kept := []planmodifier.String{stringplanmodifier.UseNonNullStateForUnknown()}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Erases the system disk of a host that booted a stock image and installs NixOS on it with nixos-anywhere. " +
+			"A host that runs NixOS already is adopted untouched, and an interrupted install resumes. " +
+			"Only creating this resource acts on the host: no change installs again, and destroying it leaves the host as it is.",
+		Attributes: map[string]schema.Attribute{
+			"id": schema.StringAttribute{
+				MarkdownDescription: "The `host` at creation or import.",
+				Computed:            true,
+				PlanModifiers:       kept,
+			},
+			"system": schema.StringAttribute{
+				MarkdownDescription: "Store path of the NixOS system to install, or a link to it. Counts at creation only.",
+				Required:            true,
+			},
+			"disk_script": schema.StringAttribute{
+				MarkdownDescription: "Store path of the script that formats and mounts the disks: `disk_script` of `cloudless_nixos_system` with `installer = true`. " +
+					"That of `nixosModules.fluence` erases only the disk that held `/`; a disko script erases the disks that it names. Counts at creation only.",
+				Required: true,
+			},
+			"host": schema.StringAttribute{
+				MarkdownDescription: "`[user@]name`, an address or an ssh_config alias. Changing it installs nothing.",
+				Required:            true,
+				Validators:          hostValidators(),
+			},
+			"instance_id": schema.StringAttribute{
+				MarkdownDescription: "Identifies the machine, usually `cloudless_vm.NAME.id`. A change means a new machine, which is installed unless it runs NixOS.",
+				Optional:            true,
+				PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplaceIf(namesAnotherMachine,
+					"A new ID means a new machine.", "A new ID means a new machine.")},
+			},
+			"ssh": sshAttribute(),
+			"installed_user": schema.StringAttribute{
+				MarkdownDescription: "The account that can log in to the installed system, where that is not `root`.",
+				Optional:            true,
+				Validators:          sshRule("Invalid SSH user", remote.CheckUser),
+			},
+			"installed_port": schema.Int64Attribute{
+				MarkdownDescription: "The SSH port of the installed system, where it differs from the stock image's.",
+				Optional:            true,
+				Validators:          []validator.Int64{int64validator.Between(1, 65535)},
+			},
+			"authorized_keys": schema.ListAttribute{
+				MarkdownDescription: "Public keys that may log in as `root` after the install. Defaults to those of the image's user. " +
+					"The key that the install logs in with is always added, so that it cannot lock you out. Counts at creation only.",
+				ElementType: types.StringType,
+				Optional:    true,
+				Validators: []validator.List{listvalidator.ValueStringsAre(sshTextRule{
+					summary: "Invalid public key", required: true, check: checkAuthorizedKey,
+				})},
+			},
+			"kexec": schema.StringAttribute{
+				MarkdownDescription: "URL or local path of another installer tarball. By default the host downloads the one of nixos-anywhere from GitHub.",
+				Optional:            true,
+				Validators:          sshRule("Invalid installer", install.CheckKexec),
+			},
+			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
+				Create:            true,
+				CreateDescription: "Limit for the whole install, such as `90m`. Defaults to one hour.",
+			}),
+			"host_key": schema.StringAttribute{
+				MarkdownDescription: "The public host key of the installed system, for the deployment's `ssh.host_key`.",
+				Computed:            true,
+				PlanModifiers:       kept,
+			},
+		},
+	}
+}
+
+// namesAnotherMachine is false for an ID that is merely written down or dropped, as after an import.
+func namesAnotherMachine(_ context.Context, req planmodifier.StringRequest, resp *stringplanmodifier.RequiresReplaceIfFuncResponse) {
+	resp.RequiresReplace = req.PlanValue.IsUnknown() || !req.PlanValue.IsNull() && !req.StateValue.IsNull()
+}
+
+func checkAuthorizedKey(text string) error {
+	_, err := install.ParseAuthorizedKeys(text)
+	return err
+}
