@@ -3,14 +3,19 @@
 package acctest
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-testing/terraform"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
@@ -19,22 +24,37 @@ import (
 // Prefix starts the name of everything that these tests create, and that the sweeper removes.
 const Prefix = "tf-acc-"
 
+// Patience bounds a sweep.
+const Patience = 20 * time.Minute
+
 // A Target is the account that one test runs against.
 type Target struct {
 	// Sandbox is nil on the live API.
 	Sandbox *sandboxtest.Cloud
 
-	t      testing.TB
 	prefix string
+	// client is for the live API.
+	client *fluence.Client
 }
 
 // Start chooses the target. The options apply to a sandbox only.
 func Start(t testing.TB, options sandboxtest.Options) *Target {
 	t.Helper()
-	target := &Target{t: t, prefix: Prefix + strings.ToLower(rand.Text()[:4]) + "-"}
+	target := &Target{prefix: Prefix + strings.ToLower(rand.Text()[:4]) + "-"}
 	if !testenv.Live() {
 		target.Sandbox = sandboxtest.Start(t, options)
+		return target
 	}
+	var err error
+	target.client, err = Connect()
+	testenv.Must(t, err)
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), Patience)
+		defer cancel()
+		if _, err := Sweep(ctx, target.client, target.prefix); err != nil {
+			t.Errorf("run `make sweep`, since something may still be billed: %v", err)
+		}
+	})
 	return target
 }
 
@@ -81,8 +101,28 @@ locals {
 }
 
 // CheckDestroy fails when anything that the test made is left.
-func (a *Target) CheckDestroy(*terraform.State) error {
-	if left := a.Sandbox.Objects(); len(left) > 0 {
+func (a *Target) CheckDestroy(destroyed *terraform.State) error {
+	if a.Sandbox != nil {
+		return noneLeft(a.Sandbox.Objects())
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	stages, err := leftovers(ctx, a.client, a.prefix, partsOfVMs(destroyed))
+	return errors.Join(err, noneLeft(slices.Concat(stages...)))
+}
+
+// partsOfVMs returns the IDs of the boot disks and addresses in a state, whose names may lack the prefix.
+func partsOfVMs(state *terraform.State) (ids []string) {
+	for _, r := range state.RootModule().Resources {
+		if r.Type == "cloudless_vm" {
+			ids = append(ids, r.Primary.Attributes["boot_disk_id"], r.Primary.Attributes["public_ip_id"])
+		}
+	}
+	return ids
+}
+
+func noneLeft[T any](left []T) error {
+	if len(left) > 0 {
 		return fmt.Errorf("destroy left %v", left)
 	}
 	return nil

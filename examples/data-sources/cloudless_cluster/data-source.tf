@@ -1,0 +1,4 @@
+data "cloudless_cluster" "main" {
+  region    = "DE"
+  city_code = "FRA"
+}

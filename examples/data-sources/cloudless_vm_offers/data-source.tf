@@ -1,0 +1,9 @@
+data "cloudless_vm_offers" "roomy" {
+  region     = "DE"
+  min_vcpu   = 4
+  min_ram_gb = 8
+}
+
+output "cheapest" {
+  value = data.cloudless_vm_offers.roomy.offers[0]
+}
