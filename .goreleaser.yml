@@ -17,13 +17,13 @@ builds:
     # Nothing of the machine, the folder or the hour goes into a binary.
     flags: [-trimpath, -buildvcs=false]
     ldflags: [-s -w -buildid=]
+    mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
   - formats: [zip]
     name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     builds_info:
       mode: 0755
-      mtime: "{{ .CommitDate }}"
     files:
       - src: LICENSE
         info:
