@@ -1,0 +1,79 @@
+package remote_test
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+)
+
+func forward(t *testing.T, config remote.Config) *remote.Forward {
+	f, err := dial(t, config).Forward(t.Context())
+	testenv.Must(t, err)
+	t.Cleanup(func() { f.Close() })
+	return f
+}
+
+func sshThrough(t *testing.T, f *remote.Forward, script string, first ...string) (string, int) {
+	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "ssh"), append(append(first, f.SSHArgs()...), "root@any-name", script)...)
+	cmd.Stdin = strings.NewReader("input\n")
+	out, _ := cmd.CombinedOutput()
+	return string(out), cmd.ProcessState.ExitCode()
+}
+
+func TestForwardCarriesNixCopyClosureForAnUntrustedUser(t *testing.T) {
+	t.Parallel()
+	host, config := start(t)
+	host.ConfigureSSHD("AllowTcpForwarding no")
+	host.Run("echo 'echo Welcome' >/home/ubuntu/.ssh/rc")
+	config.User = testhost.User
+	f := forward(t, config)
+
+	store := testhost.NewStore(t, testhost.Nix{})
+	path := store.Run("nix-store", "--add", writeTemp(t, "unsigned"))
+	cmd := store.Command("nix-copy-closure", "--to", "root@"+remote.ForwardHost, path)
+	cmd.Env = append(cmd.Env, "NIX_SSHOPTS="+strings.Join(f.SSHArgs(), " "))
+	testenv.Output(t, cmd)
+	if got := host.Read(path); got != "unsigned" {
+		t.Errorf("the host has %q", got)
+	}
+}
+
+func TestForwardPassesStreamsAndStatus(t *testing.T) {
+	t.Parallel()
+	_, config := start(t)
+	f := forward(t, config)
+	if out, code := sshThrough(t, f, "cat >&2; exit 7"); out != "input\n" || code != 7 || f.Err() != nil {
+		t.Errorf("got %q, status %d, %v", out, code, f.Err())
+	}
+	testenv.Must(t, f.Close())
+	if _, err := os.Stat(f.KeyFile); err == nil {
+		t.Error("the key is left behind")
+	}
+}
+
+func TestForwardAdmitsOnlyItsOwnKey(t *testing.T) {
+	t.Parallel()
+	host, config := start(t)
+	f := forward(t, config)
+	testenv.WriteFile(t, f.KeyFile, host.Key.Private)
+	testenv.WriteFile(t, f.KeyFile+".pub", host.Key.Public)
+	if out, code := sshThrough(t, f, "true"); code != 255 || !strings.Contains(out, "Permission denied") {
+		t.Errorf("got %q, status %d", out, code)
+	}
+}
+
+func TestForwardChecksTheHostKeyForAChildThatDoesNot(t *testing.T) {
+	t.Parallel()
+	host, config := start(t)
+	f := forward(t, config)
+	host.Run(`cd /etc/ssh; rm ssh_host_*; ssh-keygen -q -N "" -t ed25519 -f ssh_host_ed25519_key; sshd-service restart`)
+	if _, code := sshThrough(t, f, "touch /reached", "-o", "StrictHostKeyChecking=no"); code != 255 {
+		t.Errorf("status = %d, want 255", code)
+	}
+	wantError[*remote.HostKeyError](t, f.Err())
+}
