@@ -78,7 +78,9 @@ run() {
     rm /run/nixos/activation-restart-list
   fi
   for unit in "$system"/etc/units/*; do
-    if [ -e "$unit" ]; then systemctl start "${unit##*/}"; fi
+    [ -e "$unit" ] || continue
+    systemctl -q is-active "${unit##*/}" || echo "starting the following units: ${unit##*/}" >&2
+    systemctl start "${unit##*/}"
   done
 
   failed=$(systemctl --failed | while read -r unit _; do printf '%s, ' "$unit"; done)

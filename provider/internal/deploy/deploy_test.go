@@ -1,0 +1,186 @@
+package deploy
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/push"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+)
+
+func TestFirstSystemOfAHostThenNothingToDo(t *testing.T) {
+	f := newBareFixture(t)
+	request := f.build(system{Packages: map[string]string{"nginx": "1.27.0"}})
+	request.SSH.HostKey, request.Describe = "", true
+	result := f.deploy(request)
+	f.wantOn(string(request.System))
+	wantEqual(t, "actions", f.actions(), "test boot")
+	wantEqual(t, "generation", result.Host.Generation, 1)
+	wantEqual(t, "host key", result.HostKey, f.host.HostKey)
+	wantEqual(t, "nginx", result.Contents.Packages()["nginx"], "1.27.0")
+	wantEqual(t, "connections", f.relay.Connections(), 2)
+
+	request.Previous = request.System
+	wantEqual(t, "applied", f.deploy(request).Applied, false)
+	wantEqual(t, "actions", f.actions(), "test boot")
+	wantEqual(t, "connections", f.relay.Connections(), 3)
+}
+
+func TestActionsSetWhatTheyName(t *testing.T) {
+	f := newFixture(t, system{})
+	request := f.build(system{})
+	next := string(request.System)
+
+	request.Action = Test
+	f.deploy(request)
+	f.wantSystems(next, f.old)
+	f.host.Run(`nix-store --gc 2>&1; test -e "$1/nixos-version"`, next)
+
+	request = f.build(system{Version: "3"})
+	request.Action, request.HealthChecks = Boot, []HealthCheck{{Command: "false"}}
+	f.deploy(request)
+	f.wantSystems(next, string(request.System))
+	wantEqual(t, "actions", f.actions(), "test boot")
+}
+
+func TestSpecialisationRunsWhileTheProfileHasTheBase(t *testing.T) {
+	f := newFixture(t, system{})
+	request := f.build(system{Specialisations: map[string]system{"debug": {Version: "debug"}}})
+	target, err := CheckSystem(t.Context(), request.Store, request.System, "debug")
+	wantEqual(t, "error", err, nil)
+
+	request.Specialisation = "absent"
+	_, err = f.run(request)
+	wantError[*SpecialisationError](t, err)
+	f.wantOn(f.old)
+
+	request.Specialisation = "debug"
+	result := f.deploy(request)
+	wantEqual(t, "running system", result.Host.Running, string(target))
+	wantEqual(t, "profile", result.Host.Boot, string(request.System))
+	wantEqual(t, "applied again", f.deploy(request).Applied, false)
+}
+
+func TestGenerationsStayUnlessPrunedAfterConfirmation(t *testing.T) {
+	f := newFixture(t, system{})
+	f.deploy(f.build(system{Version: "2"}))
+	third := f.build(system{Version: "3"})
+	f.deploy(third)
+	all := "system-1-link system-2-link system-3-link"
+	wantEqual(t, "generations", f.generations(), all)
+
+	for cause, spec := range map[Cause]system{CauseActivation: {OnActivate: "false"}, CauseBootLoader: {OnBootloader: "false"}} {
+		broken := f.build(spec)
+		broken.KeepGenerations = 1
+		f.fail(broken, cause)
+		wantEqual(t, "generations", f.generations(), all)
+	}
+
+	before := f.actions()
+	third.KeepGenerations = 2
+	f.deploy(third)
+	wantEqual(t, "generations", f.generations(), "system-2-link system-3-link")
+	wantEqual(t, "actions", f.actions(), before+" boot")
+}
+
+func TestPruningMakesRoomForTheBootLoader(t *testing.T) {
+	f := newFixture(t, system{})
+	request := f.build(system{OnBootloader: `set -- /nix/var/nix/profiles/system-*-link; [ $# = 1 ] || { echo "No space left on device"; false; }`})
+	f.host.Run(`mount -t tmpfs -o size=1m tmpfs /boot; ln -s "$1" /boot/default`, f.old)
+
+	failure := f.rollBack(request, CauseBootLoader)
+	wantText(t, failure.Output, "No space left on device")
+	wantEqual(t, "first disk", failure.Disks[0].Mount, "/boot")
+	wantEqual(t, "generations", f.generations(), "system-1-link")
+
+	request.KeepGenerations = 1
+	f.deploy(request)
+	f.wantOn(string(request.System))
+}
+
+func TestWrongArchitectureIsRefusedBeforeTheCopy(t *testing.T) {
+	f := newFixture(t, system{})
+	request := f.build(system{Platform: "riscv64-linux"})
+	_, err := f.run(request)
+	wantEqual(t, "platform", wantError[*PlatformError](t, err).Platform, "riscv64-linux")
+	f.host.Run(`test ! -e "$1"`, string(request.System))
+
+	// The host checks too, for a system that the deployer does not hold.
+	f.host.Copy(f.store, string(request.System))
+	f.store.Run("nix-store", "--delete", string(request.System))
+	request.Previous = request.System
+	_, err = f.run(request)
+	wantError[*PlatformError](t, err)
+	wantEqual(t, "actions", f.actions(), "")
+}
+
+func TestNothingIsActivatedAfterAFailedCopy(t *testing.T) {
+	f := newBareFixture(t)
+	f.host.Run(`mount -t tmpfs -o size=256k tmpfs /nix/store`)
+	_, err := f.run(f.build(system{}))
+	wantError[*push.DiskError](t, err)
+	wantEqual(t, "actions", f.actions(), "")
+}
+
+func TestMissingSystemFailsBeforeTheHostIsTouched(t *testing.T) {
+	f := newBareFixture(t)
+	_, err := f.run(f.request("/nix/store/" + strings.Repeat("a", 32) + "-nixos-system"))
+	wantError[*nixstore.MissingError](t, err)
+	wantEqual(t, "connections", f.relay.Connections(), 0)
+}
+
+func TestGarbageCollectionDuringTheTrialTakesNeitherSystem(t *testing.T) {
+	f := newFixture(t, system{})
+	// Neither profile nor boot entry holds the running system, and the hold of the copy ends with its connection.
+	running := f.build(system{Version: "tested"})
+	running.Action = Test
+	f.deploy(running)
+	request := f.build(system{OnSwitch: gate, OnBootloader: "false"})
+	wait := f.start(t.Context(), request)
+	f.awaitGate()
+	f.host.Run(`rm /nix/var/nix/gcroots/cloudless/running; rm -rf /nix/var/nix/temproots/*
+		ln -sfn "$1" /run/current-system; nix-store --gc 2>&1; test -e "$2" -a -e "$3"`, f.old, string(request.System), string(running.System))
+	f.openGate()
+	wantEqual(t, "cause", wantError[*Failure](t, wait()).Cause, CauseBootLoader)
+	f.wantSystems(string(running.System), f.old)
+}
+
+func TestUserWithSudoDeploysUnderAnyLoginShell(t *testing.T) {
+	testhost.NeedSeveralUsers(t)
+	f := newFixture(t, system{})
+	f.host.Run(`sed -i "/^$1:/s|[^:]*\$|$(command -v fish)|" /etc/passwd; grep -q fish /etc/passwd`, testhost.User)
+	request := f.build(system{})
+	request.SSH.User, request.Files = testhost.User, []File{secret("db", "one")}
+	f.deploy(request)
+	f.wantOn(string(request.System))
+
+	// A login that can no longer become root locks the deployer out just as well.
+	f.old = string(request.System)
+	request = f.build(system{OnActivate: `mount --bind /bin/false "$(command -v sudo)"; (sleep 6; umount "$(command -v sudo)") >/dev/null 2>&1 &`})
+	request.SSH.User = testhost.User
+	wantError[*remote.SudoError](t, f.rollBack(request, CauseLogin))
+}
+
+func TestHostNeedsOnlyTheListedPrograms(t *testing.T) {
+	for _, shell := range []string{"dash", "bash", "busybox"} {
+		t.Run(shell, func(t *testing.T) {
+			f := newFixture(t, system{})
+			f.host.Hide("grep", "sed", "awk", "mawk", "gawk", "tar", "curl", "find", "xargs", "cmp", "diff", "getent", "ps", "zstd")
+			f.host.Run(`mount --bind "$(command -v "$1")" /bin/sh`, shell)
+			request := f.build(system{Units: map[string]testhost.Unit{"db.service": {Script: "true", Oneshot: true}}})
+			request.Files, request.KeepGenerations = []File{secret("db", "one", "db.service")}, 1
+			f.deploy(request)
+
+			f.old = string(request.System)
+			request = f.build(system{Units: map[string]testhost.Unit{"bad.service": {Script: "false", Oneshot: true}}})
+			request.Files = []File{secret("db", "two")}
+			failure := f.rollBack(request, CauseUnits)
+			wantEqual(t, "secret", f.secret("db"), "one")
+			if output := failure.Output + failure.RollbackOutput; strings.Contains(output, "supervisor") {
+				t.Errorf("the shell complained:\n%s", output)
+			}
+		})
+	}
+}

@@ -1,0 +1,14 @@
+# shellcheck shell=sh
+# shellcheck disable=SC2034,SC2154 # a fragment; a test checks the joined scripts in full
+# Restarts the host, but not in the middle of another deployment.
+
+umask 077
+mkdir -p "$run" || exit
+exec 9>>"$run/lock"
+flock 9 || exit
+umask 022
+if has reboot; then
+	reboot </dev/null >&2 9>&-
+else
+	systemctl reboot </dev/null >&2 9>&-
+fi
