@@ -9,6 +9,7 @@ import (
 // Resources lists the managed types of this package.
 func Resources() []func() resource.Resource {
 	return []func() resource.Resource{
+		newDeploymentResource,
 		newSSHPortsResource,
 		newInstallResource,
 	}

@@ -1,0 +1,184 @@
+package nixos
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
+)
+
+// The methods of deploymentModel read validated values, and take an unknown one for an unset one.
+type deploymentModel struct {
+	System                    types.String   `tfsdk:"system"`
+	Host                      types.String   `tfsdk:"host"`
+	InstanceID                types.String   `tfsdk:"instance_id"`
+	SSH                       types.Object   `tfsdk:"ssh"`
+	InitialSSH                types.Object   `tfsdk:"initial_ssh"`
+	SubstituteOnTarget        types.Bool     `tfsdk:"substitute_on_target"`
+	NixOSRebuild              types.Object   `tfsdk:"nixos_rebuild"`
+	Timeouts                  timeouts.Value `tfsdk:"timeouts"`
+	Action                    types.String   `tfsdk:"action"`
+	Reboot                    types.String   `tfsdk:"reboot"`
+	Specialisation            types.String   `tfsdk:"specialisation"`
+	Rollback                  types.Bool     `tfsdk:"rollback"`
+	ConfirmTimeout            types.String   `tfsdk:"confirm_timeout"`
+	ActivationTimeout         types.String   `tfsdk:"activation_timeout"`
+	HealthChecks              types.List     `tfsdk:"health_checks"`
+	IgnoreFailedUnits         types.Set      `tfsdk:"ignore_failed_units"`
+	KeepGenerations           types.Int64    `tfsdk:"keep_generations"`
+	RuntimeValues             types.Dynamic  `tfsdk:"runtime_values"`
+	RuntimeValuesRestartUnits types.Set      `tfsdk:"runtime_values_restart_units"`
+	Secrets                   types.Map      `tfsdk:"secrets"`
+	hostFacts
+}
+
+// hostFacts are the computed attributes.
+type hostFacts struct {
+	SystemPath     types.String `tfsdk:"system_path"`
+	RunningSystem  types.String `tfsdk:"running_system"`
+	BootSystem     types.String `tfsdk:"boot_system"`
+	HostKey        types.String `tfsdk:"host_key"`
+	Packages       types.Map    `tfsdk:"packages"`
+	Files          types.Map    `tfsdk:"files"`
+	Generation     types.Int64  `tfsdk:"generation"`
+	ClosureSize    types.Int64  `tfsdk:"closure_size"`
+	RebootRequired types.Bool   `tfsdk:"reboot_required"`
+}
+
+type healthCheckModel struct {
+	Command types.String `tfsdk:"command"`
+	URL     types.String `tfsdk:"url"`
+	Timeout types.String `tfsdk:"timeout"`
+}
+
+func (m deploymentModel) action() deploy.Action {
+	return cmp.Or(deploy.Action(strings.ToLower(m.Action.ValueString())), deploy.Switch)
+}
+
+func (m deploymentModel) reboot() deploy.RebootPolicy {
+	return cmp.Or(deploy.RebootPolicy(strings.ToLower(m.Reboot.ValueString())), deploy.RebootNever)
+}
+
+// specialisation may also be named among the arguments for nixos-rebuild.
+func (m deploymentModel) specialisation() string {
+	arguments, _ := rebuild.ParseArguments(knownStrings(m.rebuildArguments()))
+	return cmp.Or(trimmed(m.Specialisation), arguments.Specialisation)
+}
+
+func (m deploymentModel) rebuildArguments() types.List {
+	if arguments, ok := m.NixOSRebuild.Attributes()["arguments"].(types.List); ok {
+		return arguments
+	}
+	return types.ListNull(types.StringType)
+}
+
+func (m deploymentModel) rebuild() *deploy.Rebuild {
+	if m.NixOSRebuild.IsNull() {
+		return nil
+	}
+	settings := &deploy.Rebuild{Arguments: knownStrings(m.rebuildArguments())}
+	text, _ := m.NixOSRebuild.Attributes()["flake"].(types.String)
+	if flake, err := nixeval.ParseFlake(text.ValueString()); err == nil {
+		settings.Flake = flake.String()
+	}
+	return settings
+}
+
+func (m deploymentModel) healthChecks(ctx context.Context) []deploy.HealthCheck {
+	var checks []deploy.HealthCheck
+	for _, element := range m.HealthChecks.Elements() {
+		check, _ := objectAs[healthCheckModel](ctx, element)
+		checks = append(checks, deploy.HealthCheck{Command: check.Command.ValueString(), URL: check.URL.ValueString(), Timeout: duration(check.Timeout)})
+	}
+	return checks
+}
+
+func (m deploymentModel) sshTarget(learntKey string) sshTarget {
+	return sshTarget{Host: m.Host, InstanceID: m.InstanceID, SSH: m.SSH, LearntKey: learntKey}
+}
+
+// system returns the one of the host's systems that packages describes.
+func (f hostFacts) system(action deploy.Action) string {
+	if action.Activates() {
+		return f.RunningSystem.ValueString()
+	}
+	return f.BootSystem.ValueString()
+}
+
+// observe records what a host reported.
+func (f *hostFacts) observe(host *deploy.Status, action deploy.Action, hostKey string) {
+	if host.Contents != nil || host.System(action) != f.system(action) {
+		f.describe(host.Contents)
+	}
+	f.RunningSystem, f.BootSystem, f.HostKey = stringOrNull(host.Running), stringOrNull(host.Boot), types.StringValue(hostKey)
+	f.RebootRequired = types.BoolValue(host.RebootRequired(action))
+	f.Generation = types.Int64Null()
+	if host.Generation > 0 {
+		f.Generation = types.Int64Value(int64(host.Generation))
+	}
+}
+
+// describe records a closure. Without one the next refresh asks the host.
+func (f *hostFacts) describe(contents *deploy.Contents) {
+	f.Packages, f.ClosureSize = types.MapNull(types.StringType), types.Int64Null()
+	if contents != nil {
+		f.Packages, f.ClosureSize = stringMap(contents.Packages()), types.Int64Value(contents.Size)
+	}
+}
+
+func duration(text types.String) time.Duration {
+	parsed, _ := parseDuration(text.ValueString())
+	return parsed
+}
+
+func unitNames(units types.Set) []string {
+	var names []string
+	for _, element := range units.Elements() {
+		text, _ := element.(types.String)
+		if name, err := deploy.ParseUnitPattern(text.ValueString()); err == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// objectAs reads an element of a nested attribute, unless that is null or unknown as a whole.
+func objectAs[T any](ctx context.Context, element attr.Value) (model T, ok bool) {
+	object, _ := element.(types.Object)
+	if object.IsNull() || object.IsUnknown() {
+		return model, false
+	}
+	diags := object.As(ctx, &model, basetypes.ObjectAsOptions{})
+	return model, !diags.HasError()
+}
+
+func isKnown(ctx context.Context, value attr.Value) bool {
+	raw, err := value.ToTerraformValue(ctx)
+	return err == nil && raw.IsFullyKnown()
+}
+
+func trimmed(text types.String) string { return strings.TrimSpace(text.ValueString()) }
+
+func stringOrNull(text string) types.String {
+	if text == "" {
+		return types.StringNull()
+	}
+	return types.StringValue(text)
+}
+
+func stringMap(texts map[string]string) types.Map {
+	elements := make(map[string]attr.Value, len(texts))
+	for key, text := range texts {
+		elements[key] = types.StringValue(text)
+	}
+	return types.MapValueMust(types.StringType, elements)
+}

@@ -1,0 +1,207 @@
+package deployment_test
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+)
+
+func nginx(version string) system {
+	return system{Version: version, Packages: map[string]string{"nginx": version, "openssl": "3.4.1"}}
+}
+
+func TestPlanShowsPackagesAndDriftAndDestroyLeavesTheHost(t *testing.T) {
+	f := newFixture(t)
+	first := f.store.System(nginx("1.26.0"))
+	f.set(first)
+	wantText(t, f.apply(), "packages = (known after apply)")
+	f.wantOn(first, first)
+	wantEqual(t, "host_key", f.instance().Attributes.HostKey, f.host.HostKey)
+
+	connections, switches := f.relay.Connections(), f.switches()
+	wantText(t, f.apply(), "No changes")
+	wantEqual(t, "connections for an unchanged host", f.relay.Connections()-connections, 1)
+	wantEqual(t, "activations", f.switches(), switches)
+
+	// The deployer holds neither the system in state nor the one that the host was given by hand.
+	manual := f.store.System(nginx("1.25.0"))
+	f.host.Switch(f.store, manual)
+	f.store.Run("nix-store", "--delete", "--ignore-liveness", manual)
+	second := f.store.System(nginx("1.27.0"))
+	f.set(second)
+	out := f.apply()
+	wantText(t, out, `"nginx" = "1.25.0" -> "1.27.0"`, fmt.Sprintf("running_system = %q -> %q", manual, second))
+	wantEqual(t, "an unchanged package is listed", strings.Contains(out, "openssl"), false)
+	f.wantOn(second, second)
+
+	f.host.Run(`nix-env -p /nix/var/nix/profiles/system --set "$1"`, manual)
+	wantText(t, f.apply(), fmt.Sprintf("boot_system = %q -> %q", manual, second))
+	f.wantOn(second, second)
+
+	f.relay.Refuse(true)
+	wantText(t, f.Run("destroy", "-auto-approve"), "1 destroyed")
+	wantEqual(t, "running system", f.host.Running(), second)
+	f.store.Run("nix-store", "--gc")
+	if _, err := os.Stat(f.store.Path(second)); !os.IsNotExist(err) {
+		t.Errorf("the deployer still roots the system: %v", err)
+	}
+}
+
+func TestSavedPlanDeploysWhereTheLinkLedAtPlan(t *testing.T) {
+	f := newFixture(t)
+	first, second, third := f.store.System(nginx("1")), f.store.System(nginx("2")), f.store.System(nginx("3"))
+	f.link("result", third)
+	f.set("./result")
+	f.Run("plan", "-out=plan")
+	f.link("result", first)
+	f.apply("plan")
+	f.wantOn(first, first)
+
+	f.link("result", second)
+	wantText(t, f.Run("plan", "-out=plan"), `"nginx" = "1" -> "2"`)
+	f.link("result", third)
+	f.apply("plan")
+	f.wantOn(second, second)
+
+	f.apply("-refresh=false")
+	f.wantOn(third, third)
+
+	testenv.Must(t, os.Remove(filepath.Join(f.Dir, "result")))
+	wantText(t, f.Run("destroy", "-auto-approve"), "1 destroyed")
+}
+
+func TestValuesUnknownAtPlanReachTheHost(t *testing.T) {
+	f := newFixture(t)
+	configure := func(path, peer string) {
+		f.Write("provider.tf", "")
+		f.Configure(fmt.Sprintf(`
+resource "terraform_data" "made" {
+  input = { system = %q, host = %q, peer = %q, key = "${path.cwd}/key", id = "vm-1" }
+  provisioner "local-exec" { command = "cp %s key && echo made >db.key" }
+}
+locals { made = terraform_data.made.output }
+resource "cloudless_nixos_deployment" "web" {
+  system         = local.made.system
+  host           = local.made.host
+  instance_id    = local.made.id
+  ssh            = { private_key_file = local.made.key, config_file = "none" }
+  runtime_values = { peer = local.made.peer, ports = [80, 443], tls = { on = true } }
+  secrets        = { db = { source_file = "db.key" } }
+  health_checks  = [{ command = "grep -q ${local.made.peer} /var/lib/cloudless/values.json" }]
+  timeouts       = { read = "1m" }
+}`, path, f.relay.Endpoint(), peer, f.host.Key.File))
+	}
+	path := f.store.System(system{})
+	configure(path, "10.0.0.2")
+	f.apply()
+	wantEqual(t, "secret", f.host.Read("/var/lib/cloudless/secrets/db"), "made")
+
+	switches := f.switches()
+	configure(path, "10.0.0.3")
+	f.apply()
+	wantEqual(t, "values", f.host.Read("/var/lib/cloudless/values.json"), `{"peer":"10.0.0.3","ports":[80,443],"tls":{"on":true}}`)
+	wantEqual(t, "activations", f.switches(), switches)
+	f.wantOn(path, path)
+	f.wantEmptyPlan()
+}
+
+func TestImportByHostPlansNothing(t *testing.T) {
+	f := newFixture(t)
+	path := f.store.System(nginx("1.26.0"))
+	f.link("result", path)
+	f.Configure(fmt.Sprintf(`resource "cloudless_nixos_deployment" "web" {
+  system = "./result"
+  host   = "root@%s"
+}`, f.relay.Endpoint()))
+	wantText(t, f.Fail("import", address, "root@"+f.relay.Endpoint()), "runs no NixOS system")
+
+	f.host.Switch(f.store, path)
+	f.Run("import", address, "root@"+f.relay.Endpoint())
+	f.wantOn(path, path)
+	wantEqual(t, "nginx", f.instance().Attributes.Packages["nginx"], "1.26.0")
+	f.wantEmptyPlan()
+
+	next := f.store.System(nginx("1.27.0"))
+	f.link("result", next)
+	f.apply()
+	f.wantOn(next, next)
+}
+
+func TestBadSystemsFailAtPlan(t *testing.T) {
+	f := newFixture(t)
+	plain := f.store.Run("nix-store", "--add", f.Write("package/bin/hello", "hello"))
+	cases := []struct{ arguments, want string }{
+		{`system = "./result"`, `The system "./result" does not exist`},
+		{`system = "package"`, "neither a store path"},
+		{fmt.Sprintf(`system = "/nix/store/%s-gone"`, strings.Repeat("a", 32)), "neither in the local Nix store nor in its binary caches"},
+		{fmt.Sprintf(`system = %q`, plain), "is not a NixOS system"},
+		{fmt.Sprintf("system = %q\nspecialisation = \"debug\"", f.store.System(system{})), `has no specialisation "debug"`},
+	}
+	f.wantRefused("plan", cases)
+	wantEqual(t, "connections", f.relay.Connections(), 0)
+}
+
+func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {
+	f := newFixture(t)
+	cases := []struct{ arguments, want string }{
+		{`action = "dry-activate"`, `must be one of: ["switch" "boot" "test"]`},
+		{"action = \"test\"\nreboot = \"always\"", "A reboot would undo the deployment"},
+		{"action = \"boot\"\nspecialisation = \"a\"", "A specialisation needs activation"},
+		{`confirm_timeout = 60`, `"60" is not a duration`},
+		{`keep_generations = 0`, "keep_generations value must be between 1"},
+		{`health_checks = [{ url = "example.org" }]`, "starts with http:// or https://"},
+		{`health_checks = [{ timeout = "1s" }]`, "one (and only one) of"},
+		{`health_checks = [{ command = "true", timeout = "5m" }]`, "cannot use its whole timeout"},
+		{`ignore_failed_units = ["a; reboot"]`, "is not the name of a systemd unit"},
+		{`runtime_values = jsonencode({ a = 1 })`, "not its JSON text"},
+		{`secrets = { "../x" = { source_file = "x" } }`, "cannot name a file below"},
+		{`secrets = { a = { source_file = "x", mode = "rw" } }`, "is not a mode in octal"},
+		{`secrets = { a = { source_file = "x", path = "/nix/store/x" } }`, "choose a path outside it"},
+		{`secrets = { a = { source_file = "x", owner = "a:b" } }`, "not the name or number of a user"},
+		{`secrets = { a = { source_file = "BEGIN\nKEY" } }`, "not its content"},
+		{`secrets = { a = { content_wo = "x" } }`, `content_wo_version" must be specified`},
+		{`secrets = { a = { source_file = "x", path = "/k" }, b = { source_file = "x", path = "/k/b" } }`, "Two files collide"},
+		{`nixos_rebuild = { arguments = ["--rollback"] }`, "Invalid arguments for nixos-rebuild"},
+	}
+	for i := range cases {
+		cases[i].arguments += "\nsystem = \"./result\""
+	}
+	f.wantRefused("validate", cases)
+}
+
+// wantRefused puts every case in one configuration, since the CLI reports all their errors at once.
+func (f *fixture) wantRefused(command string, cases []struct{ arguments, want string }) {
+	f.t.Helper()
+	var config strings.Builder
+	for i, c := range cases {
+		fmt.Fprintf(&config, "resource \"cloudless_nixos_deployment\" \"case%d\" {\nhost = %q\n%s\n}\n", i, f.relay.Endpoint(), c.arguments)
+	}
+	f.Configure(config.String())
+	out := f.Fail(command)
+	for _, c := range cases {
+		wantText(f.t, out, c.want)
+	}
+}
+
+// filesHolding lists the files below dir that hold any of the texts.
+func filesHolding(t *testing.T, dir string, texts ...string) (found []string) {
+	t.Helper()
+	testenv.Must(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		content, err := os.ReadFile(name)
+		for _, text := range texts {
+			if strings.Contains(string(content), text) {
+				found = append(found, name)
+			}
+		}
+		return err
+	}))
+	return found
+}
