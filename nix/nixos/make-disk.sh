@@ -114,8 +114,6 @@ release
 
 attachment "$disk" >"$chosen.new"
 mv "$chosen.new" "$chosen"
-# Left in place, it would reach the installed system with the host keys.
-rm -f "$record"
 
 echo "Erasing /dev/$disk"
 sfdisk --quiet --lock --wipe always --wipe-partitions always "/dev/$disk" <<TABLE

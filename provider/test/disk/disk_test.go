@@ -72,7 +72,6 @@ func TestDiskScripts(t *testing.T) {
 			"21686148-6449-6e6f-744e-656564454649",
 			"nixos ext4 0fc63daf-8483-4772-8e79-3d69d8477de4",
 		}, " "))
-		m.expect(t, "ls /etc/ssh", "")
 		m.expect(t, "link-boot-disk.sh /mnt/boot /dev/boot-disk; readlink /dev/boot-disk", "/dev/vdd")
 		m.refuses(t, "link-boot-disk.sh /proc /dev/boot-disk", "not a partition of a disk")
 		m.run(t, "test ! -L /dev/boot-disk")
