@@ -25,6 +25,9 @@ func run(args []string) error {
 		return err
 	}
 	defer srv.stop()
+	if len(signals) > 0 {
+		return killedBy((<-signals).(syscall.Signal))
+	}
 
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
@@ -80,7 +83,9 @@ func exitAs(err error) error {
 		return err
 	}
 	if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-		return exitError{code: 128 + int(status.Signal())}
+		return killedBy(status.Signal())
 	}
 	return exitError{code: exit.ExitCode()}
 }
+
+func killedBy(sig syscall.Signal) error { return exitError{code: 128 + int(sig)} }

@@ -36,6 +36,7 @@ func TestMalformedRequestsAreRefusedWithTheirField(t *testing.T) {
 			"GET vms/nonsense":                                           "400 vm_id",
 			"GET vms?status=draft":                                       "400 unknown_parameter",
 			"GET vms?statuses[0]=ready":                                  "400 statuses[0]",
+			"GET vpcs?name=" + strings.Repeat("_", 257):                  "400 name",
 			"GET vpcs?perPage=201":                                       "400 perPage",
 			"GET vpcs?ids=" + vpc + "&ids=" + vpc:                        "400 repeated",
 			"GET vpcs?ids=" + vpc:                                        a.either("200 own", "400 ids"),

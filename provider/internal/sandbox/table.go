@@ -21,6 +21,8 @@ const (
 	KindSSHKey        Kind = "ssh_key"
 )
 
+const maxPatternBytes = 256
+
 type row interface {
 	comparable
 	base() *record
@@ -123,7 +125,12 @@ func (s *Sandbox) sharedFilter(r *request, statuses []string) func(*record) bool
 	wanted := mapped(append(r.paramList("status"), r.paramList("statuses")...), status)
 	unwanted := mapped(r.paramList("excludeStatus"), status)
 	cluster := r.param("clusterId").id()
-	named := like(r.param("name").text(), s.strict)
+	pattern := r.param("name").text()
+	if len(pattern) > maxPatternBytes {
+		r.param("name").refuse("is too long")
+		pattern = ""
+	}
+	named := like(pattern, s.strict)
 	showGone := s.strict || len(ids) > 0 || len(wanted) > 0
 
 	return func(rec *record) bool {
