@@ -14,12 +14,17 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 // sshPortsResource exists because HCL cannot read an argument's earlier value.
 type sshPortsResource struct{}
 
-var _ resource.ResourceWithModifyPlan = sshPortsResource{}
+var (
+	_ resource.ResourceWithModifyPlan  = sshPortsResource{}
+	_ resource.ResourceWithImportState = sshPortsResource{}
+)
 
 func newSSHPortsResource() resource.Resource { return sshPortsResource{} }
 
@@ -37,7 +42,7 @@ func (sshPortsResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Says which ports a firewall must keep open while SSH moves from one to another. " +
 			"The deploy that moves it starts on the old port, and a rollback returns there. " +
-			"This resource lives in state only: it creates nothing, and needs no import.",
+			"This resource lives in state only: it creates nothing.",
 		Attributes: map[string]schema.Attribute{
 			"host": schema.StringAttribute{
 				MarkdownDescription: "The host's name or IP address.",
@@ -98,6 +103,17 @@ func (sshPortsResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		state.Open = types.SetValueMust(types.Int64Type, []attr.Value{state.Port})
 		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 	}
+}
+
+func (sshPortsResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	address, err := remote.ParseAddress(req.ID)
+	if err != nil || address.Port == 0 {
+		resp.Diagnostics.AddError("Invalid import ID", "Give the host and the port that SSH listens on now, such as 203.0.113.7:22.")
+		return
+	}
+	port := types.Int64Value(int64(address.Port))
+	open := types.SetValueMust(types.Int64Type, []attr.Value{port})
+	resp.Diagnostics.Append(resp.State.Set(ctx, sshPortsModel{Host: types.StringValue(address.Name), Port: port, Open: open})...)
 }
 
 const greetingTimeout = 5 * time.Second
