@@ -40,7 +40,7 @@ type System struct {
 	Path, Derivation nixstore.Path
 	// DiskScript is empty unless it was asked for.
 	DiskScript nixstore.Path
-	// Warnings are the configuration's own, and one about a stale lock file.
+	// Warnings are the configuration's own, and ours about its lock file and its root.
 	Warnings []string
 }
 
@@ -98,14 +98,15 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 		req.Arguments = slices.Concat(settings, req.Arguments)
 	}
 	system := System{Warnings: described.warnings}
+	warn := func(text string) { system.Warnings = append(system.Warnings, text) }
 	if system.Derivation, err = nixstore.ParsePath(described.System.Derivation); err != nil {
 		return System{}, err
 	}
-	if system.Path, err = b.realise(ctx, req, release, described.System); err != nil {
+	if system.Path, err = b.realise(ctx, req, release, described.System, warn); err != nil {
 		return System{}, err
 	}
 	if req.Installer {
-		system.DiskScript, err = b.realise(ctx, req, release, described.DiskScript)
+		system.DiskScript, err = b.realise(ctx, req, release, described.DiskScript, warn)
 	}
 	return system, err
 }

@@ -22,7 +22,7 @@ const (
 )
 
 // realise returns the path of an output, built and rooted if the request wants that.
-func (b *Builder) realise(ctx context.Context, req Request, release *version.Version, out *output) (nixstore.Path, error) {
+func (b *Builder) realise(ctx context.Context, req Request, release *version.Version, out *output, warn func(string)) (nixstore.Path, error) {
 	if !req.Build {
 		return nixstore.ParsePath(out.Path)
 	}
@@ -49,7 +49,12 @@ func (b *Builder) realise(ctx context.Context, req Request, release *version.Ver
 	if err != nil {
 		return "", err
 	}
-	return path, b.keep(ctx, req.Flake, path)
+	// The build is good all the same, and a runner without a home should get it.
+	if err := b.keep(ctx, req.Flake, path); err != nil {
+		warn(fmt.Sprintf("%s is not protected from garbage collection, so a saved plan may not apply: %v. "+
+			"Set XDG_STATE_HOME to a writable folder.", path, err))
+	}
+	return path, nil
 }
 
 // keep protects a path from garbage collection, so that a saved plan still applies.
@@ -68,8 +73,5 @@ func (b *Builder) keep(ctx context.Context, flake Flake, path nixstore.Path) err
 	}
 	b.rooting.Lock()
 	defer b.rooting.Unlock()
-	if err := roots.Keep(ctx, path); err != nil {
-		return fmt.Errorf("cannot protect %s from garbage collection: %w; XDG_STATE_HOME must name a writable folder", path, err)
-	}
-	return nil
+	return roots.Keep(ctx, path)
 }

@@ -2,6 +2,8 @@ package nixeval
 
 import (
 	"fmt"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
@@ -36,5 +38,14 @@ func TestTheSystemsOfRecentPlansSurviveGarbageCollection(t *testing.T) {
 	}
 	if old, recent := kept(fleet), kept(later); old != 0 || recent != keptRuns {
 		t.Errorf("%d systems of the oldest plan and %d of the %d later ones remain", old, recent, keptRuns)
+	}
+}
+
+func TestARootThatCannotBeMadeIsAWarning(t *testing.T) {
+	f := newFixture(t, testhost.Nix{}, "infra")
+	t.Setenv("XDG_STATE_HOME", filepath.Join(f.dir, "flake.nix"))
+	system := f.system(f.dir+"#web", Request{Build: true})
+	if !f.has(system.Path) || len(system.Warnings) != 1 || !strings.Contains(system.Warnings[0], "XDG_STATE_HOME") {
+		t.Errorf("got %+v", system)
 	}
 }
