@@ -42,7 +42,7 @@ resource "terraform_data" "budget" {
 
     precondition {
       condition     = var.max_monthly_cost == null || local.monthly_cost != null || local.offered_size == null
-      error_message = "Fluence gives no price for the server ${var.name}, so max_monthly_cost cannot be checked. Try again, or remove the limit."
+      error_message = "Fluence gives no price for the server ${var.name}, so max_monthly_cost cannot be checked. Remove the limit, or mend the cause: ${coalesce(data.cloudless_vm_estimate.this.refusal, "none given")}"
     }
   }
 }
