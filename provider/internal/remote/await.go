@@ -12,7 +12,7 @@ import (
 const (
 	firstContactPatience = time.Minute
 	knownHostPatience    = 10 * time.Second
-	lateHostKeyPatience  = 20 * time.Second
+	settlingPatience     = 20 * time.Second
 )
 
 // Await dials until it has logged in or ctx ends, and then returns the last
@@ -80,7 +80,11 @@ func (c Config) patienceWith(err error) (patience time.Duration, limited bool) {
 		return patience, true
 	}
 	if refusal, ok := errors.AsType[*HostKeyError](err); ok && c.FirstBoot && !refusal.Jump {
-		return min(patience, lateHostKeyPatience), true
+		return min(patience, settlingPatience), true
+	}
+	// A host that is going down or coming up shuts users out with nologin, and kills their commands.
+	if is[*ShellError](err) || is[*ExitError](err) {
+		return min(patience, settlingPatience), true
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
 		return patience, true

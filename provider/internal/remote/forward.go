@@ -76,7 +76,7 @@ func (f *Forward) Options() []string {
 	return []string{
 		"HostName=" + ForwardHost, "Port=" + strconv.Itoa(f.Port), "ProxyCommand=none", "ControlPath=none",
 		"IdentityFile=" + f.KeyFile, "IdentitiesOnly=yes", "IdentityAgent=none", "PubkeyAuthentication=yes", "BatchMode=yes",
-		"RemoteCommand=none", "ClearAllForwardings=yes",
+		"RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR",
 		"UserKnownHostsFile=" + filepath.Join(f.dir, "known_hosts"), "StrictHostKeyChecking=yes",
 	}
 }

@@ -60,11 +60,11 @@ func (g *gate) reach(ctx context.Context, user string) (*host, error) {
 }
 
 func (g *gate) failed(err error) {
-	since, patience := &g.silent, bootTimeout
-	if _, refused := errors.AsType[*remote.LoginError](err); refused {
-		since, patience = &g.refused, g.logins.config.LoginPatience
-	} else if !remote.Disconnected(err) && !errors.Is(err, context.Canceled) {
+	since, patience := &g.refused, g.logins.config.LoginPatience
+	if _, stranger := errors.AsType[*remote.HostKeyError](err); stranger {
 		patience = 0
+	} else if remote.Disconnected(err) {
+		since, patience = &g.silent, bootTimeout
 	}
 	*since = cmp.Or(*since, time.Now())
 	if time.Since(*since) >= patience {
