@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -72,27 +71,16 @@ func (r route) otherHosts() []string {
 		lines = append(lines, strings.TrimPrefix(strings.TrimSpace(option), "-o"))
 	}
 	if r.settings.PrivateKeyFile != "" {
-		lines = append(lines, "IdentityFile "+quoteValue(absolute(r.settings.PrivateKeyFile)))
+		lines = append(lines, "IdentityFile "+quoteValue(remote.UserFile(r.settings.PrivateKeyFile)))
 	}
 	switch r.settings.ConfigFile {
 	case "":
-		return append(lines, "Include "+quoteValue(absolute("~/.ssh/config")), "Include /etc/ssh/ssh_config")
+		return append(lines, "Include "+quoteValue(remote.UserFile("~/.ssh/config")), "Include /etc/ssh/ssh_config")
 	case "none", os.DevNull:
 		return lines
 	default:
-		return append(lines, "Include "+quoteValue(absolute(r.settings.ConfigFile)))
+		return append(lines, "Include "+quoteValue(remote.UserFile(r.settings.ConfigFile)))
 	}
-}
-
-// absolute keeps Include from looking for a relative path in ~/.ssh.
-func absolute(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
-		return filepath.Join(home, path[2:])
-	}
-	if full, err := filepath.Abs(path); err == nil && !strings.HasPrefix(path, "~") {
-		return full
-	}
-	return path
 }
 
 func quoteValue(value string) string {
