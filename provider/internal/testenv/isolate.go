@@ -15,6 +15,10 @@ sandbox-paths =
 // Isolate keeps the test process and its children away from the network, the
 // user's SSH agent and the user's Fluence account. Call it from TestMain.
 func Isolate() {
+	// The terraform and tofu of `nix develop` carry a built provider, and would ignore the one under test.
+	if plain := os.Getenv("CLOUDLESS_PLAIN_CLIS"); plain != "" {
+		Setenv("PATH", plain+":"+os.Getenv("PATH"))
+	}
 	for name, value := range map[string]string{
 		"CHECKPOINT_DISABLE": "1",
 		"NIX_CONFIG":         NixConfig,

@@ -32,12 +32,12 @@ func registryHost() string {
 
 // Main is the TestMain of every package that uses this one.
 func Main(m *testing.M) {
+	testenv.Isolate()
 	path, err := exec.LookPath(CLI())
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s is not on PATH: run the tests with `make test` or inside `nix develop`\n", CLI())
 		os.Exit(1)
 	}
-	testenv.Isolate()
 	testenv.Setenv("TF_ACC_TERRAFORM_PATH", path)
 	testenv.Setenv("TF_ACC_PROVIDER_HOST", registryHost())
 	testenv.Setenv("TF_ACC_PROVIDER_NAMESPACE", "hashicorp")
