@@ -88,7 +88,15 @@ let
   ];
 
   specialised = mapAttrs (
-    key: changes: import ./. (arguments // { name = "${name}-${key}"; specialisations = { }; } // changes)
+    key: changes:
+    import ./. (
+      arguments
+      // {
+        name = "${name}-${key}";
+        specialisations = { };
+      }
+      // changes
+    )
   ) specialisations;
 in
 tree "nixos-system-${name}-${version}" (
