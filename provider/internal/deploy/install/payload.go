@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
@@ -52,12 +53,8 @@ func prepareSystem(ctx context.Context, store nixstore.Store, name string) (_ ni
 	if err != nil {
 		return "", "", err
 	}
-	for _, file := range []string{"nixos-version", "bin/switch-to-configuration"} {
-		if found, err := store.Exists(ctx, path, file); err != nil {
-			return "", "", err
-		} else if !found {
-			return "", "", fmt.Errorf("%s is not a NixOS system, for it has no %s: build config.system.build.toplevel", path, file)
-		}
+	if _, err := deploy.CheckSystem(ctx, store, path, ""); err != nil {
+		return "", "", err
 	}
 	text, err := store.ReadFile(ctx, path, "system")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

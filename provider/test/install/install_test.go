@@ -1,0 +1,164 @@
+// Package install_test drives cloudless_nixos_install and the ssh settings through the real CLI.
+package install_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
+)
+
+func TestMain(m *testing.M) { tftest.Main(m) }
+
+// The key and the address become known only during the apply.
+const server = `
+variable "key" { sensitive = true }
+variable "address" {}
+variable "system" {}
+variable "disk_script" {}
+
+resource "terraform_data" "vm" {
+  input            = var.address
+  triggers_replace = var.address
+}
+
+provider "cloudless" {
+  ssh = { private_key = terraform_data.vm.id == "" ? "" : var.key, config_file = "none" }
+}
+
+resource "cloudless_nixos_install" "web" {
+  system      = var.system
+  disk_script = var.disk_script
+  host        = terraform_data.vm.output
+  instance_id = terraform_data.vm.id
+  ssh         = { user = "ubuntu" }
+}
+
+resource "cloudless_nixos_deployment" "web" {
+  system      = var.system
+  host        = terraform_data.vm.output
+  instance_id = terraform_data.vm.id
+  ssh         = { host_key = cloudless_nixos_install.web.host_key }
+}
+
+output "host_key" { value = cloudless_nixos_install.web.host_key }
+`
+
+func wantIn(t *testing.T, output string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(output, part) {
+			t.Errorf("want %q in:\n%s", part, output)
+		}
+	}
+}
+
+func TestDiskIsErasedOncePerMachine(t *testing.T) {
+	t.Parallel()
+	host := testhost.Start(t, testhost.Options{Stock: true})
+	store, anywhere := testhost.NewStore(t, testhost.Nix{}), testhost.NewAnywhere(t)
+	log := filepath.Join(t.TempDir(), "log")
+	w := tftest.NewWorkspace(t, append(store.Env(), "PATH="+anywhere.Bin+":"+os.Getenv("PATH"),
+		fmt.Sprint("CLOUDLESS_SSH_PORT=", host.Port), "TF_LOG_PROVIDER=trace", "TF_LOG_PATH="+log)...)
+	set := func(name, value string) { w.Env = append(w.Env, "TF_VAR_"+name+"="+value) }
+	apply := func(host *testhost.Host, system string, runs int) {
+		t.Helper()
+		set("address", host.Address)
+		set("system", system)
+		w.Run("apply", "-auto-approve")
+		if got, erased := len(anywhere.Runs()), host.Read("/var/log/erased"); got != runs || erased != "erased" || host.Running() != system {
+			t.Fatalf("%d installs, %q, running %q; want %d installs, one erasure and %q", got, erased, host.Running(), runs, system)
+		}
+	}
+	set("key", strings.ReplaceAll(host.Key.Private, "\n", "\r\n"))
+	set("disk_script", store.DiskScript("disko"))
+	w.Configure(server)
+
+	apply(host, store.System(testhost.System{}), 1)
+	if got := w.Output("host_key"); got != host.HostKey {
+		t.Errorf("host_key = %q, want %q", got, host.HostKey)
+	}
+	second := store.System(testhost.System{Version: "2"})
+	apply(host, second, 1)
+
+	state := filepath.Join(w.Dir, "terraform.tfstate")
+	secret := strings.Split(host.Key.Private, "\n")[3]
+	for _, file := range []string{state, log} {
+		content, err := os.ReadFile(file)
+		testenv.Must(t, err)
+		if strings.Contains(string(content), secret) || strings.Contains(strings.Join(slices.Concat(anywhere.Runs()...), " "), secret) {
+			t.Errorf("the private key is in %s or in an argument", file)
+		}
+	}
+
+	testenv.Must(t, os.Remove(state))
+	apply(host, second, 1)
+
+	w.Run("state", "rm", "cloudless_nixos_install.web")
+	w.Run("import", "cloudless_nixos_install.web", host.Address)
+	apply(host, second, 1)
+	w.Run("plan", "-detailed-exitcode")
+
+	replacement := testhost.Start(t, testhost.Options{Stock: true, Port: host.Port, Key: host.Key})
+	apply(replacement, second, 2)
+
+	w.Run("destroy", "-auto-approve")
+	if got := replacement.Running(); got != second {
+		t.Errorf("after destroy the host runs %q", got)
+	}
+}
+
+func TestMistakesFailAtPlan(t *testing.T) {
+	t.Parallel()
+	key, store := testhost.NewKey(t), testhost.NewStore(t, testhost.Nix{})
+	w := tftest.NewWorkspace(t, store.Env()...)
+	w.Write("key", key.Private)
+	w.Configure(`
+resource "cloudless_nixos_install" "web" {
+  system          = "result"
+  disk_script     = "result"
+  host            = "-oProxyCommand=true"
+  authorized_keys = [file("key")]
+  kexec           = "ftp://example.org/kexec.tar.gz"
+  ssh = {
+    user             = "two words"
+    port             = 0
+    private_key_file = file("key")
+    host_key         = "~/.ssh/known_hosts"
+    jump_host        = "a,,b"
+    options          = ["ConectTimeout=5"]
+  }
+}
+`)
+	out := w.Fail("validate")
+	wantIn(t, out, "is not a host name", "authorized_keys[0]: it is a private key", "neither an HTTP(S) URL", "is not a user name",
+		"between 1 and 65535", "would put that key in state", "Read the key with file()", "the host name is empty", "conecttimeout")
+	if strings.Contains(out, strings.Split(key.Private, "\n")[3]) {
+		t.Error("an error shows the private key")
+	}
+
+	script := store.DiskScript("disko")
+	const install = `
+provider "cloudless" {
+  ssh = { private_key = %q }
+}
+resource "cloudless_nixos_install" "web" {
+  system      = %q
+  disk_script = %q
+  host        = "127.0.0.1:1"
+  ssh         = { private_key_file = "made-later" }
+}
+`
+	w.Configure(fmt.Sprintf(install, key.Public, script, script))
+	wantIn(t, w.Fail("plan"), "ssh.private_key: it is a public key")
+	w.Configure(fmt.Sprintf(install, "", script, script))
+	wantIn(t, w.Fail("plan"), "is not a NixOS system")
+	w.Configure(fmt.Sprintf(install, "", store.System(testhost.System{}), script))
+	wantIn(t, w.Run("plan"), "This may erase a disk")
+}
