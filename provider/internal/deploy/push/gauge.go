@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"io"
 	"sync"
 	"time"
 
@@ -38,6 +39,27 @@ func (g *gauge) rate() float64 {
 
 // inFlight returns the bytes that are on the way at that rate.
 func (g *gauge) inFlight() int64 { return int64(g.rate() * g.roundTrip.Seconds()) }
+
+// provesFast sends filler to an import.sh, where the link may be a fast one, and
+// reports whether it is. It must have the gauge to itself.
+func (g *gauge) provesFast(ctx context.Context, to io.Writer, fast fastLink) bool {
+	if g.roundTrip > fast.roundTrip {
+		return false
+	}
+	filler := label("skip", make([]byte, smallestParcel))
+	for range 3 {
+		began := time.Now()
+		if _, err := to.Write(filler); err != nil || g.ping(ctx) != nil {
+			return false
+		}
+		g.highest = max(g.highest, float64(len(filler))/time.Since(began).Seconds())
+		// Something else may have had the processor, so a near miss gets another try.
+		if g.highest >= fast.rate || g.highest < fast.rate/10 {
+			break
+		}
+	}
+	return g.highest >= fast.rate
+}
 
 // sending is called before a write.
 func (g *gauge) sending() {

@@ -17,15 +17,6 @@ import (
 //go:embed hold.sh
 var holdScript string
 
-// timing is how a hold tells a slow deployer from one that is gone.
-type timing struct {
-	heartbeat time.Duration
-	// After this much silence the host ends our imports, and after linger more it lets go of the paths.
-	patience, linger time.Duration
-}
-
-var defaultTiming = timing{heartbeat: 10 * time.Second, patience: time.Minute, linger: 2 * time.Minute}
-
 // hostFacts are what a host says about itself when a hold begins.
 type hostFacts struct {
 	zstd bool
@@ -49,7 +40,7 @@ type hold struct {
 }
 
 // startHold returns a hold that outlives ctx.
-func startHold(ctx context.Context, conn *remote.Conn, t timing) (*hold, error) {
+func startHold(ctx context.Context, conn *remote.Conn, t tuning) (*hold, error) {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
 	defer stop()

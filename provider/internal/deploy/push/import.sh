@@ -3,6 +3,7 @@
 #
 # Instructions, one a line, each but load and end followed by BYTES bytes:
 #   raw BYTES          a part of the stream
+#   skip BYTES         filler that measures the link
 #   zstd BYTES         the same, compressed
 #   bases BYTES        asks the store for old archives, which the next instructions use:
 #     load BYTES OFFSET  copies the next bytes of those archives into the window
@@ -22,6 +23,8 @@ open_files() {
 
 # Standard input is the old archives, and the instructions are on descriptor 7.
 apply_patches() {
+	# Page faults are most of what a patch costs, and with huge pages there are few.
+	export GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 	while read -r instruction bytes offset <&7; do
 		case $instruction in
 		load) take "$bytes" of=$window seek="$offset" oflag=seek_bytes conv=notrunc ;;
@@ -36,6 +39,7 @@ unpack() {
 	while read -r instruction bytes; do
 		case $instruction in
 		raw) take "$bytes" ;;
+		skip) take "$bytes" >/dev/null ;;
 		zstd) take "$bytes" | zstd -dq ;;
 		bases) open_files && take "$bytes" of=$wanted && nix-store --serve <$wanted | { take 16 >/dev/null && apply_patches; } ;;
 		esac || kill -TERM 0

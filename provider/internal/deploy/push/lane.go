@@ -50,7 +50,11 @@ func (l *lane) send(ctx context.Context, s *session, parcels <-chan *parcel) {
 	const slice = 128 << 10
 	for p := range parcels {
 		<-p.ready
-		for part := range slices.Chunk(p.data, slice) {
+		data := p.data
+		if l.direct {
+			data = data[headerSize:]
+		}
+		for part := range slices.Chunk(data, slice) {
 			l.gauge.sending()
 			if _, err := s.Stdin.Write(part); err != nil {
 				return

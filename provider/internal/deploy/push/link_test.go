@@ -41,7 +41,7 @@ func TestACutLinkResumesWithoutResendingFinishedPaths(t *testing.T) {
 func TestAFrozenLinkResumesThoughTheOldImportHoldsItsLock(t *testing.T) {
 	r := newRig(t, otherOnHost, testhost.Link{})
 	top, _, midway := stalling(r, "1")
-	r.timing.patience = time.Hour
+	r.tuning.patience = time.Hour
 	request := r.request(top)
 	r.relay.After(midway, func() {
 		r.relay.Freeze()
@@ -55,7 +55,7 @@ func TestAFrozenLinkResumesThoughTheOldImportHoldsItsLock(t *testing.T) {
 func TestTheHostCleansUpAfterADeployerThatVanished(t *testing.T) {
 	r := newRig(t, otherOnDeployer, testhost.Link{})
 	top, finished, midway := stalling(r, "1")
-	r.timing = timing{heartbeat: 100 * time.Millisecond, patience: 10 * time.Second, linger: time.Millisecond}
+	r.tuning.heartbeat, r.tuning.patience, r.tuning.linger = 200*time.Millisecond, 10*time.Second, time.Millisecond
 	request := r.request(top)
 	request.Redial = nil
 	r.relay.After(midway, func() {
@@ -111,17 +111,5 @@ func TestCancellingStopsAPushOnAFrozenLink(t *testing.T) {
 	defer result.Conn.Close()
 	if !errors.Is(err, context.Canceled) || strings.Contains(r.log(), "reconnecting") {
 		t.Errorf("got %v\n%s", err, r.log())
-	}
-}
-
-func TestTheEffortFitsTheLink(t *testing.T) {
-	for megabits, want := range map[float64][]*level{
-		5:       {best},
-		100:     {better, usual},
-		100_000: {nil},
-	} {
-		if got := levelFor(megabits * 1e6 / 8); got != want[0] && got != want[len(want)-1] {
-			t.Errorf("at %v Mbit/s: got %+v, want %+v", megabits, got, want[0])
-		}
 	}
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
-// The first parcels are small, so that the link gets going and is measured early.
-const firstParcelSize = 512 << 10
-
 var deltaEncoders = sync.Pool{New: func() any { return new(delta.Encoder) }}
 
 // A packer reads a lane's paths from the local store and makes the parcels that import.sh takes.
@@ -35,8 +32,9 @@ func (p *packer) run(ctx context.Context, batches chan<- batch) error {
 			p.old.Close()
 		}
 	}()
-	p.limit = firstParcelSize
-	p.open = append(newBuffer(), nixstore.Request{}.Hello()...)
+	// The first parcels are small, so that the link gets going and is measured early.
+	p.limit = smallestParcel
+	p.open = append(newBuffer(p.limit), nixstore.Request{}.Hello()...)
 	for {
 		b, err := p.queue.next(ctx, p.lane, func() error { return p.flush(ctx) })
 		if len(b) == 0 {
@@ -99,11 +97,19 @@ func (p *packer) flush(ctx context.Context) error {
 		return nil
 	}
 	data := p.open
-	p.open, p.limit = newBuffer(), min(2*p.limit, parcelSize)
-	if level := levelFor(p.gauge.rate()); p.hold.facts.zstd && level != nil {
-		return p.post(ctx, compressedParcel("zstd", data, level))
+	if !p.direct && len(data) >= p.limit {
+		// Larger parcels compress better, but a fleet must share the memory.
+		p.limit = min(2*p.limit, largestParcel>>min(transfers.Load()-1, 2))
 	}
-	return p.post(ctx, plainParcel(label("raw", data)))
+	p.open = newBuffer(p.limit)
+	switch {
+	case p.direct:
+		return p.post(ctx, plainParcel(data))
+	case p.hold.facts.zstd && p.gauge.rate() < p.fastRate:
+		return p.post(ctx, compressedParcel("zstd", data, levelFor(p.gauge.rate(), coresPerPush())))
+	default:
+		return p.post(ctx, plainParcel(label("raw", data)))
+	}
 }
 
 func (p *packer) post(ctx context.Context, parcel *parcel) error {
@@ -191,9 +197,5 @@ func (p patcher) Load(offset, size int) error {
 }
 
 func (p patcher) Patch(frame []byte) error {
-	level := levelFor(p.gauge.rate())
-	if level == nil {
-		level = fastest
-	}
-	return p.post(p.ctx, compressedParcel("patch", append(newBuffer(), frame...), level))
+	return p.post(p.ctx, compressedParcel("patch", append(newBuffer(len(frame)), frame...), levelFor(p.gauge.rate(), coresPerPush())))
 }

@@ -6,22 +6,39 @@ import (
 )
 
 const (
-	// parcelSize is the most that is compressed in one piece.
-	parcelSize = 4 << 20
+	// What is compressed in one piece is smallestParcel, doubled up to four times.
+	smallestParcel = 512 << 10
+	doublings      = 4
+	largestParcel  = smallestParcel << doublings
+
 	// A buffer begins with room for the line that announces it.
 	headerSize = 16
 	// What does not compress grows a little.
-	bufferSize = parcelSize + 64<<10
+	slack = 64 << 10
 )
 
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+// buffers holds a pool for each size of parcel.
+var buffers [doublings + 1]sync.Pool
 
-func newBuffer() []byte { return buffers.Get().(*[bufferSize]byte)[:headerSize] }
+func newBuffer(size int) []byte {
+	for i := range buffers {
+		if size <= smallestParcel<<i {
+			if buffer, ok := buffers[i].Get().(*[]byte); ok {
+				return (*buffer)[:headerSize]
+			}
+			size = smallestParcel << i
+			break
+		}
+	}
+	return make([]byte, headerSize, size+slack)
+}
 
 // recycle takes back a buffer, and ignores any other slice.
 func recycle(buffer []byte) {
-	if cap(buffer) == bufferSize {
-		buffers.Put((*[bufferSize]byte)(buffer[:bufferSize]))
+	for i := range buffers {
+		if cap(buffer) == smallestParcel<<i+slack {
+			buffers[i].Put(&buffer)
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ type Result struct {
 // Closure makes the paths, and all that they refer to, valid on the host.
 // Its own errors are *DiskError, *HostError, *DamagedError and *nixstore.MissingError.
 func Closure(ctx context.Context, request Request) (Result, error) {
-	return closure(ctx, request, defaultTiming)
+	return closure(ctx, request, defaultTuning)
 }
 
 // Forget lets the local garbage collector have the systems that were kept for an identity.
@@ -66,7 +66,7 @@ func baseRoots(request Request) nixstore.Roots {
 // A push is the state that lasts from one attempt to the next.
 type push struct {
 	Request
-	timing    timing
+	tuning    tuning
 	meter     meter
 	inventory *inventory
 
@@ -79,8 +79,8 @@ type push struct {
 	retries
 }
 
-func closure(ctx context.Context, request Request, t timing) (Result, error) {
-	p := &push{Request: request, timing: t, meter: meter{start: time.Now(), listen: request.Progress}}
+func closure(ctx context.Context, request Request, t tuning) (Result, error) {
+	p := &push{Request: request, tuning: t, meter: meter{start: time.Now(), listen: request.Progress}}
 	err := p.attempt(ctx)
 	for err != nil {
 		if err = p.recover(ctx, err); err != nil {
@@ -110,7 +110,7 @@ func (p *push) attempt(ctx context.Context) error {
 	opened := make(chan error, 1)
 	var first *firstLane
 	go func() {
-		h, err := startHold(ctx, p.Conn, p.timing)
+		h, err := startHold(ctx, p.Conn, p.tuning)
 		if err == nil {
 			p.hold, first = h, openFirstLane(ctx, p.Conn)
 		}
@@ -202,68 +202,4 @@ func (p *push) keepBases(ctx context.Context, shared []nixstore.Path) {
 			p.meter.announce("the next deploy may have to do without deltas: %v", err)
 		}
 	})
-}
-
-// pull lets the host take what it can from its binary caches.
-func (p *push) pull(ctx context.Context, s *survey) error {
-	lacking := slices.Concat(s.stillAbsent(), nixstore.Paths(s.missing()))
-	if !p.Substitute || len(lacking) == 0 {
-		return nil
-	}
-	p.meter.announce("the host is asking its binary caches for %d paths", len(lacking))
-	detail := "none of the host's caches has it, or none answered"
-	err := substitute(ctx, p.Conn, p.hold, lacking)
-	if failed, ok := errors.AsType[*HostError](err); ok {
-		detail = failed.Error()
-		p.meter.announce("the host's binary caches failed: %s", failed.Output)
-	} else if err != nil {
-		return err
-	}
-	if err := s.askAgain(ctx, lacking); err != nil {
-		return err
-	}
-	fetched := len(lacking) - len(s.stillAbsent()) - len(s.missing())
-	p.meter.update(func(progress *Progress) { progress.Substituted += fetched })
-	p.meter.announce("the host fetched %d of %d paths from its binary caches", fetched, len(lacking))
-	if absent := s.stillAbsent(); len(absent) > 0 {
-		return &nixstore.MissingError{Path: absent[0], Detail: detail}
-	}
-	return nil
-}
-
-// send copies what the host still lacks.
-func (p *push) send(ctx context.Context, s *survey, local *nixstore.Session, first *firstLane) error {
-	missing := s.missing()
-	if len(missing) == 0 {
-		p.meter.announce("the host has all the paths")
-		return nil
-	}
-	var bases map[nixstore.Path]nixstore.Info
-	if !p.hold.facts.zstd {
-		p.meter.announce("the host has no zstd, so paths go whole and uncompressed")
-	} else if p.badDeltas < maxBadDeltas {
-		var err error
-		if bases, err = s.bases(ctx, missing); err != nil {
-			return err
-		}
-		for path, base := range bases {
-			if slices.Contains(p.badBases, base.Path) {
-				delete(bases, path)
-			}
-		}
-	}
-
-	size := nixstore.Size(missing)
-	p.meter.update(func(progress *Progress) {
-		// A path may have arrived while the link took its acknowledgement with it.
-		progress.TotalPaths, progress.TotalBytes = max(progress.TotalPaths, len(missing)), max(progress.TotalBytes, size)
-		progress.Paths, progress.Bytes = progress.TotalPaths-len(missing), progress.TotalBytes-size
-	})
-	p.meter.announce("copying %d of %d paths, %s", len(missing), len(s.wanted), megabytes(size))
-	t := &transfer{store: p.Store, conn: p.Conn, hold: p.hold, meter: &p.meter, queue: newQueue(missing, bases), gauge: newGauge(p.Conn)}
-	if err := t.run(ctx, first, local); err != nil {
-		return err
-	}
-	p.meter.report("")
-	return nil
 }

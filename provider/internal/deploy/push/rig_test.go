@@ -53,7 +53,7 @@ type rig struct {
 	host   *testhost.Host
 	relay  *testhost.Relay
 	config remote.Config
-	timing timing
+	tuning tuning
 
 	t      *testing.T
 	mu     sync.Mutex
@@ -62,7 +62,7 @@ type rig struct {
 
 func newRig(t *testing.T, m mix, link testhost.Link) *rig {
 	t.Parallel()
-	r := &rig{t: t, timing: defaultTiming, store: testhost.NewStore(t, m.deployer), host: testhost.Start(t, testhost.Options{Nix: m.host})}
+	r := &rig{t: t, tuning: defaultTuning, store: testhost.NewStore(t, m.deployer), host: testhost.Start(t, testhost.Options{Nix: m.host})}
 	r.relay = testhost.NewRelay(t, r.host.Endpoint(), link)
 	r.config = remote.Config{
 		Host: r.relay.Address, Port: r.relay.Port, User: "root",
@@ -102,7 +102,7 @@ func (r *rig) log() string {
 func (r *rig) try(request Request) (Result, error) {
 	ctx, cancel := context.WithTimeout(r.t.Context(), 4*time.Minute)
 	defer cancel()
-	result, err := closure(ctx, request, r.timing)
+	result, err := closure(ctx, request, r.tuning)
 	r.t.Cleanup(func() { result.Conn.Close() })
 	return result, err
 }

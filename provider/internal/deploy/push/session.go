@@ -20,8 +20,10 @@ var (
 	groupScript string
 	//go:embed common.sh
 	commonScript string
+	//go:embed serve.sh
+	serveScript string
 
-	sessionID = regexp.MustCompile(`^[1-9][0-9]+:[0-9]*$|^[2-9]:[0-9]*$`)
+	sessionID = regexp.MustCompile(`^[0-9]+:[0-9]+$`)
 )
 
 // A session is one of our scripts on the host, with `nix-store --serve` behind it.

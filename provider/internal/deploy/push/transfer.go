@@ -38,6 +38,10 @@ type transfer struct {
 	meter *meter
 	queue *queue
 	gauge *gauge
+	// direct is set on a fast link, where lanes write straight to the host's store.
+	direct bool
+	// fastRate ends compression on a link that proves fast only later.
+	fastRate float64
 }
 
 func (t *transfer) run(ctx context.Context, first *firstLane, local *nixstore.Session) error {
@@ -108,16 +112,25 @@ func openFirstLane(ctx context.Context, conn *remote.Conn) *firstLane {
 }
 
 func (l *lane) runFirst(ctx context.Context, first *firstLane, local *nixstore.Session) error {
-	<-first.ready
 	session, err := first.session, first.err
-	if errors.Is(err, remote.ErrNoSession) {
-		// The caller's own sessions may have ended since.
-		session, err = startSession(ctx, l.conn, importScript)
+	if err == nil && l.direct {
+		_ = session.Close()
+	}
+	// If sshd refused the session, some of the caller's may have ended since.
+	if l.direct || errors.Is(err, remote.ErrNoSession) {
+		session, err = l.open(ctx)
 	}
 	if err != nil {
 		return err
 	}
 	return l.run(ctx, session, local)
+}
+
+func (l *lane) open(ctx context.Context) (*session, error) {
+	if l.direct {
+		return startSession(ctx, l.conn, serveScript)
+	}
+	return startSession(ctx, l.conn, importScript)
 }
 
 // runExtra does nothing where sshd allows no more sessions.
@@ -126,7 +139,7 @@ func (l *lane) runExtra(ctx context.Context) error {
 		return err
 	}
 	defer extraLanes.Release(1)
-	session, err := startSession(ctx, l.conn, importScript)
+	session, err := l.open(ctx)
 	if errors.Is(err, remote.ErrNoSession) {
 		return nil
 	} else if err != nil {
