@@ -1,0 +1,147 @@
+//go:build linux
+
+package systemd
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+)
+
+// crashing is a service that systemd keeps meaning to restart, and so never marks as failed.
+const crashing = "[Service]\nExecStart=/usr/bin/false\nRestart=always\nRestartSec=1h\n"
+
+// crashed is shell that succeeds once it has got there.
+const crashed = `systemctl show --property=SubState crashing.service | grep -q =auto-restart`
+
+const awaitCrash = "until " + crashed + "; do sleep 0.1; done"
+
+func app(command string) map[string]string {
+	return map[string]string{"app.service": service("app", "root", command)}
+}
+
+func TestActivationOutlivesSshdAndItsSessions(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old", units: app("echo old")})
+	// The switch restarts sshd between stopping the old app and starting the new one.
+	request := h.request(h.build(system{name: "new", units: app("echo new"), sshd: "Environment=CHANGED=1\n"}))
+	var reconnected atomic.Bool
+	request.Progress = func(line string) { reconnected.CompareAndSwap(false, strings.Contains(line, "connecting again")) }
+
+	h.deploy(request)
+
+	if !reconnected.Load() {
+		t.Error("the session outlived sshd, so the test shows nothing")
+	}
+	h.expectLog("app", "old new")
+	if switches := h.read("/var/log/switch.log"); strings.Count(switches, " cloudless-deploy-") != 2 {
+		t.Errorf("want test and boot to run in a unit of the deployment's own:\n%s", switches)
+	}
+	h.await(`test -z "$(systemctl list-units --all --no-legend 'cloudless*')"`)
+}
+
+func TestASystemThatLocksTheDeployerOutIsRolledBack(t *testing.T) {
+	t.Parallel()
+	for name, broken := range map[string]system{
+		"no key":        {keyless: true, sshd: "Environment=CHANGED=1\n"},
+		"sshd is deaf":  {sshd: "Type=simple\nExecStart=\nExecStart=/usr/bin/sleep infinity\n"},
+		"sshd is wrong": {sshd: "ExecStart=\nExecStart=/usr/sbin/sshd -D -o NoSuchSetting=1\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := boot(t, system{name: "old", units: app("echo old")})
+			bootID := h.bootID()
+			broken.name, broken.units = "new", app("echo new")
+			request := h.request(h.build(broken))
+			// No session is left through which to reject the system, so the host has to act by itself.
+			request.ConfirmTimeout = 3 * time.Second
+
+			h.fail(request, deploy.CauseUnconfirmed, deploy.CauseUnits)
+
+			h.expectLog("app", "old new old")
+			if h.bootID() != bootID {
+				t.Error("the host rebooted")
+			}
+		})
+	}
+}
+
+func TestFailedUnitsAreNamed(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+	request := h.request(h.build(system{name: "new", settle: awaitCrash, units: map[string]string{
+		"doomed.service":   service("doomed", "root", "exit 1"),
+		"crashing.service": crashing,
+		"fine.service":     service("fine", "root", "true"),
+	}}))
+
+	failure := h.fail(request, deploy.CauseUnits)
+
+	if got := slices.Sorted(slices.Values(failure.FailedUnits)); !slices.Equal(got, []string{"crashing.service", "doomed.service"}) {
+		t.Errorf("failed units = %v", got)
+	}
+	if !strings.Contains(failure.Output, "Active: failed") {
+		t.Errorf("the output lacks what systemd said:\n%s", failure.Output)
+	}
+	h.run(`! systemctl is-active fine.service crashing.service && test "$(systemctl is-system-running)" = running`)
+
+	request.IgnoreFailedUnits = []string{"doomed.service", "crash*"}
+	h.deploy(request)
+}
+
+func TestUnitsThatHadFailedBeforeDoNotBlockADeploy(t *testing.T) {
+	t.Parallel()
+	units := map[string]string{
+		"doomed.service": service("doomed", "root", "exit 1"),
+		"app.service":    service("app", "root", "exit 1"),
+	}
+	h := boot(t, system{name: "old", units: units})
+	h.run(`printf %s "$1" >/run/systemd/system/crashing.service; systemctl start crashing.service`, crashing)
+	h.await(crashed)
+	units["app.service"] = service("app", "root", "echo mended")
+
+	result := h.deploy(h.request(h.build(system{name: "new", units: units})))
+
+	h.expectLog("app", "mended")
+	warnings := strings.Join(result.Warnings, "\n")
+	if !strings.Contains(warnings, "doomed.service") || !strings.Contains(warnings, "crashing.service") || strings.Contains(warnings, "app.service") {
+		t.Errorf("want a warning about the two units that still fail, got %q", warnings)
+	}
+}
+
+func TestAHostInEmergencyModeRebootsIntoItsOldSystem(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+
+	// Emergency mode stops sshd, D-Bus and every unit that has the default dependencies.
+	h.fail(h.request(h.build(system{name: "new", units: map[string]string{
+		"data.mount": "[Mount]\nWhat=/no/such/folder\nWhere=/data\nType=no-such-type\n",
+	}})), deploy.CauseRestarted)
+}
+
+func TestRebootWaitsForTheNewBoot(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+	bootID := h.bootID()
+	request := h.request(h.build(system{name: "same-kernel"}))
+	request.Reboot = deploy.RebootIfNeeded
+
+	h.deploy(request)
+	if h.bootID() != bootID {
+		t.Fatal("the host rebooted for a system with the same kernel")
+	}
+
+	request = h.request(h.build(system{name: "new-kernel", kernel: "new"}))
+	request.Reboot = deploy.RebootIfNeeded
+	request.HealthChecks = []deploy.HealthCheck{{Command: "readlink /run/booted-system/kernel >>/var/log/checked"}}
+	result := h.deploy(request)
+
+	if h.bootID() == bootID || result.Host.RebootRequired(deploy.Switch) {
+		t.Error("the host did not reboot for a new kernel")
+	}
+	h.expectLog("checked", "/boot/linux-new")
+}
