@@ -54,7 +54,7 @@ func (h *host) deploy(request deploy.Request) deploy.Result {
 }
 
 // fail runs a request that must fail for one of the causes, and leave the host on its first system.
-func (h *host) fail(request deploy.Request, causes ...deploy.Cause) *deploy.Failure {
+func (h *host) fail(request deploy.Request, causes ...deploy.Cause) deploy.Failure {
 	h.t.Helper()
 	result, err := h.attempt(request)
 	failure, ok := errors.AsType[*deploy.Failure](err)
@@ -68,5 +68,5 @@ func (h *host) fail(request deploy.Request, causes ...deploy.Cause) *deploy.Fail
 		h.t.Errorf("the failure does not say that the host was restored: %+v", failure)
 	}
 	h.expectSystem(h.first)
-	return failure
+	return *failure
 }

@@ -149,10 +149,10 @@ func (h *host) run(script string, args ...string) string {
 }
 
 // await waits until a script succeeds, through reboots too.
-func (h *host) await(script string, args ...string) {
+func (h *host) await(script string) {
 	h.t.Helper()
 	testhost.Eventually(h.t, script+" succeeds", func() bool {
-		_, err := h.try(script, args...)
+		_, err := h.try(script)
 		return err == nil
 	})
 }
