@@ -24,7 +24,7 @@ func sshRule(summary string, check func(string) error) []validator.String {
 	return []validator.String{sshTextRule{summary: summary, check: check}}
 }
 
-// An sshTextRule never quotes the value itself, which may be a key in the wrong place.
+// An sshTextRule leaves quoting the value to its check, which knows whether it may be a key.
 type sshTextRule struct {
 	summary  string
 	required bool

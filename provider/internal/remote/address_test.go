@@ -14,13 +14,13 @@ import (
 
 func TestAddressSpellings(t *testing.T) {
 	for text, want := range map[string]remote.Address{
-		"web":                         {Name: "web"},
-		" Web.Example.org.\r\n":       {Name: "Web.Example.org."},
-		"me@192.0.2.1:2222":           {User: "me", Name: "192.0.2.1", Port: 2222},
-		"2001:db8::22":                {Name: "2001:db8::22"},
-		"root@[2001:db8::1]":          {User: "root", Name: "2001:db8::1"},
-		"[fe80::1%eth0]:22":           {Name: "fe80::1%eth0", Port: 22},
-		"ssh://me@corp.org@web:2200/": {User: "me@corp.org", Name: "web", Port: 2200},
+		"web":                          {Name: "web"},
+		"\ufeff Web.Example.org. \r\n": {Name: "Web.Example.org."},
+		"me@192.0.2.1:2222":            {User: "me", Name: "192.0.2.1", Port: 2222},
+		"2001:db8::22":                 {Name: "2001:db8::22"},
+		"root@[2001:db8::1]":           {User: "root", Name: "2001:db8::1"},
+		"[fe80::1%eth0]:22":            {Name: "fe80::1%eth0", Port: 22},
+		"ssh://me@corp.org@web:2200/":  {User: "me@corp.org", Name: "web", Port: 2200},
 	} {
 		if got, err := remote.ParseAddress(text); got != want || err != nil {
 			t.Errorf("ParseAddress(%q) = %+v, %v; want %+v", text, got, err, want)

@@ -33,7 +33,7 @@ func wantByteForByte(t *testing.T, conn *remote.Conn, root bool) {
 	out, err := conn.Run(t.Context(), remote.Command{
 		Script: "# it's a comment!\nprintf '%s\\0' \"$@\"\ncat\necho oops >&2; exit 3", Args: args, Root: root,
 	}, bytes.NewReader(input))
-	if exit := wantError[*remote.ExitError](t, err); exit.Code != 3 || exit.Stderr != "oops\n" {
+	if exit := errorOf[*remote.ExitError](t, err); exit.Code != 3 || exit.Stderr != "oops\n" {
 		t.Errorf("exit = %d, %q", exit.Code, exit.Stderr)
 	}
 	if want := strings.Join(args, "\x00") + "\x00" + string(input); string(out) != want {
@@ -126,7 +126,7 @@ func TestOutcomesOfACommand(t *testing.T) {
 		return err
 	}
 	wantError[*remote.ExitError](t, try("kill -KILL $$", nil), "137")
-	if exit := wantError[*remote.ExitError](t, try("seq 200000 >&2; exit 1", nil), "200000"); len(exit.Stderr) > 20000 {
+	if exit := errorOf[*remote.ExitError](t, try("seq 200000 >&2; exit 1", nil), "200000"); len(exit.Stderr) > 20000 {
 		t.Errorf("kept %d bytes of standard error", len(exit.Stderr))
 	}
 	broken := errors.New("the source broke")
@@ -134,7 +134,9 @@ func TestOutcomesOfACommand(t *testing.T) {
 		t.Errorf("error = %v, want the reader's", err)
 	}
 	// Neither endless input that goes unread, nor the largest command, is a fault.
-	testenv.Must(t, try("true", rand.Reader))
+	if out, err := conn.Run(t.Context(), remote.Command{Script: "head -c 1000000 /dev/zero"}, rand.Reader); len(out) != 1000000 || err != nil {
+		t.Errorf("got %d bytes, %v", len(out), err)
+	}
 	testenv.Must(t, try(`[ ${#1} = 100000 ]`, nil, strings.Repeat("x", 100000)))
 	for want, arg := range map[string]string{"at most": strings.Repeat("x", 200000), "NUL": "a\x00b"} {
 		if err := try("true", nil, arg); err == nil || !strings.Contains(err.Error(), want) {

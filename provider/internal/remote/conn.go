@@ -34,7 +34,7 @@ type Conn struct {
 	alive context.Context
 	die   context.CancelCauseFunc
 
-	spare atomic.Pointer[opening]
+	spare atomic.Pointer[session]
 }
 
 // HostKey returns the key that the host showed, as a line of a .pub file.
@@ -88,6 +88,9 @@ func (c *Conn) drop(reason error) {
 	c.link.Close()
 }
 
+// broken may be true a moment before Done is closed.
+func (c *Conn) broken() bool { return c.link.failure() != nil || c.alive.Err() != nil }
+
 // lost waits for a connection that is going down and says why it did.
 func (c *Conn) lost() error {
 	<-c.alive.Done()
@@ -96,7 +99,7 @@ func (c *Conn) lost() error {
 
 // begin starts the upkeep of the last hop. Its keepalives cross the other hops too.
 func (c *Conn) begin() {
-	c.spare.Store(c.openAhead())
+	c.spare.Store(c.openSession())
 	go func() { c.drop(cmp.Or(c.client.Wait(), io.EOF)) }()
 	go c.keepAlive()
 }

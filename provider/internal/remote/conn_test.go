@@ -23,15 +23,15 @@ var drain = remote.Command{Script: "cat >/dev/null"}
 
 func TestDeadPeerIsNoticedInMidCopy(t *testing.T) {
 	t.Parallel()
-	host, config := start(t, impatient...)
-	jumping := config
-	for name, relayed := range map[string]*string{"direct": &config.Host, "jump": &jumping.JumpHost} {
-		relay := testhost.NewRelay(t, host.Endpoint(), testhost.Link{})
-		*relayed = "root@" + relay.Endpoint()
-		chosen := map[string]remote.Config{"direct": config, "jump": jumping}[name]
-		t.Run(name, func(t *testing.T) {
+	for _, way := range []string{"direct", "through a jump host"} {
+		t.Run(way, func(t *testing.T) {
 			t.Parallel()
-			conn := dial(t, chosen)
+			host, config := start(t, impatient...)
+			relay := through(t, &config, testhost.Link{})
+			if way != "direct" {
+				config.Host, config.JumpHost = host.Endpoint(), "root@"+relay.Endpoint()
+			}
+			conn := dial(t, config)
 			relay.After(100000, relay.Freeze)
 			_, err := conn.Run(t.Context(), drain, rand.Reader)
 			wantError[*remote.LostError](t, err, "has not answered for 4s")
@@ -42,13 +42,21 @@ func TestDeadPeerIsNoticedInMidCopy(t *testing.T) {
 
 func TestQuietCommandIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	host, config := start(t, impatient...)
-	// The server's own probes must be answered too, on the session that waits in reserve as well.
-	host.ConfigureSSHD("ClientAliveInterval 1\nClientAliveCountMax 4")
+	_, config := start(t, impatient...)
+	run(t, dial(t, config), "sleep 7")
+}
+
+func TestIdleConnectionAnswersTheServersProbes(t *testing.T) {
+	t.Parallel()
+	host, config := start(t, "ServerAliveInterval=3600")
+	host.ConfigureSSHD("ClientAliveInterval 1\nClientAliveCountMax 3")
+	relay := through(t, &config, testhost.Link{})
 	conn := dial(t, config)
-	if got := run(t, conn, "sleep 7; echo done") + run(t, conn, "echo again"); got != "doneagain" {
-		t.Errorf("output = %q", got)
+	for range 7 {
+		before := relay.Received()
+		testhost.Eventually(t, "the server probes", func() bool { return relay.Received() > before })
 	}
+	run(t, conn, "true")
 }
 
 func TestSaturatedLinkIsLeftAlone(t *testing.T) {

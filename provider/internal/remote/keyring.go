@@ -17,7 +17,7 @@ import (
 )
 
 // agentTimeout bounds listing the agent's keys, so that a stale forwarded agent does not stop key files.
-const agentTimeout = 3 * time.Second
+const agentTimeout = 5 * time.Second
 
 var defaultIdentityFiles = []string{"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}
 

@@ -49,7 +49,7 @@ func TestAgentKeyLogsIn(t *testing.T) {
 	dial(t, conn.Config())
 
 	for _, option := range []string{"IdentitiesOnly=yes", "IdentityAgent=none"} {
-		refusal := wantError[*remote.LoginError](t, dialError(t, remote.Config{
+		refusal := errorOf[*remote.LoginError](t, dialError(t, remote.Config{
 			Host: config.Host, ConfigFile: "none", Options: append([]string{option}, config.Options...),
 		}), "no key was found")
 		if len(refusal.Offered) != 0 {

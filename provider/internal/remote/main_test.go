@@ -63,8 +63,14 @@ func run(t testing.TB, conn *remote.Conn, script string) string {
 	return strings.TrimSpace(string(out))
 }
 
-// wantError returns the E in err, whose message must hold each of the parts.
-func wantError[E error](t testing.TB, err error, parts ...string) E {
+// wantError requires an E in err, and each of the parts in its message.
+func wantError[E error](t testing.TB, err error, parts ...string) {
+	t.Helper()
+	_ = errorOf[E](t, err, parts...)
+}
+
+// errorOf is wantError for a test that looks at the E.
+func errorOf[E error](t testing.TB, err error, parts ...string) E {
 	t.Helper()
 	found, ok := errors.AsType[E](err)
 	if !ok {
@@ -90,9 +96,9 @@ func readFile(t testing.TB, path string) string {
 	return string(data)
 }
 
-func keygen(t testing.TB, args ...string) string {
+func keygen(t testing.TB, args ...string) {
 	t.Helper()
-	return testenv.Output(t, exec.CommandContext(t.Context(), testenv.Tool(t, "ssh-keygen"), append([]string{"-q"}, args...)...))
+	testenv.Output(t, exec.CommandContext(t.Context(), testenv.Tool(t, "ssh-keygen"), append([]string{"-q"}, args...)...))
 }
 
 // startAgent runs a real ssh-agent with the keys and returns its socket.

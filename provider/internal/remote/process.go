@@ -16,21 +16,15 @@ import (
 
 var errProcessClosed = errors.New("the remote command was abandoned")
 
-// signalNumbers are Linux's, for the signals that sshd reports by name.
-var signalNumbers = map[string]int{
-	"HUP": 1, "INT": 2, "QUIT": 3, "ILL": 4, "ABRT": 6, "FPE": 8, "KILL": 9,
-	"USR1": 10, "SEGV": 11, "USR2": 12, "PIPE": 13, "ALRM": 14, "TERM": 15,
-}
-
 // A Process is a running Command. When it cannot start, its context ends or the
 // connection breaks, blocked reads and writes return that error at once.
 type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.Reader
 
-	conn    *Conn
-	channel ssh.Channel
-	mark    string
+	conn *Conn
+	*session
+	mark string
 	// The pipes stand between the caller and the channel, whose reads and writes cannot be interrupted.
 	input  *io.PipeReader
 	output *io.PipeWriter
@@ -56,8 +50,10 @@ func (c *Conn) Run(ctx context.Context, command Command, stdin io.Reader) ([]byt
 	go func() {
 		if stdin != nil {
 			if _, err := io.Copy(p.Stdin, stdin); err != nil {
-				// If it was the write that failed, the outcome is settled already.
-				p.cancel(err)
+				// A command may end without reading its input, and its output still counts.
+				if !closed(p.done) {
+					p.cancel(err)
+				}
 				return
 			}
 		}
@@ -75,18 +71,18 @@ func (c *Conn) Start(ctx context.Context, command Command) (*Process, error) {
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	session, err := c.session(ctx)
+	session, err := c.takeSession(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{conn: c, channel: session.channel, mark: mark, started: make(chan struct{}), done: make(chan struct{})}
+	p := &Process{conn: c, session: session, mark: mark, started: make(chan struct{}), done: make(chan struct{})}
 	p.input, p.Stdin = io.Pipe()
 	p.Stdout, p.output = io.Pipe()
 	ctx, p.cancel = context.WithCancelCause(ctx)
 
 	go p.send(line)
 	go p.receive()
-	go func() { p.end(p.outcome(session.requests, command.Stderr)) }()
+	go func() { p.end(p.outcome(command.Stderr)) }()
 	go p.supervise(ctx)
 	return p, nil
 }
@@ -143,16 +139,20 @@ func (p *Process) receive() {
 		if _, err := io.Copy(p.output, stdout); err != nil {
 			return
 		}
-		if p.conn.link.failure() == nil && p.conn.alive.Err() == nil {
+		if !p.conn.broken() {
 			p.output.Close()
 			return
 		}
 	}
-	// Output that was cut short must not look complete.
-	p.output.CloseWithError(p.Wait())
+	// Output that was cut short must not look complete, and sshd may send the exit status ahead of it.
+	err := p.Wait()
+	if err == nil && p.cut {
+		err = p.conn.lost()
+	}
+	p.output.CloseWithError(err)
 }
 
-func (p *Process) outcome(requests <-chan *ssh.Request, copyTo io.Writer) error {
+func (p *Process) outcome(copyTo io.Writer) error {
 	var (
 		stderr  tail
 		noise   string
@@ -168,14 +168,14 @@ func (p *Process) outcome(requests <-chan *ssh.Request, copyTo io.Writer) error 
 		}
 		_, _ = io.Copy(&stderr, rest)
 	})
-	code, exited := exitStatus(requests)
+	<-p.ended
 	reading.Wait()
 	<-p.started
 
 	conn := p.conn
 	_, fromSudo, triedSudo := strings.Cut(noise, p.mark+":sudo\n")
 	switch {
-	case !exited:
+	case !p.exited:
 		select {
 		case <-conn.Done():
 			return conn.lost()
@@ -186,27 +186,8 @@ func (p *Process) outcome(requests <-chan *ssh.Request, copyTo io.Writer) error 
 		return &SudoError{conn.User(), conn.Address(), fromSudo}
 	case !p.ran:
 		return &ShellError{conn.User(), conn.Address(), p.noise + noise}
-	case code != 0:
-		return &ExitError{Code: code, Stderr: stderr.String()}
+	case p.code != 0:
+		return &ExitError{Code: p.code, Stderr: stderr.String()}
 	}
 	return nil
-}
-
-// exitStatus serves a session's requests until it closes.
-func exitStatus(requests <-chan *ssh.Request) (code int, exited bool) {
-	for request := range requests {
-		var status struct{ Code uint32 }
-		var signal struct {
-			Name string
-			Rest []byte `ssh:"rest"`
-		}
-		switch {
-		case request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &status) == nil:
-			code, exited = int(status.Code), true
-		case request.Type == "exit-signal" && ssh.Unmarshal(request.Payload, &signal) == nil:
-			code, exited = 128+signalNumbers[signal.Name], true
-		}
-		_ = request.Reply(false, nil)
-	}
-	return code, exited
 }

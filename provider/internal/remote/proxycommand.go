@@ -87,9 +87,7 @@ func (p *proxy) explain(err error) error {
 
 func (p *proxy) Close() error {
 	p.closing.Do(func() {
-		select {
-		case <-p.exited:
-		default:
+		if !closed(p.exited) {
 			_ = syscall.Kill(-p.process.Pid, syscall.SIGTERM)
 			time.AfterFunc(proxyGrace, func() { _ = p.process.Kill() })
 		}

@@ -20,15 +20,17 @@ func newHome(t *testing.T, sshConfig string) string {
 }
 
 func TestUserAndPortComeFromTheNearestSetting(t *testing.T) {
-	newHome(t, "Host named\r\n  HostName 192.0.2.1\r\n  User alice\r\n  Port 22\r\n")
+	newHome(t, "Host named\r\n  HostName 192.0.2.1\r\n  User alice\r\n  Port 22\r\n"+
+		"Host canonical\n  CanonicalizeHostname yes\n  HostName 192.0.2.2\nHost 192.0.2.2\n  User erin\n")
 	t.Setenv(remote.PortVariable, "2200")
 	for want, config := range map[remote.Address]remote.Config{
-		{User: "root", Name: "plain", Port: 2200}:    {Host: "plain"},
-		{User: "alice", Name: "192.0.2.1", Port: 22}: {Host: "named"},
-		{User: "bob", Name: "192.0.2.1", Port: 1}:    {Host: "named", Options: []string{"User=bob", "Port=1"}},
-		{User: "carol", Name: "192.0.2.1", Port: 2}:  {Host: "carol@named:2", Options: []string{"User=bob", "Port=1"}},
-		{User: "dave", Name: "192.0.2.1", Port: 3}:   {Host: "carol@named:2", User: "dave", Port: 3},
-		{User: "root", Name: "named", Port: 2200}:    {Host: "named", ConfigFile: "none"},
+		{User: "root", Name: "plain", Port: 2200}:     {Host: "plain"},
+		{User: "alice", Name: "192.0.2.1", Port: 22}:  {Host: "named"},
+		{User: "bob", Name: "192.0.2.1", Port: 1}:     {Host: "named", Options: []string{"User=bob", "Port=1"}},
+		{User: "carol", Name: "192.0.2.1", Port: 2}:   {Host: "carol@named:2", Options: []string{"User=bob", "Port=1"}},
+		{User: "dave", Name: "192.0.2.1", Port: 3}:    {Host: "carol@named:2", User: "dave", Port: 3},
+		{User: "erin", Name: "192.0.2.2", Port: 2200}: {Host: "canonical"},
+		{User: "root", Name: "named", Port: 2200}:     {Host: "named", ConfigFile: "none"},
 	} {
 		if got, err := remote.Resolve(t.Context(), config); got != want || err != nil {
 			t.Errorf("Resolve(%v) = %+v, %v; want %+v", config, got, err, want)
@@ -98,7 +100,7 @@ Host *
 	}
 
 	testenv.WriteFile(t, knownHosts, strings.Replace(known, inner.HostKey, testhost.NewKey(t).Public, 1))
-	if refusal := wantError[*remote.HostKeyError](t, dialError(t, conn.Config()), "jump host "+toInner.Endpoint()); refusal.Got != inner.HostKey {
+	if refusal := errorOf[*remote.HostKeyError](t, dialError(t, conn.Config()), "jump host "+toInner.Endpoint()); refusal.Got != inner.HostKey {
 		t.Errorf("the refusal names %s, want the jump host's key", refusal.Got)
 	}
 }
@@ -141,7 +143,7 @@ func TestWorksWithoutOpenSSH(t *testing.T) {
 	if conn.User() != "root" {
 		t.Errorf("user = %s, want root", conn.User())
 	}
-	failure := wantError[*remote.UnreachableError](t, dialError(t, remote.Config{Host: host.Address, Port: closed}), "refused")
+	failure := errorOf[*remote.UnreachableError](t, dialError(t, remote.Config{Host: host.Address, Port: closed}), "refused")
 	if want := filepath.Join(home, ".ssh", "config"); failure.ConfigSkipped != want {
 		t.Errorf("ConfigSkipped = %q, want %q", failure.ConfigSkipped, want)
 	}

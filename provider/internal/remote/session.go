@@ -12,83 +12,113 @@ import (
 // sessionRetries gives sshd a moment to free the slot of a session that has just ended.
 const sessionRetries = 3
 
-// An opening is a session that has been asked for. Its fields are set once done is closed.
-type opening struct {
-	done     chan struct{}
-	channel  ssh.Channel
-	requests <-chan *ssh.Request
-	err      error
+// signalNumbers are Linux's, for the signals that sshd reports by name.
+var signalNumbers = map[string]int{
+	"HUP": 1, "INT": 2, "QUIT": 3, "ILL": 4, "ABRT": 6, "FPE": 8, "KILL": 9,
+	"USR1": 10, "SEGV": 11, "USR2": 12, "PIPE": 13, "ALRM": 14, "TERM": 15,
 }
 
-func (c *Conn) openAhead() *opening {
-	o := &opening{done: make(chan struct{})}
+// A session is a channel for one command.
+type session struct {
+	// opened is closed once channel or openErr is set.
+	opened  chan struct{}
+	channel ssh.Channel
+	openErr error
+
+	// ended is closed once the channel is, and the fields below are set.
+	ended  chan struct{}
+	code   int
+	exited bool
+	// cut is set if the channel ended with the connection rather than by itself.
+	cut bool
+}
+
+// openSession asks for a session without waiting for it.
+func (c *Conn) openSession() *session {
+	s := &session{opened: make(chan struct{}), ended: make(chan struct{})}
 	go func() {
-		defer close(o.done)
-		o.channel, o.requests, o.err = c.client.OpenChannel("session", nil)
+		defer close(s.ended)
+		var requests <-chan *ssh.Request
+		s.channel, requests, s.openErr = c.client.OpenChannel("session", nil)
+		close(s.opened)
+		if s.openErr == nil {
+			s.serve(requests)
+			s.cut = c.broken()
+		}
 	}()
-	return o
+	return s
 }
 
-func (o *opening) discard() {
-	<-o.done
-	if o.err == nil {
-		o.channel.Close()
-		ssh.DiscardRequests(o.requests)
+// serve starts before any command does, because sshd sends its ClientAliveInterval probes to any open session.
+func (s *session) serve(requests <-chan *ssh.Request) {
+	for request := range requests {
+		var status struct{ Code uint32 }
+		var signal struct {
+			Name string
+			Rest []byte `ssh:"rest"`
+		}
+		switch {
+		case request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &status) == nil:
+			s.code, s.exited = int(status.Code), true
+		case request.Type == "exit-signal" && ssh.Unmarshal(request.Payload, &signal) == nil:
+			s.code, s.exited = 128+signalNumbers[signal.Name], true
+		}
+		_ = request.Reply(false, nil)
 	}
 }
 
-// stale reports whether sshd has closed the session while it waited, as ChannelTimeout does.
-func (o *opening) stale() bool {
-	for {
-		select {
-		case request, open := <-o.requests:
-			if !open {
-				return true
-			}
-			// ClientAliveInterval sends its probes to any open session.
-			_ = request.Reply(false, nil)
-		default:
-			return false
-		}
+func (s *session) discard() {
+	if <-s.opened; s.openErr == nil {
+		s.channel.Close()
+	}
+}
+
+func closed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
 	}
 }
 
 // startTimeout bounds opening a session, and then the account's start-up files.
 func (c *Conn) startTimeout() time.Duration { return 4 * c.hop.connectTimeout() }
 
-// session returns an open session. One is always asked for in advance, which
+// takeSession returns an open session. One is always asked for in advance, which
 // saves each command a round trip.
-func (c *Conn) session(ctx context.Context) (*opening, error) {
+func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 	deadline := time.NewTimer(c.startTimeout())
 	defer deadline.Stop()
 	for refusals := 0; ; {
-		o := c.spare.Swap(nil)
-		if o == nil {
-			o = c.openAhead()
+		s := c.spare.Swap(nil)
+		if s == nil {
+			s = c.openSession()
 		}
 		select {
-		case <-o.done:
+		case <-s.opened:
 		case <-ctx.Done():
-			go o.discard()
+			go s.discard()
 			return nil, ctx.Err()
 		case <-deadline.C:
 			c.drop(fmt.Errorf("the host opened no session within %s", c.startTimeout()))
 			return nil, c.lost()
 		}
-		switch refusal, refused := errors.AsType[*ssh.OpenChannelError](o.err); {
+		switch refusal, refused := errors.AsType[*ssh.OpenChannelError](s.openErr); {
 		case refused && refusals == sessionRetries:
 			return nil, fmt.Errorf("%w: %s", ErrNoSession, refusal.Message)
 		case refused:
 			time.Sleep(time.Duration(refusals) * 50 * time.Millisecond)
 			refusals++
-		case o.err != nil:
-			c.drop(o.err)
+		case s.openErr != nil:
+			c.drop(s.openErr)
 			return nil, c.lost()
-		case !o.stale():
-			if next := c.openAhead(); !c.spare.CompareAndSwap(nil, next) {
+		// With ChannelTimeout, sshd closes a session that has waited too long.
+		case !closed(s.ended):
+			if next := c.openSession(); !c.spare.CompareAndSwap(nil, next) {
 				go next.discard()
 			}
-			return o, nil
+			return s, nil
 		}
 	}
 }

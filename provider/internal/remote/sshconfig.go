@@ -31,10 +31,18 @@ func settingsFor(ctx context.Context, name, configFile string, given, defaults o
 	if err != nil {
 		return nil, "", err
 	}
-	settings, err := askWithDefaults(ctx, files, name, given, defaults)
+	ask := func(condition string) (options, error) {
+		return askWithDefaults(ctx, files, name, given, defaults, condition)
+	}
+	settings, err := ask("all")
 	if err != nil && strings.Contains(err.Error(), "Bad owner or permissions on /etc/") {
 		// In a user namespace root's files belong to nobody, which ssh minds only in included files.
-		settings, err = askWithDefaults(ctx, slices.DeleteFunc(files, isSystemConfig), name, given, defaults)
+		files = slices.DeleteFunc(files, isSystemConfig)
+		settings, err = ask("all")
+	}
+	if mode := settings.first("canonicalizehostname"); mode != "" && mode != "false" {
+		// ssh then reads the files a second time, and the defaults must wait for that.
+		settings, err = ask("final all")
 	}
 	if !is[noOpenSSH](err) {
 		return settings, "", err
@@ -66,11 +74,12 @@ func configFiles(chosen string) ([]string, error) {
 
 // askWithDefaults puts our defaults behind the user's files. Asking ssh about
 // those files alone would not tell a User or Port that they name from ssh's own default.
-func askWithDefaults(ctx context.Context, files []string, name string, given, defaults options) (options, error) {
+func askWithDefaults(ctx context.Context, files []string, name string, given, defaults options, condition string) (options, error) {
 	var text strings.Builder
 	for _, file := range files {
 		fmt.Fprintf(&text, "Include \"%s\"\n", file)
 	}
+	fmt.Fprintf(&text, "Match %s\n", condition)
 	for _, opt := range defaults {
 		fmt.Fprintf(&text, "%s %s\n", opt.name, opt.value)
 	}

@@ -60,7 +60,7 @@ func TestInterruptedInstallResumesAndErasesOnce(t *testing.T) {
 			colleague := testhost.NewKey(t).Public
 			s.host.Run(`printf '%s\n' "$1" "restrict $2" >>/home/ubuntu/.ssh/authorized_keys`, colleague, testhost.NewKey(t).Public)
 			s.anywhere.Before(phase, "echo the power failed; exit 1")
-			s.mustFail("the power failed")
+			_ = s.mustFail("the power failed")
 
 			s.anywhere.Before(phase, "")
 			s.mustInstall()

@@ -13,6 +13,9 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
+// refusalPause outlasts the penalty that sshd gives for a refused login.
+const refusalPause = 8 * time.Second
+
 // A way is an account and a port, and the phases that it may lead to. Behind a
 // NAT another port is another machine, so no way counts for any other phase.
 type way struct {
@@ -30,6 +33,8 @@ type logins struct {
 	ways []way
 	// last is the index of the way that worked last. Trying it first spares refused logins, which sshd penalises.
 	last atomic.Int32
+	// refusals counts refused logins since await last paused for them.
+	refusals atomic.Int32
 }
 
 func newLogins(ctx context.Context, request Request) (*logins, error) {
@@ -68,7 +73,13 @@ func (l *logins) await(ctx context.Context, timeout time.Duration) (*host, error
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var found *host
+	l.refusals.Store(0)
 	_, err := remote.Retry(ctx, l.config, func(ctx context.Context) (conn *remote.Conn, err error) {
+		// Retry's pauses allow for one refused login a try.
+		select {
+		case <-time.After(time.Duration(l.refusals.Swap(0)-1) * refusalPause):
+		case <-ctx.Done():
+		}
 		if found, err = l.try(ctx); err != nil {
 			return nil, err
 		}
@@ -94,6 +105,9 @@ func (l *logins) try(ctx context.Context) (*host, error) {
 			return found, nil
 		}
 		failures[i] = err
+		if _, refused := errors.AsType[*remote.LoginError](err); refused {
+			l.refusals.Add(1)
+		}
 		// A port that is silent, or another machine's, is so for every account.
 		if _, stranger := errors.AsType[*remote.HostKeyError](err); stranger || remote.Disconnected(err) && !errors.Is(err, errWrongPhase) {
 			closed[w.port] = err
