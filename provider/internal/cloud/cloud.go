@@ -8,7 +8,9 @@ import (
 
 // Resources lists the managed types of this package.
 func Resources() []func() resource.Resource {
-	return []func() resource.Resource{}
+	return []func() resource.Resource{
+		newSSHKey, newVPC, newSubnet, newSecurityGroup, newStorage, newPublicIP, newVM, newAddressAttachment, newGroupAttachment,
+	}
 }
 
 // DataSources lists the data sources of this package.

@@ -43,6 +43,23 @@ func (c *Client) DefaultSubnet(ctx context.Context, clusterID string) (Subnet, e
 	})
 }
 
+// SubnetForGroup returns a subnet in which an interface can have the group: the default one, if it will do.
+func (c *Client) SubnetForGroup(ctx context.Context, clusterID, groupID string) (Subnet, error) {
+	subnet, err := c.DefaultSubnet(ctx, clusterID)
+	if err != nil || groupID == "" {
+		return subnet, err
+	}
+	group, err := c.SecurityGroup(ctx, groupID)
+	if err != nil || SameID(group.VPCID, subnet.VPCID) {
+		return subnet, err
+	}
+	others, err := c.subnetsOf(ctx, group.VPCID)
+	if i := slices.IndexFunc(others, func(s Subnet) bool { return s.Status.Usable() }); i >= 0 {
+		return others[i], nil
+	}
+	return subnet, err
+}
+
 func (c *Client) probeDraft(ctx context.Context, clusterID string) error {
 	draft, err := c.CreateVM(ctx, VMSpec{Name: "default-subnet-probe", ClusterID: clusterID})
 	if err != nil {

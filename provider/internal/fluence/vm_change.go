@@ -6,9 +6,17 @@ import (
 	"time"
 )
 
-// EditVM runs edit while no other caller of this client changes or restarts the VM.
-// Follow it with RestartIfRequired: edits that queued up meanwhile then share one restart.
-func (c *Client) EditVM(ctx context.Context, id string, edit func(VM) error) error {
+// ChangeVM runs edit on a running VM, and then restarts it once if the API asks for that.
+// The lock is given up in between, so that changes which queued meanwhile share the restart.
+func (c *Client) ChangeVM(ctx context.Context, id string, edit func(VM) error) error {
+	if err := c.withVM(ctx, id, edit); err != nil {
+		return err
+	}
+	return c.withVM(ctx, id, func(vm VM) error { return c.restartIfRequired(ctx, vm) })
+}
+
+// withVM runs use on a settled VM while no other caller of this client changes or restarts it.
+func (c *Client) withVM(ctx context.Context, id string, use func(VM) error) error {
 	unlock, err := c.locks.lock(ctx, "VM "+NormalID(id))
 	if err != nil {
 		return err
@@ -18,12 +26,22 @@ func (c *Client) EditVM(ctx context.Context, id string, edit func(VM) error) err
 	if err != nil {
 		return err
 	}
-	return edit(vm)
+	return use(vm)
 }
 
-// RestartIfRequired waits for a VM to settle, and restarts it once if the API asks for that.
-func (c *Client) RestartIfRequired(ctx context.Context, id string) error {
-	return c.EditVM(ctx, id, func(vm VM) error { return c.restartIfRequired(ctx, vm) })
+// GrowAttachedStorage is GrowStorage with the restart that the disk's VM may need to see the new size.
+func (c *Client) GrowAttachedStorage(ctx context.Context, id string, volumeGB int64) error {
+	grow := func(VM) error { return c.GrowStorage(ctx, id, volumeGB) }
+	disk, err := c.Storage(ctx, id)
+	if err != nil {
+		return err
+	}
+	for _, vmID := range disk.AttachedVMIDs {
+		if err := c.ChangeVM(ctx, vmID, grow); err == nil || IgnoreStopped(err) != nil {
+			return err
+		}
+	}
+	return grow(VM{})
 }
 
 // restartIfRequired needs a settled VM: while one is updating, its flag may be stale.
@@ -73,7 +91,7 @@ func (c *Client) editVM(ctx context.Context, vmID string, r request) error {
 	return err
 }
 
-// AttachDisk adds a data disk to a running VM. Call it within EditVM.
+// AttachDisk adds a data disk to a running VM. Call it within ChangeVM.
 func (c *Client) AttachDisk(ctx context.Context, vmID, storageID string) error {
 	return c.editVM(ctx, vmID, request{
 		method: http.MethodPost, path: join(c.vms.path, vmID, "storages"), body: NormalID(storageID),
@@ -81,7 +99,7 @@ func (c *Client) AttachDisk(ctx context.Context, vmID, storageID string) error {
 	})
 }
 
-// DetachDisk takes a data disk from a running VM. Call it within EditVM.
+// DetachDisk takes a data disk from a running VM. Call it within ChangeVM.
 func (c *Client) DetachDisk(ctx context.Context, vmID, storageID string) error {
 	return c.editVM(ctx, vmID, request{
 		method: http.MethodDelete, path: join(c.vms.path, vmID, "storages", storageID),
@@ -89,8 +107,8 @@ func (c *Client) DetachDisk(ctx context.Context, vmID, storageID string) error {
 	})
 }
 
-// RestartNow is RestartIfRequired for a caller inside EditVM whose next step needs the last one to be live.
-func (c *Client) RestartNow(ctx context.Context, id string) error {
+// restartNow is for a caller inside withVM whose next step needs the last one to be live.
+func (c *Client) restartNow(ctx context.Context, id string) error {
 	vm, err := c.vms.awaitUsable(ctx, id, nil)
 	if err != nil {
 		return err

@@ -42,9 +42,10 @@ func (x *index[T]) await(ctx context.Context, id string, done func(T) (bool, err
 
 // awaitUsable waits until the object is usable and also passes the test, if there is one.
 func (x *index[T]) awaitUsable(ctx context.Context, id string, also func(T) bool) (T, error) {
+	start := time.Now()
 	return x.await(ctx, id, func(item T) (bool, error) {
 		o := item.object()
-		if o.Status.stuck() {
+		if o.Status.stuck() || o.Status == Draft && time.Since(start) > visibilityLag {
 			return false, &StatusError{Noun: x.noun, ID: id, Status: o.Status, Reason: item.failure()}
 		}
 		return o.Status.Usable() && (also == nil || also(item)), nil

@@ -41,15 +41,20 @@ func (x *index[T]) remove(ctx context.Context, id string) error {
 	return IgnoreGone(err)
 }
 
-func (x *index[T]) requestRemoval(ctx context.Context, id string) error {
+func (x *index[T]) removal(id string, busy func(*Error) bool) request {
 	ending := x.check(id, func(item T) bool { return item.object().Status.Ending() })
+	return request{method: http.MethodDelete, path: join(x.path, id), done: ending, busy: busy}
+}
+
+func (x *index[T]) requestRemoval(ctx context.Context, id string) error {
+	r := x.removal(id, inTransition)
 	for tries := 0; ; tries++ {
-		err := x.client.do(ctx, request{method: http.MethodDelete, path: join(x.path, id), done: ending, busy: inTransition}, nil)
+		err := x.client.do(ctx, r, nil)
 		if !Refused(err) {
 			return err
 		}
 		// What a second DELETE answers is not specified, and a 404 may be a stray one.
-		done, lookErr := ending(ctx)
+		done, lookErr := r.done(ctx)
 		switch {
 		case done || errors.Is(lookErr, ErrGone):
 			return lookErr

@@ -1,0 +1,144 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+)
+
+const maxImageURLBytes = 16384
+
+var imageSuffixes = []string{".qcow2", ".img", ".raw", ".raw.xz", ".raw.gz", ".img.xz", ".img.gz"}
+
+// imageModel says what a boot disk is made from, in a disk and in a VM's boot_disk alike.
+type imageModel struct {
+	OSImage  types.String `tfsdk:"os_image"`
+	ImageID  types.String `tfsdk:"image_id"`
+	BootMode types.String `tfsdk:"boot_mode"`
+}
+
+func withImageAttributes(attributes map[string]schema.Attribute) map[string]schema.Attribute {
+	attributes["os_image"] = optionalText("Image to boot: a catalog ID, a catalog slug, or an HTTPS URL whose path ends in `"+
+		strings.Join(imageSuffixes, "`, `")+"`. Another image forces a replacement; another spelling of the same one does not.", imageRule.optional())
+	attributes["image_id"] = derivedText("ID of a catalog image, in place of `os_image`. Another image forces a replacement.", idRule.optional())
+	attributes["boot_mode"] = derivedText("Firmware for an image URL: `BIOS` (the default) or `EFI`. A catalog image brings its own.", oneOf("BIOS", "EFI"))
+	return attributes
+}
+
+func isURL(image string) bool { return strings.ContainsAny(image, ":/") }
+
+// imageRule checks a URL's form. Slugs and IDs are checked against the catalog when planning.
+// It never quotes the URL, whose query may hold a token.
+var imageRule rule = func(image string) error {
+	if !isURL(image) {
+		return nil
+	}
+	u, err := url.Parse(image)
+	switch {
+	case len(image) > maxImageURLBytes:
+		return fmt.Errorf("an image URL must have at most %d bytes", maxImageURLBytes)
+	case err != nil || !strings.HasPrefix(image, "https://") || u.Hostname() == "":
+		return errors.New("an image must be a catalog ID, a catalog slug or a URL that starts with https://")
+	case u.User != nil || strings.Contains(image, "#"):
+		return errors.New("an image URL must have no credentials and no #fragment")
+	case strings.ContainsFunc(image, func(r rune) bool { return r <= ' ' || r > '~' || r == '\\' }) || u.Host != strings.ToLower(u.Host) ||
+		u.Port() == "443" || strings.Contains(u.Path, "/../") || strings.Contains(u.Path, "/./"):
+		return errors.New("an image URL must be canonical: a lower-case host, no :443, no . or .. segments, and spaces and other special characters percent-encoded")
+	case !slices.ContainsFunc(imageSuffixes, func(suffix string) bool { return strings.HasSuffix(u.Path, suffix) }):
+		return fmt.Errorf("the path of an image URL must end in one of %s", strings.Join(imageSuffixes, ", "))
+	}
+	return nil
+}
+
+func (m imageModel) given() bool { return isGiven(m.OSImage) || isGiven(m.ImageID) }
+
+func (m imageModel) reference() string {
+	return cmp.Or(m.OSImage.ValueString(), m.ImageID.ValueString())
+}
+
+func (m imageModel) validate(parent path.Path, diags *diag.Diagnostics) {
+	if isSet(m.OSImage) && isSet(m.ImageID) && !fluence.SameID(m.OSImage.ValueString(), m.ImageID.ValueString()) {
+		diags.AddAttributeError(parent.AtName("image_id"), "Two images", "Set os_image or image_id, not both.")
+	}
+}
+
+// source returns the image for a create, or nil for a data disk.
+func (m imageModel) source(ctx context.Context, client *fluence.Client) (*fluence.ImageSource, error) {
+	switch reference := m.reference(); {
+	case reference == "":
+		return nil, nil
+	case isURL(reference):
+		return &fluence.ImageSource{Type: "http", URL: reference, BootMode: cmp.Or(m.BootMode.ValueString(), "BIOS")}, nil
+	default:
+		image, err := client.FindImage(ctx, reference)
+		return &fluence.ImageSource{Type: "catalog", ImageID: image.ID}, err
+	}
+}
+
+// checkCatalog fails the plan of a new disk whose image does not exist, before a replacement destroys the old one.
+func (m imageModel) checkCatalog(ctx context.Context, client *fluence.Client, parent path.Path, diags *diag.Diagnostics) {
+	if client == nil {
+		return
+	}
+	at := parent.AtName("image_id")
+	if isSet(m.OSImage) {
+		at = parent.AtName("os_image")
+	}
+	_, err := m.source(ctx, client)
+	if _, unknown := errors.AsType[*fluence.UnknownImageError](err); unknown {
+		diags.AddAttributeError(at, "Unknown image", sentence(err))
+	}
+}
+
+// observe fills in what state lacks. A disk's image never changes.
+func (m *imageModel) observe(disk fluence.Storage) {
+	if !isKnown(m.ImageID) {
+		m.ImageID = text(disk.ImageID)
+	}
+	if !isKnown(m.BootMode) && !m.fromOldCatalog() {
+		m.BootMode = text(disk.BootMode)
+	}
+}
+
+// fromOldCatalog recognises state from API v1, where a catalog image was named by a
+// download_url that v3 no longer has. We never store a URL without its boot mode.
+func (m imageModel) fromOldCatalog() bool {
+	return isURL(m.OSImage.ValueString()) && m.BootMode.IsNull()
+}
+
+// differs reports whether the configuration asks for another image than the disk was made from.
+func (m imageModel) differs(ctx context.Context, client *fluence.Client, have imageModel, diags *diag.Diagnostics) bool {
+	want := m.reference()
+	switch {
+	case !m.given():
+		return false
+	case want == "" || have.reference() == "" && !isSet(have.BootMode):
+		return true
+	case isURL(want):
+		// An imported disk has no reference, since the API never returns the URL.
+		return have.reference() != "" && want != have.OSImage.ValueString() || isSet(have.BootMode) && differs(m.BootMode, have.BootMode, identical)
+	case have.reference() == "" || have.fromOldCatalog() && !isSet(have.ImageID):
+		return false
+	case fluence.SameID(want, have.OSImage.ValueString()) || fluence.SameID(want, have.ImageID.ValueString()):
+		return false
+	case fluence.IsID(want) && isSet(have.ImageID):
+		return true
+	case client == nil:
+		failed(diags, "compare the disk's image with "+want, errUnknownSettings)
+		return false
+	}
+	image, err := client.FindImage(ctx, want)
+	failed(diags, "look up the image "+want, err)
+	return !fluence.SameID(image.ID, have.ImageID.ValueString()) && !strings.EqualFold(image.Slug, have.OSImage.ValueString())
+}

@@ -1,0 +1,127 @@
+package cloud
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+)
+
+type publicIPResource struct{ managed }
+
+var _ plannedResource = &publicIPResource{}
+
+func newPublicIP() resource.Resource {
+	return &publicIPResource{managed{typeName: "public_ip", noun: "public IP"}}
+}
+
+type publicIPModel struct {
+	common
+	ClusterID   types.String `tfsdk:"cluster_id"`
+	Name        types.String `tfsdk:"name"`
+	AddressType types.String `tfsdk:"address_type"`
+	Address     types.String `tfsdk:"address"`
+	AttachedTo  types.String `tfsdk:"attached_to"`
+	Status      types.String `tfsdk:"status"`
+	UserID      types.String `tfsdk:"user_id"`
+	CreatedAt   types.String `tfsdk:"created_at"`
+}
+
+func (m *publicIPModel) observe(ip fluence.PublicIP) {
+	m.ClusterID = spelt(m.ClusterID, ip.ClusterID, fluence.SameID)
+	m.Name, m.Status, m.CreatedAt = text(ip.Name), text(string(ip.Status)), text(ip.CreatedAt)
+	m.AddressType, m.Address, m.AttachedTo = text(ip.AddressType), text(ip.Address), text(ip.VMID)
+}
+
+func (r *publicIPResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = resourceSchema(ctx, schema.Schema{
+		MarkdownDescription: "A reserved public address, which outlives the VMs that use it. It is billed whether or not it is attached.",
+		Attributes: map[string]schema.Attribute{
+			"cluster_id":   clusterAttribute,
+			"name":         nameAttribute,
+			"address_type": derivedText("`V4`, the default and the only type that Fluence offers.", oneOf("V4")),
+			"address":      constant("The address."),
+			"attached_to":  resultText("ID of the VM that had it at the last refresh."),
+			"status":       statusAttribute,
+			"user_id":      userIDAttribute,
+			"created_at":   createdAtAttribute,
+		},
+	})
+}
+
+func (r *publicIPResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	var config, state publicIPModel
+	if !planning(ctx, req, resp, &config, &state) {
+		return
+	}
+	var c change
+	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
+	c.replaceIf(differs(config.AddressType, state.AddressType, identical), "address_type")
+	c.updateIf(!config.Name.Equal(state.Name))
+	c.conclude(ctx, req, resp, &config, &state)
+}
+
+func (r *publicIPResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var m publicIPModel
+	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	ip, err := r.client.CreatePublicIP(ctx, m.ClusterID.ValueString(), m.Name.ValueString())
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+	m.ID = text(ip.ID)
+	recordCreated(ctx, req, resp, &m)
+
+	if ip, err = r.client.AwaitPublicIP(ctx, ip.ID); r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+	m.observe(ip)
+	m.UserID = r.userID(ctx, m.UserID)
+	recordCreated(ctx, req, resp, &m)
+}
+
+func (r *publicIPResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var m publicIPModel
+	ctx, cancel := beginRead(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() || r.client == nil {
+		return
+	}
+	ip, err := r.client.RecentPublicIP(ctx, m.ID.ValueString())
+	if r.lost(ctx, resp, m.ID, err) {
+		return
+	}
+	m.observe(ip)
+	m.UserID = r.userID(ctx, m.UserID)
+	r.warnOfStatus(ip.Object, &resp.Diagnostics)
+	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+}
+
+func (r *publicIPResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, state publicIPModel
+	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	if !plan.Name.Equal(state.Name) && r.failed(&resp.Diagnostics, "rename", state.Name, r.client.RenamePublicIP(ctx, state.ID.ValueString(), plan.Name.ValueString())) {
+		return
+	}
+	recordUpdated(ctx, req, resp, &state)
+}
+
+func (r *publicIPResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var m publicIPModel
+	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	r.deleteInUse(ctx, m.ID, m.Name, r.client.ReleasePublicIP, r.client.DeletePublicIP, &resp.Diagnostics)
+}

@@ -1,0 +1,137 @@
+package cloud
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+)
+
+type groupAttachmentResource struct{ managed }
+
+var _ plannedResource = &groupAttachmentResource{}
+
+func newGroupAttachment() resource.Resource {
+	return &groupAttachmentResource{managed{typeName: "security_group_attachment", noun: "security group attachment"}}
+}
+
+type groupAttachmentModel struct {
+	common
+	InterfaceID     types.String `tfsdk:"network_interface_id"`
+	SecurityGroupID types.String `tfsdk:"security_group_id"`
+	VMID            types.String `tfsdk:"vm_id"`
+}
+
+func (r *groupAttachmentResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = resourceSchema(ctx, schema.Schema{
+		MarkdownDescription: "Binds a security group to an interface of a running VM, and restarts the VM once if Fluence asks. `security_group_id` in the VM's `network_interface` does the same from the first boot; use one or the other.",
+		Attributes: map[string]schema.Attribute{
+			"id":                   constant("ID of the interface."),
+			"network_interface_id": requiredText("ID of the interface, from the VM's `network_interface_ids`. A change forces a replacement.", idRule.required()),
+			"security_group_id":    requiredText("ID of the group. An interface holds one. Changes in place.", idRule.required()),
+			"vm_id":                constant("ID of the interface's VM."),
+		},
+	})
+}
+
+func (r *groupAttachmentResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	r.importIDs(ctx, req, resp, "<interface_id> or <vm_id>:<interface_id>", []string{"id"}, []string{"vm_id", "id"})
+}
+
+func (r *groupAttachmentResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	var config, state groupAttachmentModel
+	const cause = "Its security group changes."
+	if !planning(ctx, req, resp, &config, &state) {
+		var vm types.String
+		if isSet(config.InterfaceID) {
+			vm = text("with the interface " + config.InterfaceID.ValueString())
+		}
+		warnOfAttachment(ctx, req, resp, vm, cause)
+		return
+	}
+	var c change
+	c.replaceIf(differs(config.InterfaceID, state.InterfaceID, fluence.SameID), "network_interface_id")
+	c.updateIf(differs(config.SecurityGroupID, state.SecurityGroupID, fluence.SameID))
+	if (c.update || len(c.replace) > 0) && isSet(config.InterfaceID) {
+		warnOfRestart(&resp.Diagnostics, state.VMID.ValueString(), cause)
+	}
+	c.conclude(ctx, req, resp, &config, &state)
+}
+
+func (r *groupAttachmentResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var m groupAttachmentModel
+	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	m.ID = text(fluence.NormalID(m.InterfaceID.ValueString()))
+	vmID, err := r.client.VMOfInterface(ctx, m.ID.ValueString())
+	if err == nil {
+		m.VMID = text(vmID)
+		recordCreated(ctx, req, resp, &m)
+		err = r.bind(ctx, m)
+	}
+	r.failed(&resp.Diagnostics, "create", m.ID, err)
+}
+
+func (r *groupAttachmentResource) bind(ctx context.Context, m groupAttachmentModel) error {
+	return r.client.ChangeVM(ctx, m.VMID.ValueString(), func(vm fluence.VM) error {
+		return r.client.BindSecurityGroup(ctx, vm.ID, m.ID.ValueString(), m.SecurityGroupID.ValueString())
+	})
+}
+
+func (r *groupAttachmentResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var m groupAttachmentModel
+	ctx, cancel := beginRead(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() || r.client == nil {
+		return
+	}
+	if !isSet(m.VMID) {
+		vmID, err := r.client.VMOfInterface(ctx, m.ID.ValueString())
+		if r.lost(ctx, resp, m.ID, err) {
+			return
+		}
+		m.VMID = text(vmID)
+	}
+	nic, err := r.client.RecentInterface(ctx, m.VMID.ValueString(), func(nic fluence.Interface) bool {
+		return fluence.SameID(nic.ID, m.ID.ValueString()) && nic.SecurityGroupID != ""
+	})
+	if r.lost(ctx, resp, m.ID, err) {
+		return
+	}
+	m.InterfaceID = spelt(m.InterfaceID, nic.ID, fluence.SameID)
+	m.SecurityGroupID = spelt(m.SecurityGroupID, nic.SecurityGroupID, fluence.SameID)
+	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+}
+
+func (r *groupAttachmentResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, state groupAttachmentModel
+	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	if differs(plan.SecurityGroupID, state.SecurityGroupID, fluence.SameID) && r.failed(&resp.Diagnostics, "update", state.ID, r.bind(ctx, plan)) {
+		return
+	}
+	recordUpdated(ctx, req, resp, &plan)
+}
+
+func (r *groupAttachmentResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var m groupAttachmentModel
+	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	// A group that someone else has bound since is not ours to clear.
+	err := r.client.ChangeVM(ctx, m.VMID.ValueString(), func(vm fluence.VM) error {
+		return r.client.UnbindSecurityGroup(ctx, vm.ID, m.ID.ValueString(), m.SecurityGroupID.ValueString())
+	})
+	r.failed(&resp.Diagnostics, "delete", m.ID, fluence.IgnoreStopped(err))
+}

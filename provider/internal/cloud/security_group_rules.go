@@ -1,0 +1,149 @@
+package cloud
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+)
+
+const (
+	allowAll    = "allow_all"
+	allowListed = "allow_listed"
+	denyAll     = "deny_all"
+)
+
+type ruleModel struct {
+	Protocol        types.String `tfsdk:"protocol"`
+	Ports           types.String `tfsdk:"ports"`
+	CIDR            types.String `tfsdk:"cidr"`
+	SecurityGroupID types.String `tfsdk:"security_group_id"`
+	Type            types.String `tfsdk:"type"`
+}
+
+func modeAttribute(direction string) schema.StringAttribute {
+	return schema.StringAttribute{
+		MarkdownDescription: "`allow_all` (the default), `deny_all`, or `allow_listed` with one or more `" + direction + "` blocks.",
+		Optional:            true, Computed: true, Default: stringdefault.StaticString(allowAll),
+		Validators: oneOf(allowAll, allowListed, denyAll),
+	}
+}
+
+func ruleBlock(description string) schema.ListNestedBlock {
+	family := optionalText("`ipv4` or `ipv6`. Defaults to the family of `cidr`, else to `ipv4`.", oneOf("ipv4", "ipv6"))
+	family.Computed = true
+	return schema.ListNestedBlock{
+		MarkdownDescription: description + " Their order means nothing, and they change in place.",
+		NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
+			"protocol":          requiredText("`tcp`, `udp`, `icmp` or `all`.", oneOf("tcp", "udp", "icmp", "all")),
+			"ports":             optionalText("For `tcp` and `udp`: `all` (the default), one port, or a range such as `8000-8099`.", portsRule.optional()),
+			"cidr":              optionalText("The peer's addresses. Set this or `security_group_id`.", anyCIDRRule.optional()),
+			"security_group_id": optionalText("ID of a group whose members are the peer.", idRule.optional()),
+			"type":              family,
+		}},
+	}
+}
+
+func (m ruleModel) known() bool {
+	return !slices.ContainsFunc([]types.String{m.Protocol, m.Ports, m.CIDR, m.SecurityGroupID, m.Type}, types.String.IsUnknown)
+}
+
+func (m ruleModel) rule() fluence.Rule {
+	ports, _ := fluence.ParsePorts(m.Ports.ValueString()) // checked by portsRule
+	return fluence.Rule{
+		Family: m.Type.ValueString(), Protocol: m.Protocol.ValueString(), Ports: ports,
+		CIDR: m.CIDR.ValueString(), SecurityGroupID: m.SecurityGroupID.ValueString(),
+	}.Normal()
+}
+
+func (m ruleModel) validate(at path.Path, diags *diag.Diagnostics) {
+	protocol := m.Protocol.ValueString()
+	if (protocol == "icmp" || protocol == "all") && m.rule().Ports != (fluence.Ports{}) {
+		diags.AddAttributeError(at.AtName("ports"), "Ports need tcp or udp", fmt.Sprintf("%s has the protocol %q, which has no ports. Remove ports.", at, protocol))
+	}
+	if isSet(m.CIDR) && isSet(m.SecurityGroupID) || !isGiven(m.CIDR) && !isGiven(m.SecurityGroupID) {
+		diags.AddAttributeError(at, "A rule needs one peer", fmt.Sprintf("Set exactly one of cidr and security_group_id in %s. Everyone is cidr = \"0.0.0.0/0\".", at))
+	}
+	if isSet(m.CIDR) && isSet(m.Type) && m.rule().Family != m.Type.ValueString() {
+		diags.AddAttributeError(at.AtName("type"), "Type and CIDR disagree", fmt.Sprintf("%s has the type %s and the cidr %s. Leave type out.", at, m.Type, m.CIDR))
+	}
+}
+
+// A direction is the mode and the rules of ingress or of egress.
+type direction struct {
+	name  string
+	mode  *types.String
+	rules *[]ruleModel
+}
+
+func (d direction) policy() fluence.Policy {
+	p := fluence.Policy{AllowAll: cmp.Or(d.mode.ValueString(), allowAll) == allowAll}
+	for _, m := range *d.rules {
+		p.Rules = append(p.Rules, m.rule())
+	}
+	return p
+}
+
+func (d direction) validate(diags *diag.Diagnostics) {
+	for i, m := range *d.rules {
+		m.validate(path.Root(d.name).AtListIndex(i), diags)
+	}
+	mode, listed := path.Root(d.name+"_mode"), d.mode.ValueString() == allowListed
+	switch {
+	case d.mode.IsUnknown():
+	case listed && len(*d.rules) == 0:
+		diags.AddAttributeError(mode, "No rules to allow", fmt.Sprintf("%s = %q needs at least one %s block. To block everything, use %q.", mode, allowListed, d.name, denyAll))
+	case !listed && len(*d.rules) > 0:
+		diags.AddAttributeError(mode, "Rules that would be ignored", fmt.Sprintf("The %s blocks count only with %s = %q. Set that, or remove them.", d.name, mode, allowListed))
+	}
+}
+
+func (d direction) differs(have direction) bool {
+	return d.mode.IsUnknown() || slices.ContainsFunc(*d.rules, func(m ruleModel) bool { return !m.known() }) || !d.policy().Equal(have.policy())
+}
+
+// plan fills in the defaults of a configuration.
+func (d direction) plan() {
+	*d.mode = orElse(*d.mode, text(allowAll))
+	for i, m := range *d.rules {
+		family := text(m.rule().Family)
+		if m.CIDR.IsUnknown() {
+			family = types.StringUnknown()
+		}
+		(*d.rules)[i].Type = orElse(m.Type, family)
+	}
+}
+
+// observe takes the API's policy, and keeps the order and spelling of the rules that are still there.
+func (d direction) observe(actual fluence.Policy) {
+	var live []fluence.Rule
+	for _, r := range actual.Rules {
+		live = append(live, r.Normal())
+	}
+	rules := slices.DeleteFunc(*d.rules, func(m ruleModel) bool { return !slices.Contains(live, m.rule()) })
+	for _, r := range live {
+		if !slices.ContainsFunc(rules, func(m ruleModel) bool { return m.rule() == r }) {
+			m := ruleModel{Protocol: text(r.Protocol), CIDR: text(r.CIDR), SecurityGroupID: text(r.SecurityGroupID), Type: text(r.Family)}
+			if r.Ports != (fluence.Ports{}) {
+				m.Ports = text(r.Ports.String())
+			}
+			rules = append(rules, m)
+		}
+	}
+	*d.rules = rules
+	switch {
+	case actual.AllowAll:
+		*d.mode = text(allowAll)
+	case len(rules) == 0:
+		*d.mode = text(denyAll)
+	default:
+		*d.mode = text(allowListed)
+	}
+}

@@ -1,0 +1,187 @@
+package cloud
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/boolplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+)
+
+type storageResource struct{ managed }
+
+var (
+	_ plannedResource                     = &storageResource{}
+	_ resource.ResourceWithValidateConfig = &storageResource{}
+)
+
+func newStorage() resource.Resource {
+	return &storageResource{managed{typeName: "storage", noun: "disk"}}
+}
+
+type storageModel struct {
+	common
+	imageModel
+	ClusterID     types.String `tfsdk:"cluster_id"`
+	Name          types.String `tfsdk:"name"`
+	StorageType   types.String `tfsdk:"storage_type"`
+	VolumeGB      types.Int64  `tfsdk:"volume_gb"`
+	Replicated    types.Bool   `tfsdk:"replicated"`
+	AttachedTo    types.List   `tfsdk:"attached_to"`
+	AttachedVMIDs types.List   `tfsdk:"attached_vm_ids"`
+	Role          types.String `tfsdk:"role"`
+	Status        types.String `tfsdk:"status"`
+	UserID        types.String `tfsdk:"user_id"`
+	CreatedAt     types.String `tfsdk:"created_at"`
+}
+
+func (m *storageModel) observe(disk fluence.Storage) {
+	m.imageModel.observe(disk)
+	m.ClusterID = spelt(m.ClusterID, disk.ClusterID, fluence.SameID)
+	m.Name, m.Status, m.CreatedAt = text(disk.Name), text(string(disk.Status)), text(disk.CreatedAt)
+	m.StorageType, m.VolumeGB = text(disk.StorageType), types.Int64Value(disk.VolumeGB)
+	// It cannot change, and a mismatch in state from an API that never returned it must not erase the disk.
+	if !isKnown(m.Replicated) {
+		m.Replicated = types.BoolValue(disk.Replicated)
+	}
+	m.AttachedVMIDs = inPriorOrder(m.AttachedVMIDs, disk.AttachedVMIDs)
+	m.AttachedTo, m.Role = m.AttachedVMIDs, text("DATA")
+	if disk.BootMode != "" || m.reference() != "" {
+		m.Role = text("BOOT")
+	}
+}
+
+func (r *storageResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = resourceSchema(ctx, schema.Schema{
+		MarkdownDescription: "A disk that outlives the VMs that use it: a boot disk if it has an image, else a data disk. It is billed whether or not it is attached.",
+		Attributes: withImageAttributes(map[string]schema.Attribute{
+			"cluster_id":   clusterAttribute,
+			"name":         nameAttribute,
+			"storage_type": derivedText("`NVME`, the default and the only type that Fluence offers for new disks.", oneOf("NVME")),
+			"volume_gb": schema.Int64Attribute{
+				MarkdownDescription: "Size in GB, at least 25 for a boot disk. It grows in place and cannot shrink.",
+				Required:            true, Validators: sizeValidators(1),
+			},
+			"replicated": schema.BoolAttribute{
+				MarkdownDescription: "Whether Fluence keeps two copies. A new disk has one unless this is `true`. A change forces a replacement.",
+				Optional:            true, Computed: true, PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
+			},
+			"attached_vm_ids": resultTexts("IDs of the VMs that had it at the last refresh."),
+			"attached_to":     resultTexts("The older name of `attached_vm_ids`."),
+			"role":            constant("`BOOT` or `DATA`."),
+			"status":          statusAttribute,
+			"user_id":         userIDAttribute,
+			"created_at":      createdAtAttribute,
+		}),
+	})
+}
+
+func (r *storageResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	var m storageModel
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	m.validate(path.Empty(), &resp.Diagnostics)
+}
+
+func (r *storageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	var config, state storageModel
+	size := path.Root("volume_gb")
+	if !planning(ctx, req, resp, &config, &state) {
+		if creating(req) && config.reference() != "" {
+			refuseSmallBootDisk(&resp.Diagnostics, size, config.VolumeGB)
+			config.checkCatalog(ctx, r.client, path.Empty(), &resp.Diagnostics)
+		}
+		return
+	}
+	var c change
+	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
+	c.replaceIf(differs(config.StorageType, state.StorageType, identical), "storage_type")
+	c.replaceIf(!config.Replicated.IsNull() && !config.Replicated.Equal(state.Replicated), "replicated")
+	c.replaceIf(config.differs(ctx, r.client, state.imageModel, &resp.Diagnostics), "os_image", "image_id", "boot_mode")
+	resized := !config.VolumeGB.Equal(state.VolumeGB)
+	c.updateIf(resized || !config.Name.Equal(state.Name))
+	if resized && len(c.replace) == 0 {
+		refuseShrink(&resp.Diagnostics, size, config.VolumeGB, state.VolumeGB)
+		for _, vm := range textsOf(state.AttachedVMIDs) {
+			warnOfRestart(&resp.Diagnostics, vm, "Its disk "+state.Name.ValueString()+" grows.")
+		}
+	}
+	c.conclude(ctx, req, resp, &config, &state)
+}
+
+func (r *storageResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var m storageModel
+	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	source, err := m.source(ctx, r.client)
+	if r.failed(&resp.Diagnostics, "find the image of", m.Name, err) {
+		return
+	}
+	disk, err := r.client.CreateStorage(ctx, fluence.StorageSpec{
+		ClusterID: m.ClusterID.ValueString(), Name: m.Name.ValueString(), StorageType: "NVME",
+		VolumeGB: m.VolumeGB.ValueInt64(), Replicated: m.Replicated.ValueBool(), Source: source,
+	})
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+	m.ID = text(disk.ID)
+	recordCreated(ctx, req, resp, &m)
+
+	if disk, err = r.client.AwaitStorage(ctx, disk.ID); r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+	m.observe(disk)
+	m.UserID = r.userID(ctx, m.UserID)
+	recordCreated(ctx, req, resp, &m)
+}
+
+func (r *storageResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var m storageModel
+	ctx, cancel := beginRead(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() || r.client == nil {
+		return
+	}
+	disk, err := r.client.RecentStorage(ctx, m.ID.ValueString())
+	if r.lost(ctx, resp, m.ID, err) {
+		return
+	}
+	m.observe(disk)
+	m.UserID = r.userID(ctx, m.UserID)
+	r.warnOfStatus(disk.Object, &resp.Diagnostics)
+	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+}
+
+func (r *storageResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, state storageModel
+	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	id := state.ID.ValueString()
+	if !plan.Name.Equal(state.Name) && r.failed(&resp.Diagnostics, "rename", state.Name, r.client.RenameStorage(ctx, id, plan.Name.ValueString())) {
+		return
+	}
+	if !plan.VolumeGB.Equal(state.VolumeGB) && r.failed(&resp.Diagnostics, "grow", plan.Name, r.client.GrowAttachedStorage(ctx, id, plan.VolumeGB.ValueInt64())) {
+		return
+	}
+	recordUpdated(ctx, req, resp, &state)
+}
+
+func (r *storageResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var m storageModel
+	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	r.deleteInUse(ctx, m.ID, m.Name, r.client.ReleaseStorage, r.client.DeleteStorage, &resp.Diagnostics)
+}

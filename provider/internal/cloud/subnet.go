@@ -1,0 +1,217 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/boolplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+)
+
+// formerDefaultKey holds, in private state, the subnet that was the default before this one.
+const formerDefaultKey = "former_default"
+
+type subnetResource struct{ managed }
+
+var (
+	_ plannedResource                     = &subnetResource{}
+	_ resource.ResourceWithValidateConfig = &subnetResource{}
+)
+
+func newSubnet() resource.Resource {
+	return &subnetResource{managed{typeName: "subnet", noun: "subnet"}}
+}
+
+type subnetResourceModel struct {
+	common
+	VPCID     types.String `tfsdk:"vpc_id"`
+	Name      types.String `tfsdk:"name"`
+	ClusterID types.String `tfsdk:"cluster_id"`
+	IPv4CIDR  types.String `tfsdk:"ipv4_cidr"`
+	IPv6CIDR  types.String `tfsdk:"ipv6_cidr"`
+	Egress    types.Bool   `tfsdk:"egress"`
+	IsDefault types.Bool   `tfsdk:"is_default"`
+	Status    types.String `tfsdk:"status"`
+	UserID    types.String `tfsdk:"user_id"`
+}
+
+func (m *subnetResourceModel) observe(s fluence.Subnet) {
+	m.VPCID, m.ClusterID = spelt(m.VPCID, s.VPCID, fluence.SameID), spelt(m.ClusterID, s.ClusterID, fluence.SameID)
+	m.IPv4CIDR, m.IPv6CIDR = spelt(m.IPv4CIDR, s.IPv4CIDR, fluence.SameCIDR), spelt(m.IPv6CIDR, s.IPv6CIDR, fluence.SameCIDR)
+	m.Name, m.Status = text(s.Name), text(string(s.Status))
+	m.Egress, m.IsDefault = types.BoolValue(s.Egress), types.BoolValue(s.IsDefault)
+}
+
+func (r *subnetResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = resourceSchema(ctx, schema.Schema{
+		MarkdownDescription: "An address range in a VPC, which VMs join through a private `network_interface`.",
+		Attributes: map[string]schema.Attribute{
+			"vpc_id":     requiredText("ID of the VPC. A change forces a replacement.", idRule.required()),
+			"name":       nameAttribute,
+			"cluster_id": derivedText("ID of the VPC's cluster. If set, it must be that.", idRule.optional()),
+			"ipv4_cidr":  derivedText("IPv4 range. With neither range set, a free /24 is chosen. A change forces a replacement.", ipv4CIDRRule.optional()),
+			"ipv6_cidr":  derivedText("IPv6 range. A change forces a replacement.", ipv6CIDRRule.optional()),
+			"egress": schema.BoolAttribute{
+				MarkdownDescription: "Whether VMs may reach the internet. On for a new subnet, except that an IPv6-only one cannot have it.",
+				Optional:            true, Computed: true, PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
+			},
+			"is_default": schema.BoolAttribute{
+				MarkdownDescription: "Makes this the subnet that the cluster's VMs join unless told otherwise. The flag can move to another subnet, but cannot be cleared. Destroy gives it back.",
+				Optional:            true, Computed: true,
+			},
+			"status":  statusAttribute,
+			"user_id": userIDAttribute,
+		},
+	})
+}
+
+func (r *subnetResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	var m subnetResourceModel
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	if m.Egress.ValueBool() && isSet(m.IPv6CIDR) && !isGiven(m.IPv4CIDR) {
+		resp.Diagnostics.AddAttributeError(path.Root("egress"), "No egress without IPv4",
+			"An IPv6-only subnet cannot reach the internet. Set egress = false, or add an ipv4_cidr.")
+	}
+}
+
+func (r *subnetResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	var config, state subnetResourceModel
+	if !planning(ctx, req, resp, &config, &state) {
+		return
+	}
+	var c change
+	c.replaceIf(differs(config.VPCID, state.VPCID, fluence.SameID), "vpc_id")
+	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
+	c.replaceIf(differs(config.IPv4CIDR, state.IPv4CIDR, fluence.SameCIDR), "ipv4_cidr")
+	c.replaceIf(differs(config.IPv6CIDR, state.IPv6CIDR, fluence.SameCIDR), "ipv6_cidr")
+	c.updateIf(!config.Name.Equal(state.Name))
+	c.updateIf(!orElse(config.Egress, state.Egress).Equal(state.Egress))
+	c.updateIf(!orElse(config.IsDefault, state.IsDefault).Equal(state.IsDefault))
+	if len(c.replace) == 0 && state.IsDefault.ValueBool() && config.IsDefault.Equal(types.BoolValue(false)) {
+		resp.Diagnostics.AddAttributeError(path.Root("is_default"), "The default flag cannot be cleared",
+			"A cluster always has a default subnet. Remove is_default here, and set is_default = true on another subnet.")
+	}
+	c.conclude(ctx, req, resp, &config, &state)
+}
+
+func (r *subnetResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var m subnetResourceModel
+	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	if r.failed(&resp.Diagnostics, "create", m.Name, r.checkCluster(ctx, m.VPCID, m.ClusterID)) {
+		return
+	}
+	spec := fluence.SubnetSpec{Name: m.Name.ValueString(), IPv4CIDR: m.IPv4CIDR.ValueString(), IPv6CIDR: m.IPv6CIDR.ValueString()}
+	spec.Egress = m.Egress.ValueBool() || m.Egress.IsUnknown() && (spec.IPv4CIDR != "" || spec.IPv6CIDR == "")
+	subnet, err := r.client.CreateSubnet(ctx, m.VPCID.ValueString(), spec)
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+	m.ID = text(subnet.ID)
+	recordCreated(ctx, req, resp, &m)
+
+	subnet, err = r.client.AwaitSubnet(ctx, subnet.ID)
+	if err == nil && m.IsDefault.ValueBool() {
+		err = r.makeDefault(ctx, subnet.ID, subnet.ClusterID, resp.Private, &resp.Diagnostics)
+	}
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+	m.observe(subnet)
+	m.UserID = r.userID(ctx, m.UserID)
+	recordCreated(ctx, req, resp, &m)
+}
+
+// checkCluster refuses a cluster_id that is not the VPC's.
+func (r *managed) checkCluster(ctx context.Context, vpcID, clusterID types.String) error {
+	if !isSet(clusterID) {
+		return nil
+	}
+	vpc, err := r.client.VPC(ctx, vpcID.ValueString())
+	if err == nil && differs(clusterID, text(vpc.ClusterID), fluence.SameID) {
+		return fmt.Errorf("the cluster_id is %s, but VPC %s is in cluster %s: leave cluster_id out", clusterID, vpc.Name, vpc.ClusterID)
+	}
+	return err
+}
+
+// makeDefault first notes which subnet has the flag, since a default subnet may not be deletable.
+func (r *subnetResource) makeDefault(ctx context.Context, id, clusterID string, private privateState, diags *diag.Diagnostics) error {
+	former, err := r.client.FindDefaultSubnet(ctx, clusterID)
+	if err != nil && !errors.Is(err, fluence.ErrNoDefaultSubnet) {
+		return err
+	}
+	if err == nil && !fluence.SameID(former.ID, id) {
+		diags.Append(private.SetKey(ctx, formerDefaultKey, []byte(strconv.Quote(former.ID)))...)
+	}
+	return r.client.SetDefaultSubnet(ctx, id)
+}
+
+func (r *subnetResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var m subnetResourceModel
+	ctx, cancel := beginRead(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() || r.client == nil {
+		return
+	}
+	subnet, err := r.client.RecentSubnet(ctx, m.ID.ValueString())
+	if r.lost(ctx, resp, m.ID, err) {
+		return
+	}
+	m.observe(subnet)
+	m.UserID = r.userID(ctx, m.UserID)
+	r.warnOfStatus(subnet.Object, &resp.Diagnostics)
+	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+}
+
+func (r *subnetResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, state subnetResourceModel
+	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	id := state.ID.ValueString()
+	var err error
+	if !plan.Name.Equal(state.Name) || !plan.Egress.Equal(state.Egress) {
+		err = r.client.UpdateSubnet(ctx, id, plan.Name.ValueString(), plan.Egress.ValueBool())
+	}
+	if err == nil && plan.IsDefault.ValueBool() && !state.IsDefault.ValueBool() {
+		err = r.makeDefault(ctx, id, state.ClusterID.ValueString(), resp.Private, &resp.Diagnostics)
+	}
+	if !r.failed(&resp.Diagnostics, "update", state.Name, err) {
+		recordUpdated(ctx, req, resp, &state)
+	}
+}
+
+func (r *subnetResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var m subnetResourceModel
+	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	defer cancel()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	stored, _ := req.Private.GetKey(ctx, formerDefaultKey)
+	if former, err := strconv.Unquote(string(stored)); err == nil {
+		subnet, err := r.client.Subnet(ctx, m.ID.ValueString())
+		if err == nil && subnet.IsDefault {
+			err = r.client.SetDefaultSubnet(ctx, former)
+		}
+		// If the former default is gone, the delete itself says whether that matters.
+		if !fluence.Refused(err) && r.failed(&resp.Diagnostics, "give back the default flag of", m.Name, fluence.IgnoreGone(err)) {
+			return
+		}
+	}
+	r.deleteInUse(ctx, m.ID, m.Name, r.client.ReleaseSubnet, r.client.DeleteSubnet, &resp.Diagnostics)
+}
