@@ -110,4 +110,3 @@ func (c *Client) noteInterfaces(vm VM) {
 		c.interfaceOwners.Store(NormalID(id), vm.ID)
 	}
 }
-

@@ -8,8 +8,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/function"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/cloud"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixos"
@@ -25,6 +27,11 @@ var _ provider.ProviderWithFunctions = cloudless{}
 
 // New returns the provider.
 func New() provider.Provider { return cloudless{} }
+
+// Server returns the provider as the plugin serves it.
+func Server() tfprotov6.ProviderServer {
+	return cloud.AllowUnchangedPlans(providerserver.NewProtocol6(New())())
+}
 
 type model struct {
 	APIKey   types.String `tfsdk:"api_key"`

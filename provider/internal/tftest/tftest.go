@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
 
@@ -49,7 +48,7 @@ func Main(m *testing.M) {
 func Run(t *testing.T, c resource.TestCase) {
 	t.Helper()
 	c.ProtoV6ProviderFactories = map[string]func() (tfprotov6.ProviderServer, error){
-		"cloudless": providerserver.NewProtocol6WithError(provider.New()),
+		"cloudless": func() (tfprotov6.ProviderServer, error) { return provider.Server(), nil },
 	}
 	resource.UnitTest(t, c)
 }
