@@ -3,8 +3,10 @@ package push
 import (
 	"context"
 	_ "embed"
+	"encoding/base64"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +19,12 @@ import (
 //go:embed hold.sh
 var holdScript string
 
+const (
+	// maxEarlyQuestion is what fits in the arguments of a command, with room to spare.
+	maxEarlyQuestion = 48 << 10
+	endInstruction   = "end\n"
+)
+
 // hostFacts are what a host says about itself when a hold begins.
 type hostFacts struct {
 	zstd bool
@@ -27,7 +35,10 @@ type hostFacts struct {
 
 // A hold is the session that asks the host what it has. All that it asked about is safe from garbage collection until it ends.
 type hold struct {
-	*session
+	*session // nil until the first question
+	via      *remote.Conn
+	tuning   tuning
+
 	id      string
 	facts   hostFacts
 	greeted bool
@@ -39,29 +50,32 @@ type hold struct {
 	watched []string
 }
 
-// startHold returns a hold that outlives ctx.
-func startHold(ctx context.Context, conn *remote.Conn, t tuning) (*hold, error) {
+// newHold returns a hold that begins with its first question.
+func newHold(conn *remote.Conn, t tuning) *hold {
+	return &hold{via: conn, tuning: t, instructions: make(chan string, 16), ended: make(chan struct{})}
+}
+
+// start opens a session that outlives ctx.
+func (h *hold) start(ctx context.Context, question []byte) (err error) {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
 	defer stop()
-	session, err := startSession(lasting, conn, holdScript, fmt.Sprint(t.patience.Seconds()), fmt.Sprint(t.linger.Seconds()))
+	h.session, err = insistOnSession(lasting, h.via, holdScript,
+		fmt.Sprint(h.tuning.patience.Seconds()), fmt.Sprint(h.tuning.linger.Seconds()), base64.StdEncoding.EncodeToString(question))
 	if err != nil {
 		cancel()
-		return nil, err
+		return err
 	}
-	h := &hold{session: session, instructions: make(chan string, 16), ended: make(chan struct{})}
 	go func() {
 		defer close(h.ended)
 		defer cancel()
-		h.write(t.heartbeat)
+		h.write()
 	}()
-	return h, nil
+	return nil
 }
 
-const endInstruction = "end\n"
-
-func (h *hold) write(heartbeat time.Duration) {
-	ticker := time.NewTicker(heartbeat)
+func (h *hold) write() {
+	ticker := time.NewTicker(h.tuning.heartbeat)
 	defer ticker.Stop()
 	for {
 		var instruction string
@@ -90,14 +104,22 @@ func (h *hold) send(instruction string) {
 
 // ask returns, in one round trip, which of the paths the host has, and its records of some of them.
 func (h *hold) ask(ctx context.Context, paths, described []nixstore.Path) (valid []nixstore.Path, infos []nixstore.Info, err error) {
+	request := nixstore.Request{}.Valid(paths).Infos(described)
+	if h.session == nil {
+		request = append(nixstore.Request{}.Hello(), request...)
+		var early []byte
+		if len(request) <= maxEarlyQuestion {
+			early, request = request, nil
+		}
+		if err := h.start(ctx, early); err != nil {
+			return nil, nil, err
+		}
+	}
 	stop := context.AfterFunc(ctx, h.release)
 	defer stop()
-	var request nixstore.Request
-	if !h.greeted {
-		request = request.Hello()
+	if len(request) > 0 {
+		h.send(fmt.Sprintf("ask %d\n%s", len(request), []byte(request)))
 	}
-	request = request.Valid(paths).Infos(described)
-	h.send(fmt.Sprintf("ask %d\n%s", len(request), []byte(request)))
 
 	if !h.greeted {
 		err = h.greet()
@@ -138,19 +160,14 @@ func (h *hold) watch(id string) {
 }
 
 func (h *hold) watchInstruction() string {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return "watch " + strings.Join(h.watched, " ") + "\n"
+	return "watch " + strings.Join(h.others(), " ") + "\n"
 }
 
-// sessions returns the IDs of the hold and of all that it watches.
-func (h *hold) sessions() []string {
+// others returns the IDs of the sessions that the hold watches.
+func (h *hold) others() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.greeted {
-		return nil
-	}
-	return append([]string{h.id}, h.watched...)
+	return slices.Clone(h.watched)
 }
 
 func (h *hold) stop(ids []string) {
@@ -161,6 +178,9 @@ func (h *hold) stop(ids []string) {
 
 // release lets go of the paths. It waits for no answer, and not for long on a link that takes nothing.
 func (h *hold) release() {
+	if h.session == nil {
+		return
+	}
 	giveUp := time.AfterFunc(time.Second, func() { _ = h.Close() })
 	defer giveUp.Stop()
 	h.send(endInstruction)

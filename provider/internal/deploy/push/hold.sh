@@ -7,7 +7,9 @@
 #   watch ID... the deployer is alive, and these are its running imports
 #   stop ID...  end sessions that an earlier connection left behind
 #   end
-patience=$1 linger=$2
+#
+# The first question may come as an argument, in base 64, which is a round trip sooner than any input.
+patience=$1 linger=$2 question=$3
 
 stop() {
 	for id; do
@@ -18,6 +20,7 @@ stop() {
 # shellcheck disable=SC2016,SC2086 # the inner shell expands its own line; IDs are split on purpose
 follow() {
 	imports=
+	printf %s "$question" | base64 -d
 	while line=$(timeout --foreground "$patience" /bin/sh -c 'read -r line && echo "$line"'); do
 		case $line in
 		ask*) take "${line#ask }" ;;

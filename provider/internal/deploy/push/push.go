@@ -6,7 +6,6 @@ package push
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -80,7 +79,7 @@ type push struct {
 }
 
 func closure(ctx context.Context, request Request, t tuning) (Result, error) {
-	p := &push{Request: request, tuning: t, meter: meter{start: time.Now(), listen: request.Progress}}
+	p := &push{Request: request, tuning: t, hold: newHold(request.Conn, t), meter: meter{start: time.Now(), listen: request.Progress}}
 	err := p.attempt(ctx)
 	for err != nil {
 		if err = p.recover(ctx, err); err != nil {
@@ -90,15 +89,11 @@ func closure(ctx context.Context, request Request, t tuning) (Result, error) {
 	}
 	p.rooting.Wait()
 
-	result := Result{Progress: p.meter.read(), Conn: p.Conn, Release: func() {}}
-	if p.hold != nil {
-		result.Release = sync.OnceFunc(p.hold.release)
-		if err != nil {
-			p.hold.stop(p.hold.sessions()[min(len(p.hold.sessions()), 1):])
-			result.Release()
-		}
+	if err != nil {
+		p.hold.stop(p.hold.others())
+		p.hold.release()
 	}
-	return result, err
+	return Result{Progress: p.meter.read(), Conn: p.Conn, Release: p.hold.release}, err
 }
 
 func (p *push) attempt(ctx context.Context) error {
@@ -106,36 +101,16 @@ func (p *push) attempt(ctx context.Context) error {
 	defer cancel()
 
 	// The host starts its programs while we read the local store.
-	previous := p.hold
-	opened := make(chan error, 1)
-	var first *firstLane
-	go func() {
-		h, err := startHold(ctx, p.Conn, p.tuning)
-		if err == nil {
-			p.hold, first = h, openFirstLane(ctx, p.Conn)
-		}
-		opened <- err
-	}()
-	local, err := p.openStore(ctx)
-	if local != nil {
-		defer local.Close()
-	}
-	if openErr := <-opened; err != nil || openErr != nil {
-		return errors.Join(err, openErr)
-	}
-	if previous != nil {
-		p.leftovers = append(p.leftovers, previous.sessions()...)
-		defer previous.release()
-	}
-
-	s := &survey{inventory: p.inventory, hold: p.hold, has: map[nixstore.Path]bool{}, hashes: map[nixstore.Path]string{}}
-	if err := s.begin(ctx, p.failures > 0); err != nil {
+	first := openFirstLane(ctx, p.Conn)
+	local, err := p.Store.Open(ctx)
+	if err != nil {
 		return err
 	}
-	// Only now does the new hold keep all that the old one did.
-	p.hold.stop(p.leftovers)
-	p.leftovers = nil
-
+	defer local.Close()
+	s, err := p.survey(ctx, local)
+	if err != nil {
+		return err
+	}
 	if !p.approved {
 		if err := p.approve(ctx, s, local); err != nil {
 			return err
@@ -147,16 +122,32 @@ func (p *push) attempt(ctx context.Context) error {
 	return p.send(ctx, s, local, first)
 }
 
-func (p *push) openStore(ctx context.Context) (*nixstore.Session, error) {
-	local, err := p.Store.Open(ctx)
-	if err == nil && p.inventory == nil {
+// survey begins a new hold, which takes over from that of an earlier attempt.
+func (p *push) survey(ctx context.Context, local *nixstore.Session) (_ *survey, err error) {
+	if p.inventory == nil {
 		hints := p.Bases
 		if p.Identity != "" {
 			hints = slices.Concat(hints, baseRoots(p.Request).Paths())
 		}
-		p.inventory, err = takeInventory(local, p.Request, hints)
+		if p.inventory, err = takeInventory(local, p.Request, hints); err != nil {
+			return nil, err
+		}
 	}
-	return local, err
+	previous := p.hold
+	defer previous.release()
+	if previous.greeted {
+		p.leftovers = append(append(p.leftovers, previous.id), previous.others()...)
+	}
+
+	p.hold = newHold(p.Conn, p.tuning)
+	s := &survey{inventory: p.inventory, hold: p.hold, has: map[nixstore.Path]bool{}, hashes: map[nixstore.Path]string{}}
+	if err := s.begin(ctx, p.failures > 0); err != nil {
+		return nil, err
+	}
+	// Only now does the new hold keep all that the old one did.
+	p.hold.stop(p.leftovers)
+	p.leftovers = nil
+	return s, nil
 }
 
 // approve passes the last checks before the host is changed.

@@ -171,9 +171,9 @@ func damage(t *testing.T, dir string, contents []byte) {
 	testenv.Must(t, os.WriteFile(name, contents, 0o644))
 }
 
-func TestFewSessionsAreEnough(t *testing.T) {
+func TestOneSessionPerConnectionIsEnough(t *testing.T) {
 	r := newRig(t, otherOnDeployer, testhost.Link{})
-	r.host.ConfigureSSHD("MaxSessions 2")
+	r.host.ConfigureSSHD("MaxSessions 1")
 	r.push(r.request(r.store.Add(system("1", 14, mb)...)))
 }
 

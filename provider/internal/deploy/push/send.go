@@ -23,9 +23,12 @@ func (p *push) send(ctx context.Context, s *survey, local *nixstore.Session, fir
 	})
 	p.meter.announce("copying %d of %d paths, %s", len(missing), len(s.wanted), megabytes(size))
 
-	t := &transfer{store: p.Store, conn: p.Conn, hold: p.hold, meter: &p.meter, gauge: newGauge(p.Conn), fastRate: p.tuning.fast.rate}
-	<-first.ready
-	t.direct = size >= p.tuning.fast.size && first.err == nil && t.gauge.provesFast(ctx, first.session.Stdin, p.tuning.fast)
+	if <-first.ready; first.err != nil {
+		return first.err
+	}
+	conn := first.session.conn
+	t := &transfer{store: p.Store, conn: conn, hold: p.hold, meter: &p.meter, gauge: newGauge(conn), fastRate: p.tuning.fast.rate}
+	t.direct = size >= p.tuning.fast.size && t.gauge.provesFast(ctx, first.session.Stdin, p.tuning.fast)
 	var bases map[nixstore.Path]nixstore.Info
 	var err error
 	switch {
@@ -41,7 +44,7 @@ func (p *push) send(ctx context.Context, s *survey, local *nixstore.Session, fir
 	}
 
 	t.queue = newQueue(missing, bases)
-	if err := t.run(ctx, first, local); err != nil {
+	if err := t.run(ctx, first.session, local); err != nil {
 		return err
 	}
 	p.meter.report("")

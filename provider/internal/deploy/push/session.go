@@ -29,6 +29,7 @@ var (
 // A session is one of our scripts on the host, with `nix-store --serve` behind it.
 type session struct {
 	*remote.Process
+	conn    *remote.Conn
 	stdout  *bufio.Reader
 	replies *nixstore.Replies
 }
@@ -40,7 +41,20 @@ func startSession(ctx context.Context, conn *remote.Conn, script string, args ..
 		return nil, err
 	}
 	stdout := bufio.NewReader(process.Stdout)
-	return &session{Process: process, stdout: stdout, replies: nixstore.NewReplies(stdout)}, nil
+	return &session{Process: process, conn: conn, stdout: stdout, replies: nixstore.NewReplies(stdout)}, nil
+}
+
+// insistOnSession is startSession, over a connection of its own where sshd allows no more sessions on this one.
+func insistOnSession(ctx context.Context, conn *remote.Conn, script string, args ...string) (*session, error) {
+	s, err := startSession(ctx, conn, script, args...)
+	if !errors.Is(err, remote.ErrNoSession) {
+		return s, err
+	}
+	if conn, err = remote.Dial(ctx, conn.Config()); err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return startSession(ctx, conn, script, args...)
 }
 
 // greeting reads the script's first line: the ID by which another session can stop this one, and any further words.

@@ -44,7 +44,7 @@ type transfer struct {
 	fastRate float64
 }
 
-func (t *transfer) run(ctx context.Context, first *firstLane, local *nixstore.Session) error {
+func (t *transfer) run(ctx context.Context, first *session, local *nixstore.Session) error {
 	transfers.Add(1)
 	defer transfers.Add(-1)
 	var running sync.WaitGroup
@@ -106,31 +106,19 @@ func openFirstLane(ctx context.Context, conn *remote.Conn) *firstLane {
 	f := &firstLane{ready: make(chan struct{})}
 	go func() {
 		defer close(f.ready)
-		f.session, f.err = startSession(ctx, conn, importScript)
+		f.session, f.err = insistOnSession(ctx, conn, importScript)
 	}()
 	return f
 }
 
-func (l *lane) runFirst(ctx context.Context, first *firstLane, local *nixstore.Session) error {
-	session, err := first.session, first.err
-	if err == nil && l.direct {
-		_ = session.Close()
-	}
-	// If sshd refused the session, some of the caller's may have ended since.
-	if l.direct || errors.Is(err, remote.ErrNoSession) {
-		session, err = l.open(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	return l.run(ctx, session, local)
-}
-
-func (l *lane) open(ctx context.Context) (*session, error) {
+func (l *lane) runFirst(ctx context.Context, s *session, local *nixstore.Session) (err error) {
 	if l.direct {
-		return startSession(ctx, l.conn, serveScript)
+		_ = s.Close()
+		if s, err = insistOnSession(ctx, l.conn, serveScript); err != nil {
+			return err
+		}
 	}
-	return startSession(ctx, l.conn, importScript)
+	return l.run(ctx, s, local)
 }
 
 // runExtra does nothing where sshd allows no more sessions.
@@ -139,7 +127,11 @@ func (l *lane) runExtra(ctx context.Context) error {
 		return err
 	}
 	defer extraLanes.Release(1)
-	session, err := l.open(ctx)
+	script := importScript
+	if l.direct {
+		script = serveScript
+	}
+	session, err := startSession(ctx, l.conn, script)
 	if errors.Is(err, remote.ErrNoSession) {
 		return nil
 	} else if err != nil {
