@@ -82,6 +82,13 @@ func (r *Relay) Received() int64 { return r.down.bytes.Load() }
 // Connections counts the connections accepted.
 func (r *Relay) Connections() int64 { return r.connections.Load() }
 
+// SetRoundTrip changes the delay of new connections.
+func (r *Relay) SetRoundTrip(roundTrip time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.link.RoundTrip = roundTrip
+}
+
 // Cut closes the open connections. New ones still work.
 func (r *Relay) Cut() {
 	r.each(func(c *relayed) {
@@ -129,8 +136,11 @@ func (r *Relay) each(visit func(*relayed)) {
 
 func (r *Relay) serve(client net.Conn) {
 	r.connections.Add(1)
+	r.mu.Lock()
+	link := r.link
+	r.mu.Unlock()
 	// The client's first byte reaches the server after the handshake and half a round trip.
-	time.Sleep(r.link.RoundTrip)
+	time.Sleep(link.RoundTrip)
 	if r.refusing.Load() {
 		client.Close()
 		return
@@ -147,8 +157,8 @@ func (r *Relay) serve(client net.Conn) {
 	r.mu.Unlock()
 
 	var both sync.WaitGroup
-	both.Go(func() { r.up.carry(r.link, client, server, &c.frozen, r.springTrap) })
-	both.Go(func() { r.down.carry(r.link, server, client, &c.frozen, func() {}) })
+	both.Go(func() { r.up.carry(link, client, server, &c.frozen, r.springTrap) })
+	both.Go(func() { r.down.carry(link, server, client, &c.frozen, func() {}) })
 	both.Wait()
 	client.Close()
 	server.Close()

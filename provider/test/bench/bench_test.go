@@ -94,32 +94,35 @@ func pointReleases(l *lab, b *testing.B) bench.Case {
 	}
 }
 
-// smallChange counts round trips by how much longer the apply takes when each of them does.
 func smallChange(l *lab, b *testing.B) bench.Case {
-	c := bench.Case{Runs: map[string]bench.Run{}}
-	for name, references := range map[string][]string{bench.Small: nil, bench.Large: {l.server("1")}} {
-		s := l.newSite(b, 1, loopback)
-		edited := func(text string) string {
-			return l.store.System(testhost.System{References: references, Files: map[string]string{"etc/motd": text}})
-		}
-		system := edited("first")
-		s.prepare(system)
-		update := func(roundTrip time.Duration) bench.Run {
-			s.connect(&testhost.Link{RoundTrip: roundTrip, BitsPerSecond: slowLink.BitsPerSecond})
-			s.prepare(system)
-			system = edited(roundTrip.String())
-			return s.run(bench.Apply, system, nil)
-		}
-		const longer = 400 * time.Millisecond
-		run := update(slowLink.RoundTrip)
-		run.RoundTrips = (update(slowLink.RoundTrip+longer).Seconds - run.Seconds) / longer.Seconds()
-		c.Runs[name] = run
-		if references != nil {
-			c.Input = l.describe(system)
-		}
-		s.finish(system)
-	}
+	c := bench.Case{Input: l.describe(l.system(l.server("1"))), Runs: map[string]bench.Run{}}
+	c.Runs[bench.Small] = l.countRoundTrips(b, bench.Apply)
+	c.Runs[bench.Large] = l.countRoundTrips(b, bench.Apply, l.server("1"))
+	c.Runs[bench.SavedPlan] = l.countRoundTrips(b, bench.SavedPlan, l.server("1"))
 	return c
+}
+
+// countRoundTrips changes one small file, and sees how much longer that takes when each round trip does.
+// Both links for that are so long that no work hides behind a wait on one of them only.
+func (l *lab) countRoundTrips(b *testing.B, method string, references ...string) bench.Run {
+	const long = 250 * time.Millisecond
+	s := l.newSite(b, 1, loopback)
+	edited := func(text string) string {
+		return l.store.System(testhost.System{References: references, Files: map[string]string{"etc/motd": text}})
+	}
+	system := edited("first")
+	s.prepare(system)
+	s.connect(slowLink)
+	s.prepare(system)
+	update := func(roundTrip time.Duration) bench.Run {
+		system = edited(roundTrip.String())
+		s.targets[0].relay.SetRoundTrip(roundTrip)
+		return s.run(method, system, nil)
+	}
+	run := update(slowLink.RoundTrip)
+	run.RoundTrips = (update(2*long).Seconds - update(long).Seconds) / long.Seconds()
+	s.finish(system)
+	return run
 }
 
 func manyPaths(l *lab, b *testing.B) bench.Case {

@@ -30,10 +30,11 @@ const (
 
 // The runs of the other cases.
 const (
-	Small = "small closure"
-	Large = "large closure"
-	Whole = "first deploy"
-	Delta = "update"
+	Small     = "small closure"
+	Large     = "large closure"
+	SavedPlan = "the same, from a saved plan"
+	Whole     = "first deploy"
+	Delta     = "update"
 )
 
 // Results holds the latest measurement of each case.

@@ -71,7 +71,7 @@ func (s *site) finish(system string) {
 
 // command prepares one way of getting a system onto the targets. Nix's own take only the first.
 func (s *site) command(method, system string) *exec.Cmd {
-	if method == bench.Apply {
+	if method == bench.Apply || method == bench.SavedPlan {
 		var hcl strings.Builder
 		for i, t := range s.targets {
 			address, port := t.endpoint()
@@ -84,6 +84,10 @@ resource "cloudless_nixos_deployment" "host%d" {
 `, i, system, address, port, t.Key.File, t.HostKey)
 		}
 		s.workspace.Configure(hcl.String())
+		if method == bench.SavedPlan {
+			s.workspace.Run("plan", "-out=saved")
+			return s.workspace.Command("apply", "saved")
+		}
 		return s.workspace.Command("apply", "-auto-approve")
 	}
 

@@ -23,7 +23,7 @@ var (
 		bench.ManyPaths:     "Ten times the paths",
 		bench.Fleet:         "Ten hosts",
 	}
-	runOrder = []string{bench.Apply, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure, bench.Small, bench.Large, bench.Whole, bench.Delta}
+	runOrder = []string{bench.Apply, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure, bench.Small, bench.Large, bench.SavedPlan, bench.Whole, bench.Delta}
 )
 
 // tables returns Markdown for what was measured, and whether that covers every target.
