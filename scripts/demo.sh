@@ -79,7 +79,7 @@ say "Renting a VM and deploying version 1: ${cli##*/} apply"
 quietly "$cli" apply -auto-approve
 address=$("$cli" output -raw address)
 expect_page "version 1"
-say "Billed now: $(cloudless-sandbox bill | tail -n 1)"
+say "$(cloudless-sandbox bill | tail -n 1)"
 
 say "Building and deploying version 2. Only what changed is sent."
 build second

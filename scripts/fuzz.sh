@@ -7,5 +7,5 @@ cd "$(dirname "$0")/.."
 grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' provider | while IFS=: read -r file declaration; do
   target=${declaration#func }
   echo "fuzz: $target"
-  go test -run '^$' -fuzz "^$target\$" -fuzztime "$1" "./$(dirname "$file")" </dev/null
+  go test -run '^$' -fuzz "^$target\$" -fuzztime "$1" -fuzzminimizetime 1s "./$(dirname "$file")" </dev/null
 done
