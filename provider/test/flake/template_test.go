@@ -3,10 +3,13 @@ package flake_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testflake"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
 )
@@ -47,6 +50,31 @@ func TestTemplateWorksOutsideTheCheckout(t *testing.T) {
 		equal(t, "what git tracks", strings.Join(strings.Fields(testrepo.Git(t, p.dir, "ls-files")), " "),
 			".gitignore .terraform.lock.hcl README.md flake.lock flake.nix main.tf web.nix")
 	})
+}
+
+func TestTemplateRentsAndDeploysAServer(t *testing.T) {
+	t.Parallel()
+	cloud := sandboxtest.Start(t, sandboxtest.Options{Guests: true})
+	p := fromTemplate(t, terraform, checkout(t))
+	p.run("init")
+
+	// web.nix needs the real nixpkgs, which `make check-flake` evaluates it with.
+	testflake.Write(t, p.dir, `web = nixosSystem ({ terraform }: {
+	  page = terraform.greeting; units."nginx.service".script = "exec sleep 1000"; diskScript = "true";
+	});`)
+	testrepo.Git(t, p.dir, "rm", "--force", "flake.lock")
+	testrepo.Git(t, p.dir, "add", ".")
+	p.env = slices.Concat(cloud.Env(), testhost.NewStore(t, testhost.Nix{}).Env(),
+		[]string{"PATH=" + testhost.NewAnywhere(t).Bin + ":" + os.Getenv("PATH")})
+	contains(t, p.fail("plan", "-no-color"), "Make a key with `ssh-keygen")
+
+	p.env = append(p.env, "TF_VAR_ssh_key_file="+testhost.NewKey(t).File)
+	contains(t, p.run("apply", "-auto-approve"), `url = "http://127.`, "monthly_cost = ")
+	p.run("plan", "-detailed-exitcode")
+	p.run("destroy", "-auto-approve")
+	if billed := cloud.Billed(); len(billed) > 0 {
+		t.Errorf("still billed: %v", billed)
+	}
 }
 
 func TestTemplateKeepsToTheModulesOfTheLockedRevision(t *testing.T) {
