@@ -18,21 +18,31 @@ let
       installPhase = "touch $out";
     };
 
-  # These need only loopback. The other packages start sshd, Nix builds or virtual machines,
-  # which a build sandbox does not allow everywhere; `make test` runs them.
-  sandboxed = map (package: "./provider/${package}") [
-    "internal/cloud"
+  # These need only loopback, once the tests named for guests are skipped. The other packages start
+  # sshd, Nix builds or virtual machines, which a build sandbox need not allow; `make test` runs them.
+  packagesIn = names: toString (map (name: "./provider/${name}") names);
+  plain = packagesIn [
+    "internal/acctest"
+    "internal/deploy/push/delta"
     "internal/fluence"
+    "internal/nixos"
+    "internal/sandbox"
+    "internal/sandboxtest"
+    "internal/subprocess"
+  ];
+  throughCLI = packagesIn [
+    "internal/cloud"
     "internal/provider"
   ];
 in
 {
   go-lint = check "go-lint" [ pkgs.golangci-lint ] "golangci-lint run";
 
-  go-tests = check "go-tests" [ packages.terraform.unwrapped packages.opentofu.unwrapped ] ''
-    export RAPID_SEED=1
-    for cli in terraform tofu; do
-      CLOUDLESS_TEST_CLI=$cli go test -timeout=20m ${toString sandboxed}
-    done
-  '';
+  go-tests =
+    check "go-tests" [ packages.terraform.unwrapped packages.opentofu.unwrapped pkgs.zstd ]
+      ''
+        export RAPID_SEED=1
+        go test -timeout=20m -skip=Guest ${plain} ${throughCLI}
+        CLOUDLESS_TEST_CLI=tofu go test -timeout=20m -skip=Guest -count=1 ${throughCLI}
+      '';
 }
