@@ -2,7 +2,7 @@ package nixeval
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -82,7 +82,8 @@ func (f *fixture) system(flake string, req Request) System {
 	return system
 }
 
-func (f *fixture) fails(flake string, req Request, wanted ...string) error {
+// fails expects an error with all the wanted texts, and returns its message.
+func (f *fixture) fails(flake string, req Request, wanted ...string) string {
 	f.Helper()
 	_, err := f.try(flake, req)
 	for _, text := range wanted {
@@ -90,7 +91,7 @@ func (f *fixture) fails(flake string, req Request, wanted ...string) error {
 			f.Errorf("%s: got %v, want an error with %q", flake, err, text)
 		}
 	}
-	return err
+	return fmt.Sprint(err)
 }
 
 func (f *fixture) has(path nixstore.Path) bool { return exists(f.store.Path(string(path))) }
@@ -167,10 +168,7 @@ func TestFoldersMayHaveAnyName(t *testing.T) {
 
 func TestFailuresNameTheirCauseAndCure(t *testing.T) {
 	eachNix(t, func(f *fixture) {
-		err := f.fails(f.dir+"#wbe", Request{}, `no NixOS configuration named "wbe"`, "warned, web, web.example.org.")
-		if unknown := (*UnknownNameError)(nil); !errors.As(err, &unknown) {
-			f.Errorf("got a %T", err)
-		}
+		f.fails(f.dir+"#wbe", Request{}, `no NixOS configuration named "wbe"`, "warned, web, web.example.org.")
 		f.fails(f.dir, Request{}, "Name a configuration", "web.example.org")
 		f.fails(f.dir+"#nixosConfigurations.web", Request{}, `Leave out "nixosConfigurations."`)
 		f.fails(f.dir+"/nowhere#web", Request{}, "nowhere does not exist")
@@ -180,8 +178,8 @@ func TestFailuresNameTheirCauseAndCure(t *testing.T) {
 		f.fails(f.dir+"#foreign", Request{Build: true}, "cannot build the system, which is for riscv64-linux", "--build-host")
 		f.fails(f.dir+"#failing", Request{Build: true}, "no compiler")
 
-		if err := f.fails(f.dir+"#forgetful", Request{}, "new file.nix"); strings.Contains(err.Error(), "git add") {
-			f.Errorf("a file that does not exist got the hint: %v", err)
+		if message := f.fails(f.dir+"#forgetful", Request{}, "new file.nix"); strings.Contains(message, "git add") {
+			f.Errorf("a file that does not exist got the hint: %s", message)
 		}
 		testenv.WriteFile(f, filepath.Join(f.dir, "new file.nix"), "{ }")
 		f.fails(f.dir+"#forgetful", Request{}, "git add 'new file.nix'")

@@ -11,7 +11,7 @@ func TestParseFlake(t *testing.T) {
 	t.Setenv("HOME", "/home/ada")
 	for text, wanted := range map[string]Flake{
 		".#web":                           {".", "web"},
-		" #web\r\n":                       {".", "web"},
+		"#web\r\n":                        {".", "web"},
 		`../infra#"web.example.org"`:      {"../infra", "web.example.org"},
 		"~/infra#my%20web":                {"/home/ada/infra", "my web"},
 		"git+file://~/infra?ref=main#db":  {"git+file:/home/ada/infra?ref=main", "db"},

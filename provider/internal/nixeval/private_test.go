@@ -1,7 +1,6 @@
 package nixeval
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,10 +44,7 @@ func TestFolderOutsideGitWithTerraformFilesIsRefused(t *testing.T) {
 	} {
 		file := testenv.WriteFile(t, filepath.Join(f.dir, name), marker)
 		for _, source := range []string{f.dir, "path:" + f.dir, "path:" + filepath.Dir(f.dir) + "?dir=infra", f.dir + "/stand-in", f.dir + "/flake.nix"} {
-			var refusal *PrivateFileError
-			if err := f.fails(source+"#web", Request{}, "git init"); !errors.As(err, &refusal) || refusal.File != file {
-				t.Errorf("%s with %s: got %v", source, name, err)
-			}
+			f.fails(source+"#web", Request{}, "would copy "+file+" into", "git init")
 		}
 		testenv.Must(t, os.Remove(file))
 	}

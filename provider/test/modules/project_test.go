@@ -73,14 +73,10 @@ func (p *project) apply(args ...string) string {
 }
 
 // changes returns the planned action of each resource that would change, by address.
-func (p *project) changes(args ...string) map[string]tfjson.Actions {
+func (p *project) changes() map[string]tfjson.Actions {
 	p.t.Helper()
 	file := filepath.Join(p.t.TempDir(), "plan")
-	if _, code := p.Try(append([]string{"plan", "-detailed-exitcode", "-out=" + file}, args...)...); code == 0 {
-		return nil
-	} else if code != 2 {
-		p.Run(append([]string{"plan"}, args...)...)
-	}
+	p.Run("plan", "-out="+file)
 	var plan tfjson.Plan
 	testenv.Must(p.t, json.Unmarshal([]byte(testenv.Output(p.t, p.Command("show", "-json", file))), &plan))
 	changes := map[string]tfjson.Actions{}
@@ -92,9 +88,9 @@ func (p *project) changes(args ...string) map[string]tfjson.Actions {
 	return changes
 }
 
-func (p *project) expectEmptyPlan(args ...string) {
+func (p *project) expectEmptyPlan() {
 	p.t.Helper()
-	if out, code := p.Try(append([]string{"plan", "-detailed-exitcode"}, args...)...); code != 0 {
+	if out, code := p.Try("plan", "-detailed-exitcode"); code != 0 {
 		p.t.Fatalf("the plan is not empty:\n%s", out)
 	}
 }
