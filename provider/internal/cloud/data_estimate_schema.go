@@ -3,10 +3,8 @@ package cloud
 import (
 	"context"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
@@ -64,11 +62,11 @@ func (*estimateDataSource) Schema(_ context.Context, _ datasource.SchemaRequest,
 				NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
 					"type": schema.StringAttribute{
 						MarkdownDescription: "`private` or `public`.", Required: true,
-						Validators: []validator.String{stringvalidator.OneOf(fluence.Private, fluence.Public)},
+						Validators: oneOf(fluence.Private, fluence.Public),
 					},
 					"public_ip_id": existing("ID of an existing address. Without it, a public interface is priced with a new one."),
 					"subnet_id":    existing("ID of a private interface's subnet. Defaults to the cluster's default subnet."),
-					"address_type": schema.StringAttribute{MarkdownDescription: "Type of a new address: `V4`.", Optional: true, Validators: []validator.String{stringvalidator.OneOf("V4")}},
+					"address_type": schema.StringAttribute{MarkdownDescription: "Type of a new address: `V4`.", Optional: true, Validators: oneOf("V4")},
 					"default":      schema.BoolAttribute{MarkdownDescription: "Whether this is the default interface. It does not affect the cost.", Optional: true},
 				}},
 			},

@@ -56,7 +56,7 @@ func (*sshKeyDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, r
 func (*sshKeyDataSource) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
 	for _, name := range []string{"id", "name", "public_key"} {
 		var argument types.String
-		if resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root(name), &argument)...); argument.IsUnknown() || !unset(argument) {
+		if resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root(name), &argument)...); isGiven(argument) {
 			return
 		}
 	}
@@ -77,7 +77,7 @@ func (d *sshKeyDataSource) Read(ctx context.Context, req datasource.ReadRequest,
 		// Keys are compared by their material, so each candidate carries the verdict as its text.
 		if fluence.SameKey(given.ValueString(), key.PublicKey) {
 			m.PublicKey = given.ValueString()
-		} else if !unset(given) {
+		} else if isSet(given) {
 			m.PublicKey = ""
 		}
 		return m

@@ -16,15 +16,15 @@ type subnetsModel struct {
 }
 
 type listedSubnetModel struct {
-	ID        string  `tfsdk:"id"`
-	Name      string  `tfsdk:"name"`
-	VPCID     string  `tfsdk:"vpc_id"`
-	ClusterID string  `tfsdk:"cluster_id"`
-	IPv4CIDR  *string `tfsdk:"ipv4_cidr"`
-	IPv6CIDR  *string `tfsdk:"ipv6_cidr"`
-	Egress    bool    `tfsdk:"egress"`
-	IsDefault bool    `tfsdk:"is_default"`
-	Status    string  `tfsdk:"status"`
+	ID        string       `tfsdk:"id"`
+	Name      string       `tfsdk:"name"`
+	VPCID     string       `tfsdk:"vpc_id"`
+	ClusterID string       `tfsdk:"cluster_id"`
+	IPv4CIDR  types.String `tfsdk:"ipv4_cidr"`
+	IPv6CIDR  types.String `tfsdk:"ipv6_cidr"`
+	Egress    bool         `tfsdk:"egress"`
+	IsDefault bool         `tfsdk:"is_default"`
+	Status    string       `tfsdk:"status"`
 }
 
 type subnetsDataSource struct{ dataSource }
@@ -72,17 +72,11 @@ func (d *subnetsDataSource) Read(ctx context.Context, req datasource.ReadRequest
 	if m.OnlyUsable.IsNull() {
 		m.OnlyUsable = types.BoolValue(true)
 	}
-	optional := func(cidr string) *string {
-		if cidr == "" {
-			return nil
-		}
-		return &cidr
-	}
 	m.Subnets = []listedSubnetModel{}
 	for _, s := range subnets {
 		if passesAny(m.ClusterIDs, s.ClusterID) && passesAny(m.VPCIDs, s.VPCID) && (s.Status.Usable() || !m.OnlyUsable.ValueBool()) {
 			m.Subnets = append(m.Subnets, listedSubnetModel{
-				ID: s.ID, Name: s.Name, VPCID: s.VPCID, ClusterID: s.ClusterID, IPv4CIDR: optional(s.IPv4CIDR), IPv6CIDR: optional(s.IPv6CIDR),
+				ID: s.ID, Name: s.Name, VPCID: s.VPCID, ClusterID: s.ClusterID, IPv4CIDR: text(s.IPv4CIDR), IPv6CIDR: text(s.IPv6CIDR),
 				Egress: s.Egress, IsDefault: s.IsDefault, Status: string(s.Status),
 			})
 		}
