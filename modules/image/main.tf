@@ -4,7 +4,11 @@
 data "cloudless_default_images" "catalog" {}
 
 locals {
-  catalog = data.cloudless_default_images.catalog.images
+  # Terraform warns about any use of a whole image, which has a deprecated attribute.
+  catalog = [
+    for image in data.cloudless_default_images.catalog.images :
+    { id = image.id, slug = image.slug, distribution = image.distribution, username = image.username, is_default = image.is_default }
+  ]
 
   # Slugs carry the release, so the last in order is the latest.
   latest_first = flatten([

@@ -97,7 +97,7 @@ func TestMovingSSHKeepsTheOldPortOpenUntilTheNewOneAnswers(t *testing.T) {
 		t.Helper()
 		open := map[int]bool{}
 		for _, port := range []int{22, first, second} {
-			if strings.Contains(fmt.Sprint(cloud.Do("GET", "/v3/security_groups", "")), fmt.Sprintf(":%d]", port)) {
+			if strings.Contains(fmt.Sprint(cloud.Do("GET", "/v3/security-groups", "")), fmt.Sprintf(":%d]", port)) {
 				open[port] = true
 			}
 		}
