@@ -1,12 +1,15 @@
 package deploy
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
 )
 
@@ -119,7 +122,8 @@ func TestWrongArchitectureIsRefusedBeforeTheCopy(t *testing.T) {
 func TestNothingIsActivatedAfterAFailedCopy(t *testing.T) {
 	f := newBareFixture(t)
 	f.host.Run(`mount -t tmpfs -o size=256k tmpfs /nix/store`)
-	_, err := f.run(f.build(system{}))
+	large := f.store.Run("nix-store", "--add", testenv.WriteFile(t, filepath.Join(t.TempDir(), "large"), strings.Repeat("x", 1<<20)))
+	_, err := f.run(f.build(system{References: []string{large}}))
 	wantError[*push.DiskError](t, err)
 	wantEqual(t, "actions", f.actions(), "")
 }
@@ -151,15 +155,15 @@ func TestUserWithSudoDeploysUnderAnyLoginShell(t *testing.T) {
 	testhost.NeedSeveralUsers(t)
 	f := newFixture(t, system{})
 	f.host.Run(`sed -i "/^$1:/s|[^:]*\$|$(command -v fish)|" /etc/passwd; grep -q fish /etc/passwd`, testhost.User)
-	request := f.build(system{})
+	request := f.build(system{OnActivate: "[ -e /etc/sudoers ] || mv /etc/sudoers.off /etc/sudoers"})
 	request.SSH.User, request.Files = testhost.User, []File{secret("db", "one")}
 	f.deploy(request)
 	f.wantOn(string(request.System))
 
 	// A login that can no longer become root locks the deployer out just as well.
 	f.old = string(request.System)
-	request = f.build(system{OnActivate: `mount --bind /bin/false "$(command -v sudo)"; (sleep 6; umount "$(command -v sudo)") >/dev/null 2>&1 &`})
-	request.SSH.User = testhost.User
+	request = f.build(system{OnActivate: "mv /etc/sudoers /etc/sudoers.off"})
+	request.SSH.User, request.ConfirmTimeout = testhost.User, 10*time.Second
 	wantError[*remote.SudoError](t, f.rollBack(request, CauseLogin))
 }
 

@@ -58,6 +58,9 @@ const (
 	CauseHealth    Cause = "health"
 	CauseRestarted Cause = "restarted"
 	CauseDied      Cause = "died"
+
+	// causeRejected is replaced by the reason that the deployer had.
+	causeRejected Cause = "rejected"
 )
 
 var causeTexts = map[Cause]string{

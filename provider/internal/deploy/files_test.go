@@ -1,11 +1,14 @@
 package deploy
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
 )
@@ -65,52 +68,68 @@ func TestOnlyChangedSecretsAreTouchedAndRestartTheirUnitsOnce(t *testing.T) {
 }
 
 func TestRollbackRestoresSecretsAndValues(t *testing.T) {
-	for name, hidden := range map[string][]string{"with mounts": nil, "without mounts": {"unshare", "mount"}} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, system{})
-			f.host.Hide(hidden...)
-			units := map[string]testhost.Unit{"db.service": reader("db")}
-			request := f.build(system{Units: units})
-			request.Files = []File{secret("db", "one", "db.service"), secret("gone", "kept"), values("1")}
-			f.deploy(request)
+	f := newFixture(t, system{})
+	units := map[string]testhost.Unit{"db.service": reader("db")}
+	request := f.build(system{Units: units})
+	request.Files = []File{secret("db", "one", "db.service"), secret("gone", "kept"), values("1")}
+	f.deploy(request)
 
-			f.old = string(request.System)
-			next := f.build(system{Units: units, OnActivate: "cat " + ValuesPath + " >/var/log/seen"})
-			next.Files, next.Remove = []File{secret("db", "two", "db.service"), secret("added", "x"), values("2")}, []string{SecretsDir + "/gone"}
-			next.HealthChecks = []HealthCheck{failingCheck}
-			f.rollBack(next, CauseHealth)
-			wantEqual(t, "values during activation", f.host.Read("/var/log/seen"), "2")
-			wantEqual(t, "values", f.host.Run("cat "+ValuesPath), "1")
-			wantEqual(t, "starts of db", f.unitLog("db.service"), "one two one")
-			f.wantTidy("db gone")
+	f.old = string(request.System)
+	next := f.build(system{Units: units, OnActivate: "cat " + ValuesPath + " >/var/log/seen"})
+	next.Files, next.Remove = []File{secret("db", "two", "db.service"), secret("added", "x"), values("2")}, []string{SecretsDir + "/gone"}
+	next.HealthChecks = []HealthCheck{failingCheck}
+	f.rollBack(next, CauseHealth)
+	wantEqual(t, "values during activation", f.host.Read("/var/log/seen"), "2")
+	wantEqual(t, "values", f.host.Read(ValuesPath), "1")
+	wantEqual(t, "starts of db", f.unitLog("db.service"), "one two one")
+	f.wantTidy("db gone")
 
-			next.HealthChecks = nil
-			f.deploy(next)
-			wantEqual(t, "secret", f.secret("db"), "two")
-			f.wantTidy("added db")
-		})
-	}
+	next.HealthChecks = nil
+	f.deploy(next)
+	wantEqual(t, "secret", f.secret("db"), "two")
+	f.wantTidy("added db")
 }
 
-func TestRestartBeforeConfirmationFindsTheOldSystemAndFiles(t *testing.T) {
+func TestRestartBeforeConfirmationBootsTheOldSystem(t *testing.T) {
+	f := newFixture(t, system{})
+	request, err := f.interrupt(t.Context(), stages["activation"], time.Minute, func() { testenv.Must(t, f.host.Restart(t.Context())) })
+	wantEqual(t, "cause", wantError[*Failure](t, err).Cause, CauseRestarted)
+	f.wantOn(f.old)
+
+	// The logins of a guest may not mount, so its old secret comes back only with the next job.
+	request.System, request.Files = nixstore.Path(f.old), nil
+	f.deploy(request)
+	wantEqual(t, "secret", f.secret("db"), "one")
+	f.wantTidy("db")
+}
+
+// The console of a guest may mount, as root on a real host does, so these jobs are started there.
+func TestFilesOnTrialAreMountedAndSoVanishWithARestart(t *testing.T) {
 	f := newFixture(t, system{})
 	request := f.request(f.old)
-	request.Files = []File{secret("db", "one"), values("1")}
+	request.Files = []File{secret("db", "one")}
 	f.deploy(request)
 
-	next := f.build(system{OnActivate: gate})
-	next.Files = []File{secret("db", "two"), secret("added", "x"), values("2")}
-	wait := f.start(t.Context(), next)
-	f.awaitGate()
-	wantEqual(t, "secret on trial", f.secret("db"), "two")
+	try := func(content string) string {
+		j := &job{id: newJobID(), rollback: true, activationLimit: time.Minute, files: []fileChange{{secret("db", content), writeContent}}}
+		j.before = &Status{lastJob: f.host.Run("cat /run/cloudless/last-job 2>/dev/null || true")}
+		launch := f.host.Command(launchScript, Question{}.command("").Args...)
+		launch.Stdin = bytes.NewReader(j.encode(&request))
+		wantText(t, testenv.Output(t, launch), "confirm-by")
+		wantEqual(t, "secret on trial", f.secret("db"), content)
+		return j.id
+	}
+	for _, step := range []struct {
+		content  string
+		decision decision
+	}{{"two", confirm}, {"three", reject}} {
+		testenv.Output(t, f.host.Command(followScript, try(step.content), string(step.decision)))
+		wantEqual(t, "secret", f.secret("db"), "two")
+		f.wantTidy("db")
+	}
+	try("four")
 	testenv.Must(t, f.host.Restart(t.Context()))
-	wantEqual(t, "cause", wantError[*Failure](t, wait()).Cause, CauseRestarted)
-	f.wantOn(f.old)
-	wantEqual(t, "secret", f.secret("db"), "one")
-	wantEqual(t, "values", f.host.Run("cat "+ValuesPath), "1")
-
-	f.deploy(request)
-	f.wantTidy("db")
+	wantEqual(t, "secret after the restart", f.secret("db"), "two")
 }
 
 func TestSecretGoesToAnOwnerThatActivationCreates(t *testing.T) {

@@ -84,7 +84,7 @@ func (v *supervision) failure(found report) *Failure {
 		slices.Contains([]string{failure.Previous, v.job.before.Running}, found.text("running"))
 
 	switch {
-	case failure.Cause == "rejected" || failure.Cause == CauseUnconfirmed:
+	case failure.Cause == causeRejected || failure.Cause == CauseUnconfirmed:
 		objection := cmp.Or(v.objection, &Failure{Cause: CauseUnconfirmed})
 		failure.Cause, failure.Err = objection.Cause, objection.Err
 	case failure.Cause == CauseTimeout:

@@ -2,7 +2,6 @@ package deployment_test
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -186,22 +185,4 @@ func (f *fixture) wantRefused(command string, cases []struct{ arguments, want st
 	for _, c := range cases {
 		wantText(f.t, out, c.want)
 	}
-}
-
-// filesHolding lists the files below dir that hold any of the texts.
-func filesHolding(t *testing.T, dir string, texts ...string) (found []string) {
-	t.Helper()
-	testenv.Must(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		content, err := os.ReadFile(name)
-		for _, text := range texts {
-			if strings.Contains(string(content), text) {
-				found = append(found, name)
-			}
-		}
-		return err
-	}))
-	return found
 }

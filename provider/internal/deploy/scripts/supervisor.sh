@@ -270,8 +270,11 @@ if [ -n "$activate$install" ]; then
 fi
 forget_old_jobs
 
+# A shutdown leaves no time for more, and needs no more: the boot entry is still the old one.
+if [ -n "$rollback" ]; then trap 'undo_files; exit' TERM; fi
 try_out || give_up
 if [ -n "$await" ]; then await_confirmation || give_up; fi
+trap - TERM
 
 if [ -n "$install" ] && ! install_system; then
 	report_disks

@@ -1,0 +1,57 @@
+package deploy
+
+import (
+	"io/fs"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+)
+
+// A fragment alone cannot show a variable that is never set or never read.
+func TestJoinedScriptsSetAndUseEveryVariable(t *testing.T) {
+	t.Parallel()
+	for name, check := range map[string]struct{ script, codes string }{
+		"supervisor": {supervisorScript, "SC2154,SC2034"},
+		"launch":     {launchScript, "SC2154"},
+		"follow":     {followScript, "SC2154"},
+		"reboot":     {rebootScript, "SC2154"},
+	} {
+		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "shellcheck"), "--shell=sh", "--include="+check.codes, "-")
+		cmd.Stdin = strings.NewReader(check.script)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", name, err, out)
+		}
+	}
+}
+
+func TestEveryCauseOfTheScriptsHasWords(t *testing.T) {
+	names, err := fs.Glob(fragments, "scripts/*.sh")
+	testenv.Must(t, err)
+	causes := 0
+	for _, name := range names {
+		text, err := fragments.ReadFile(name)
+		testenv.Must(t, err)
+		for _, match := range regexp.MustCompile(`cause=([a-z-]+)`).FindAllStringSubmatch(string(text), -1) {
+			causes++
+			if cause := Cause(match[1]); cause != causeRejected && causeTexts[cause] == "" {
+				t.Errorf("%s: the cause %q has no text", name, cause)
+			}
+		}
+	}
+	wantEqual(t, "causes were found", causes > 0, true)
+}
+
+func TestQuotedTextStaysText(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		text := rapid.StringOf(rapid.RuneFrom([]rune("a '\"\\$`;*\n!é"))).Draw(r, "text")
+		out, err := exec.CommandContext(t.Context(), "/bin/sh", "-c", "printf %s "+quote(text)).Output()
+		if err != nil || string(out) != text {
+			r.Fatalf("sh read %q as %q: %v", text, out, err)
+		}
+	})
+}

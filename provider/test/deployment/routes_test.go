@@ -1,0 +1,75 @@
+package deployment_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testflake"
+)
+
+func TestRebootThatIsDueShowsAndIsPlanned(t *testing.T) {
+	f := newFixture(t)
+	f.host.Switch(f.store, f.store.System(system{}))
+	testenv.Must(t, f.host.Restart(t.Context()))
+	path := f.store.System(system{Kernel: "7.0", Specialisations: map[string]system{"debug": {Kernel: "7.0", Version: "debug"}}})
+	f.set(path, `specialisation = "debug"`)
+	f.apply()
+	wantEqual(t, "reboot_required", f.instance().Attributes.RebootRequired, true)
+
+	f.set(path, `specialisation = "debug"`, `reboot = "if_needed"`)
+	f.apply()
+	wantEqual(t, "reboot_required", f.instance().Attributes.RebootRequired, false)
+	f.wantOn(f.host.Run(`readlink -e "$1/specialisation/debug"`, path), path)
+	f.wantEmptyPlan()
+}
+
+func TestNixOSRebuildKeepsDriftDetectionSecretsAndChecks(t *testing.T) {
+	f := newFixture(t)
+	rebuild := testflake.NewRebuild(t)
+	f.Env = append(f.Env, "PATH="+rebuild.Dir+":"+strings.TrimPrefix(f.store.Env()[2], "PATH="))
+	path := f.store.System(system{OnActivate: "cat " + secretsDir + "db >/var/log/seen"})
+	f.Write("db.key", "one")
+	f.set(path, "nixos_rebuild = {}", `secrets = { db = { source_file = "db.key" } }`, `health_checks = [{ command = "touch /var/log/checked" }]`)
+	wantText(t, f.apply(), "Warning: nixos-rebuild deploys without rollback")
+	f.wantOn(path, path)
+	wantEqual(t, "secret during activation", f.host.Run("test -e /var/log/checked; cat /var/log/seen"), "one")
+
+	f.Write("db.key", "two")
+	f.apply()
+	wantEqual(t, "runs of nixos-rebuild", len(rebuild.Calls()), 1)
+
+	f.host.Switch(f.store, f.store.System(system{Version: "manual"}))
+	f.apply()
+	f.wantOn(path, path)
+	wantEqual(t, "runs of nixos-rebuild", len(rebuild.Calls()), 2)
+}
+
+func TestSystemMayComeFromTheDeployersCacheOrTheHosts(t *testing.T) {
+	f := newFixture(t)
+	cache := func(spec system, dir string) string {
+		path := f.store.System(spec)
+		f.store.Run("nix", "--extra-experimental-features", "nix-command", "copy", "--to", "file://"+dir+"?compression=none", path)
+		f.store.Run("nix-store", "--delete", path)
+		return path
+	}
+	const settings = "substituters = file://%s\nrequire-sigs = false\n"
+
+	onHost := cache(nginx("1.26.0"), f.host.Path("/var/cache/nix"))
+	f.host.Run(`printf %s "$1" >>/etc/nix/nix.conf`, fmt.Sprintf(settings, "/var/cache/nix"))
+	f.set(onHost, "substitute_on_target = true")
+	f.apply()
+	f.wantOn(onHost, onHost)
+	wantEqual(t, "nginx", f.instance().Attributes.Packages["nginx"], "1.26.0")
+
+	dir := filepath.Join(t.TempDir(), "cache")
+	f.Env = append(f.Env, "NIX_CONFIG="+testenv.NixConfig+fmt.Sprintf(settings, dir))
+	onDeployer := cache(nginx("1.27.0"), dir)
+	f.set(onDeployer)
+	f.Run("plan", "-out=plan")
+	f.store.Run("nix-store", "--delete", onDeployer)
+	f.apply("plan")
+	f.wantOn(onDeployer, onDeployer)
+}

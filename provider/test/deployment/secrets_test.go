@@ -1,0 +1,117 @@
+package deployment_test
+
+import (
+	"archive/zip"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+)
+
+const secretsDir = "/var/lib/cloudless/secrets/"
+
+func TestSecretsAreUpdatedInPlaceAndLeaveNoTrace(t *testing.T) {
+	f := newFixture(t)
+	const fromFile, writeOnly = "marker-from-file", "marker-write-only"
+	path, source := f.store.System(system{}), filepath.Join(t.TempDir(), "db.key")
+	f.Write("variables.tf", `variable "token" { ephemeral = true }`)
+	f.Env = append(f.Env, "TF_VAR_token="+writeOnly)
+	secrets := func(version int) string {
+		return fmt.Sprintf(`secrets = {
+  db    = { source_file = %q }
+  token = { content_wo = var.token, content_wo_version = %d, path = "/etc/app/token", mode = "0440" }
+}`, source, version)
+	}
+	f.set(path, secrets(1))
+	wantText(t, f.applyFails(), "db.key: no such file", "The host was not touched")
+	wantEqual(t, "connections", f.relay.Connections(), 0)
+
+	testenv.WriteFile(t, source, fromFile)
+	env := f.Env
+	f.Env = append(f.Env, "TF_LOG=trace")
+	log := f.Run("plan", "-out=plan") + f.apply("plan")
+	f.Env = env
+	wantEqual(t, "secrets", f.host.Read(secretsDir+"db")+" "+f.host.Read("/etc/app/token"), fromFile+" "+writeOnly)
+	wantText(t, log, ": placing "+secretsDir+"db", ": copied ", ": activating "+path, ": confirming")
+	f.Write("log", log)
+	f.Write("private", string(f.instance().Private))
+	plan, err := zip.OpenReader(filepath.Join(f.Dir, "plan"))
+	testenv.Must(t, err)
+	defer plan.Close()
+	traces := spellings(fromFile, writeOnly, strings.Split(f.host.Key.Private, "\n")[3])
+	// The provider block holds the key, and a saved plan holds the configuration.
+	wantEqual(t, "in the workspace", filesHolding(t, os.DirFS(f.Dir), traces), "provider.tf")
+	wantEqual(t, "in the plan", filesHolding(t, plan, traces), "tfconfig/m-/provider.tf")
+	wantEqual(t, "in the host's store", filesHolding(t, os.DirFS(f.host.Path("/nix/store")), traces), "")
+
+	// The ephemeral value differs in each run, and counts only with a new version.
+	switches := f.switches()
+	f.Env = append(f.Env, "TF_VAR_token=second")
+	testenv.WriteFile(t, source, "rotated")
+	wantText(t, f.apply(), `db" = "source_file changed" -> "current"`, "0 added, 1 changed, 0 destroyed")
+	wantEqual(t, "secrets", f.host.Read(secretsDir+"db")+" "+f.host.Read("/etc/app/token"), "rotated "+writeOnly)
+
+	f.host.Run("chmod 644 " + secretsDir + "db; echo tampered >/etc/app/token")
+	wantText(t, f.apply(), `db" = "owner or mode changed on the host"`, `token" = "changed on the host"`)
+	wantEqual(t, "secrets", f.host.Run("echo $(stat -c %a "+secretsDir+"db; cat /etc/app/token)"), "400 second")
+
+	f.Env = append(f.Env, "TF_VAR_token=third")
+	f.set(path, `secrets = { token = { content_wo = var.token, content_wo_version = 2, path = "/etc/app/token" } }`)
+	f.apply()
+	wantEqual(t, "secrets", f.host.Run("ls "+secretsDir+"; cat /etc/app/token"), "third")
+	wantEqual(t, "activations", f.switches(), switches)
+	f.wantEmptyPlan()
+}
+
+func TestSourceFileMayChangeBetweenPlanAndApply(t *testing.T) {
+	f := newFixture(t)
+	const secrets = `secrets = { db = { source_file = "db.key" } }`
+	f.Write("db.key", "one")
+	f.set(f.store.System(system{}), secrets)
+	f.apply()
+
+	f.set(f.store.System(system{Version: "2"}), secrets)
+	f.Run("plan", "-out=plan")
+	f.Write("db.key", "two")
+	f.apply("plan")
+	wantEqual(t, "secret", f.host.Read(secretsDir+"db"), "two")
+
+	f.Write("db.key", "three")
+	f.apply("-refresh=false")
+	wantEqual(t, "secret", f.host.Read(secretsDir+"db"), "three")
+}
+
+// spellings returns the texts, and the forms in which they or their plain hashes might be stored.
+func spellings(texts ...string) (all []string) {
+	for _, text := range texts {
+		hash := sha256.Sum256([]byte(text))
+		all = append(all, text, base64.RawStdEncoding.EncodeToString([]byte(text)), hex.EncodeToString(hash[:]), base64.RawStdEncoding.EncodeToString(hash[:]))
+	}
+	return all
+}
+
+// filesHolding names the files that hold any of the texts.
+func filesHolding(t *testing.T, files fs.FS, texts []string) string {
+	t.Helper()
+	var found []string
+	testenv.Must(t, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		content, err := fs.ReadFile(files, name)
+		for _, text := range texts {
+			if strings.Contains(string(content), text) {
+				found = append(found, name)
+			}
+		}
+		return err
+	}))
+	return strings.Join(found, " ")
+}
