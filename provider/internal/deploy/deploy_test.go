@@ -119,6 +119,21 @@ func TestWrongArchitectureIsRefusedBeforeTheCopy(t *testing.T) {
 	wantEqual(t, "actions", f.actions(), "")
 }
 
+func TestSystemForAnotherPlatformThanTheDeployersIsDeployed(t *testing.T) {
+	f := newBareFixture(t)
+	f.replace("uname", "echo riscv64")
+	request := f.build(system{Platform: "riscv64-linux"})
+	f.deploy(request)
+	f.wantOn(string(request.System))
+}
+
+func TestMissingProgramIsNamed(t *testing.T) {
+	f := newBareFixture(t)
+	f.host.Hide("mkfifo")
+	_, err := f.run(f.build(system{}))
+	wantText(t, wantError[*remote.ExitError](t, err).Stderr, "mkfifo: not found")
+}
+
 func TestNothingIsActivatedAfterAFailedCopy(t *testing.T) {
 	f := newBareFixture(t)
 	f.host.Run(`mount -t tmpfs -o size=256k tmpfs /nix/store`)

@@ -165,6 +165,17 @@ func (f *fixture) generations() string {
 	return f.host.Run(`cd /nix/var/nix/profiles; echo system-*-link`)
 }
 
+// useTools puts /run/tools first on the PATH of the host's logins.
+func (f *fixture) useTools() {
+	f.host.ConfigureSSHD("SetEnv PATH=/run/tools:" + f.host.Run(`echo "$PATH"`))
+}
+
+// replace gives the host's logins a script in place of a program.
+func (f *fixture) replace(program, script string) {
+	f.host.Run(`mkdir -p /run/tools; printf '#!/bin/sh\n%s\n' "$2" >"/run/tools/$1"; chmod +x "/run/tools/$1"`, program, script)
+	f.useTools()
+}
+
 // gate is a script that stops until the test opens it.
 const gate = `touch /var/log/reached; until [ -e /var/log/open ]; do sleep 0.1; done`
 

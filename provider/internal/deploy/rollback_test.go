@@ -33,7 +33,7 @@ func TestFailedActivationReturnsToTheExactGeneration(t *testing.T) {
 	}
 	fail(system{OnActivate: "seq 10000; echo last words; false"}, CauseActivation)
 	fail(system{OnBootloader: "ln -sfn /nowhere /boot/default; echo last words; false"}, CauseBootLoader)
-	f.host.Run("cd /nix/var/nix; mount --bind -o ro profiles profiles")
+	f.replace("nix-env", "exit 1")
 	fail(system{OnActivate: "echo last words"}, CauseProfile)
 }
 
@@ -157,7 +157,7 @@ func TestSupervisorKeepsItsToolsWhenTheSystemIsSwitched(t *testing.T) {
 	f := newFixture(t, system{})
 	f.host.Run(`mkdir /run/tools.old; cp "$(command -v env)" /run/tools.old/; ln -s /run/tools.old /run/tools`)
 	f.host.Hide("env")
-	f.host.ConfigureSSHD("SetEnv PATH=/run/tools:" + f.host.Run(`echo "$PATH"`))
+	f.useTools()
 	request := f.build(system{OnActivate: "rm /run/tools; false"})
 	f.rollBack(request, CauseActivation)
 }

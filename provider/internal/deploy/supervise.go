@@ -105,6 +105,7 @@ func (v *supervision) ask(ctx context.Context) (report, error) {
 		return nil, err
 	}
 	defer s.close()
+	v.reminded = time.Now()
 	return s.watch(0, v.patience(), v.waiting)
 }
 
@@ -132,15 +133,17 @@ func (v *supervision) follow(ctx context.Context, err error) (report, error) {
 // decide tests the host that waits for a confirmation, tells it the decision and returns the outcome.
 func (v *supervision) decide(ctx context.Context, found report) (report, error) {
 	former := v.conn
-	window := time.Duration(found.number("confirm-by")-found.number("now")) * time.Second
-	if window > 0 {
-		v.objection = v.examine(ctx, share(ctx, window), found)
+	// The host counts in whole seconds, so up to one is left when it says none.
+	left := found.number("confirm-by") - found.number("now")
+	waits := found.has("confirm-by") && left >= 0
+	if waits {
+		v.objection = v.examine(ctx, share(ctx, time.Duration(max(left, 1))*time.Second), found)
 		if ctx.Err() != nil {
 			v.objection = nil
 			return nil, ctx.Err()
 		}
 	}
-	if window > 0 && v.objection == nil {
+	if waits && v.objection == nil {
 		v.say("confirming")
 		v.decision = confirm
 		outcome, err := v.ask(ctx)

@@ -39,7 +39,7 @@ func (r *deploymentResource) Create(ctx context.Context, req resource.CreateRequ
 	a := applier{deploymentResource: r, remembered: memory{Identity: rand.Text()}, diags: &resp.Diagnostics}
 	a.diags.Append(req.Config.Get(ctx, &a.config)...)
 	a.diags.Append(req.Plan.Get(ctx, &a.plan)...)
-	limit, diags := a.plan.Timeouts.Create(ctx, defaultDeployTimeout)
+	limit, diags := a.plan.Timeouts.Create(unlogged, defaultDeployTimeout)
 	if a.diags.Append(diags...); a.diags.HasError() {
 		return
 	}
@@ -59,7 +59,7 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 	a.diags.Append(req.Config.Get(ctx, &a.config)...)
 	a.diags.Append(req.Plan.Get(ctx, &a.plan)...)
 	a.diags.Append(req.State.Get(ctx, &a.prior)...)
-	limit, diags := a.plan.Timeouts.Update(ctx, defaultDeployTimeout)
+	limit, diags := a.plan.Timeouts.Update(unlogged, defaultDeployTimeout)
 	if a.diags.Append(diags...); a.diags.HasError() {
 		return
 	}
@@ -131,7 +131,7 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 		HealthChecks: plan.healthChecks(ctx), IgnoreFailedUnits: unitNames(plan.IgnoreFailedUnits),
 		KeepGenerations: int(plan.KeepGenerations.ValueInt64()), Files: a.loadFiles(ctx), Describe: plan.Packages.IsUnknown(),
 		ActivationTimeout: duration(plan.ActivationTimeout), ConfirmTimeout: duration(plan.ConfirmTimeout),
-		Progress: func(line string) { tflog.Info(ctx, trimmed(plan.Host)+": "+line) },
+		Progress: progressLog(ctx, trimmed(plan.Host)),
 	}
 	if a.sameMachine {
 		request.Previous, request.ConnectTimeout = nixstore.Path(a.prior.SystemPath.ValueString()), knownHostTimeout

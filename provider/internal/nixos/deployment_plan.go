@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -129,8 +130,16 @@ func (r *deploymentResource) resolve(ctx context.Context, system types.String) (
 	resolved, err := r.store.Resolve(ctx, remote.UserFile(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("the system %q does not exist", name)
+	} else if err != nil {
+		return "", err
 	}
-	return resolved, err
+	// A store path may itself be a link to the system, and the host reports where that ends.
+	if end, err := filepath.EvalSymlinks(string(resolved)); err == nil {
+		if system, err := nixstore.ParsePath(end); err == nil {
+			return system, nil
+		}
+	}
+	return resolved, nil
 }
 
 func isStorePath(system types.String) bool {

@@ -73,7 +73,7 @@ func (r *deploymentResource) inspect(ctx context.Context, state deploymentModel,
 		question.Files = append(question.Files, file.File)
 	}
 
-	limit, _ := state.Timeouts.Read(ctx, defaultReadTimeout)
+	limit, _ := state.Timeouts.Read(unlogged, defaultReadTimeout)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	conn, err := remote.Dial(ctx, config)

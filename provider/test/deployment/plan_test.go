@@ -54,6 +54,11 @@ func TestPlanShowsPackagesAndDriftAndDestroyLeavesTheHost(t *testing.T) {
 func TestSavedPlanDeploysWhereTheLinkLedAtPlan(t *testing.T) {
 	f := newFixture(t)
 	first, second, third := f.store.System(nginx("1")), f.store.System(nginx("2")), f.store.System(nginx("3"))
+	// Nothing but nix-store is needed on the deployer.
+	nixStore := f.Write("bin/nix-store", fmt.Sprintf("#!/bin/sh\nPATH='%s' exec '%s' \"$@\"\n", os.Getenv("PATH"), f.store.Nix.Program(t, "nix-store")))
+	testenv.Must(t, os.Chmod(nixStore, 0o755))
+	f.Env = append(f.Env, "PATH="+filepath.Dir(nixStore))
+
 	f.link("result", third)
 	f.set("./result")
 	f.Run("plan", "-out=plan")

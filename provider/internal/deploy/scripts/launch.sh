@@ -8,6 +8,11 @@
 
 read -r id || exit 0
 job=$run/jobs/$id
+for program in flock setsid timeout mkfifo dd nix-env; do
+	has $program && continue
+	echo "$program: not found" >&2
+	exit 127
+done
 
 umask 077
 mkdir -p "$job" && cd "$job" || exit
