@@ -92,3 +92,6 @@ func (c *Cloud) report(r *http.Request, breach error) {
 		c.t.Errorf("%s %s breaks the contract: %v", r.Method, r.URL, breach)
 	}
 }
+
+// Handler returns what Start listens with, for a test that needs no network.
+func (c *Cloud) Handler() http.Handler { return http.HandlerFunc(c.intercept) }
