@@ -70,8 +70,8 @@ func record(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, m model, d
 		if planned.IsKnown() {
 			return planned, nil
 		}
-		found, _, _ := tftypes.WalkAttributePath(state.Raw, at)
-		if value, ok := found.(tftypes.Value); ok && value.IsFullyKnown() {
+		found, _, err := tftypes.WalkAttributePath(state.Raw, at)
+		if value, ok := found.(tftypes.Value); err == nil && ok && value.IsFullyKnown() {
 			return value, nil
 		}
 		return tftypes.NewValue(planned.Type(), nil), nil

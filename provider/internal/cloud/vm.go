@@ -121,7 +121,7 @@ func warnOfVMStatus(vm fluence.VM, diags *diag.Diagnostics) {
 }
 
 // observeRunning fills in the results of an apply, and waits for the addresses among them.
-func (r *vmResource) observeRunning(ctx context.Context, m *vmModel, diags *diag.Diagnostics) error {
+func (r *vmResource) observeRunning(ctx context.Context, m *vmModel, configured []interfaceModel, diags *diag.Diagnostics) error {
 	id := m.ID.ValueString()
 	nics, complete, err := r.client.AwaitAddresses(ctx, id)
 	if err != nil {
@@ -141,7 +141,7 @@ func (r *vmResource) observeRunning(ctx context.Context, m *vmModel, diags *diag
 	if err != nil {
 		return err
 	}
-	for i, j := range pair(m.Interfaces, describeInterfaces(nics)) {
+	for i, j := range pair(configured, describeInterfaces(nics)) {
 		if j >= 0 {
 			m.Interfaces[i].ID = text(nics[j].ID)
 		}

@@ -42,7 +42,7 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("network_interface"), &l.want)...)
 	err := l.run(ctx)
 	if err == nil {
-		err = r.observeRunning(ctx, &m, &resp.Diagnostics)
+		err = r.observeRunning(ctx, &m, l.want, &resp.Diagnostics)
 	}
 	if err == nil && m.BootDisk.inline() {
 		var disk fluence.Storage

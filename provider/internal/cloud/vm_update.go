@@ -32,7 +32,7 @@ func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, res
 	if err == nil && (hardwareChanges(config, state, network) || marked(ctx, req.Private, restartOwedKey)) {
 		mark(ctx, resp.Private, restartOwedKey, true, &resp.Diagnostics)
 		if err = u.changeHardware(ctx); err == nil {
-			err = r.observeRunning(ctx, &plan, &resp.Diagnostics)
+			err = r.observeRunning(ctx, &plan, config.Interfaces, &resp.Diagnostics)
 		}
 	} else if err == nil {
 		var vm fluence.VM
