@@ -40,7 +40,7 @@ resource "cloudless_nixos_install" "this" {
 
   system          = local.system
   disk_script     = local.disk_script
-  host            = cloudless_vm.this.public_ip_address
+  host            = cloudless_public_ip.this.address
   instance_id     = cloudless_vm.this.id
   authorized_keys = var.authorized_keys
   kexec           = var.kexec
@@ -59,7 +59,7 @@ module "nixos" {
   count  = var.deploy ? 1 : 0
 
   system      = local.system
-  host        = cloudless_vm.this.public_ip_address
+  host        = cloudless_public_ip.this.address
   instance_id = cloudless_vm.this.id
   ssh         = local.ssh
 

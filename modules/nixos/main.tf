@@ -49,7 +49,7 @@ resource "cloudless_nixos_deployment" "this" {
   runtime_values_restart_units = var.runtime_values_restart_units
 
   secrets = {
-    for name, secret in var.secrets : name => merge(secret, { content_wo = try(var.secret_contents[name], null) })
+    for name, secret in var.secrets : name => merge(secret, { content_wo = lookup(var.secret_contents, name, null) })
   }
 
   lifecycle {

@@ -10,6 +10,9 @@ variables {
   tcp_ports  = [443, "8000-8010"]
   udp_ports  = [51820]
   data_disks = { state = { size_gb = 10 } }
+
+  # `terraform test` cannot apply while an ephemeral variable is left at its default.
+  secret_contents = {}
 }
 
 run "setup" {

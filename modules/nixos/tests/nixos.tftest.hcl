@@ -1,5 +1,10 @@
 # provider/test/modules supplies the sandbox, the flake, and the variables ssh_options and public_key.
 
+variables {
+  # `terraform test` cannot apply while an ephemeral variable is left at its default.
+  secret_contents = {}
+}
+
 run "setup" {
   module {
     source = "./tests/setup"
