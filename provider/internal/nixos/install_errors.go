@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/install"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 const (
@@ -41,7 +42,10 @@ func installDiagnostic(host string, err error) diag.Diagnostic {
 		return diag.NewErrorDiagnostic("Cannot import an install on "+host, err.Error()+"\n\nTo install NixOS there, apply with -replace for this resource.")
 	}
 	if summary, detail, ok := describeSSHError(err); ok {
-		return diag.NewErrorDiagnostic(summary, detail+"\n\n"+resumeAdvice)
+		if remote.Disconnected(err) {
+			detail += "\n\n" + resumeAdvice
+		}
+		return diag.NewErrorDiagnostic(summary, detail)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return diag.NewErrorDiagnostic("Installing NixOS on "+host+" timed out", err.Error()+"\n\nRaise timeouts.create if the host is slow. "+resumeAdvice)

@@ -34,7 +34,8 @@ type Conn struct {
 	alive context.Context
 	die   context.CancelCauseFunc
 
-	spare atomic.Pointer[session]
+	// spares are sessions that were asked for in advance.
+	spares chan *session
 }
 
 // HostKey returns the key that the host showed, as a line of a .pub file.
@@ -99,7 +100,10 @@ func (c *Conn) lost() error {
 
 // begin starts the upkeep of the last hop. Its keepalives cross the other hops too.
 func (c *Conn) begin() {
-	c.spare.Store(c.openSession())
+	c.spares = make(chan *session, firstSpares)
+	for range firstSpares {
+		c.spares <- c.openSession()
+	}
 	go func() { c.drop(cmp.Or(c.client.Wait(), io.EOF)) }()
 	go c.keepAlive()
 }

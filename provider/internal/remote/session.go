@@ -9,8 +9,12 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// sessionRetries gives sshd a moment to free the slot of a session that has just ended.
-const sessionRetries = 3
+const (
+	// firstSpares is how many commands a deploy starts together on a new connection.
+	firstSpares = 3
+	// sessionRetries gives sshd a moment to free the slot of a session that has just ended.
+	sessionRetries = 3
+)
 
 // signalNumbers are Linux's, for the signals that sshd reports by name.
 var signalNumbers = map[string]int{
@@ -85,16 +89,34 @@ func closed(signal <-chan struct{}) bool {
 // startTimeout bounds opening a session, and then the account's start-up files.
 func (c *Conn) startTimeout() time.Duration { return 4 * c.hop.connectTimeout() }
 
+func (c *Conn) nextSession() (s *session, spare bool) {
+	select {
+	case s := <-c.spares:
+		return s, true
+	default:
+		return c.openSession(), false
+	}
+}
+
+func (c *Conn) keepASpare() {
+	if len(c.spares) > 0 {
+		return
+	}
+	next := c.openSession()
+	select {
+	case c.spares <- next:
+	default:
+		go next.discard()
+	}
+}
+
 // takeSession returns an open session. One is always asked for in advance, which
 // saves each command a round trip.
 func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 	deadline := time.NewTimer(c.startTimeout())
 	defer deadline.Stop()
 	for refusals := 0; ; {
-		s := c.spare.Swap(nil)
-		if s == nil {
-			s = c.openSession()
-		}
+		s, spare := c.nextSession()
 		select {
 		case <-s.opened:
 		case <-ctx.Done():
@@ -105,6 +127,8 @@ func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 			return nil, c.lost()
 		}
 		switch refusal, refused := errors.AsType[*ssh.OpenChannelError](s.openErr); {
+		case refused && spare:
+			// That was then; a slot may be free by now.
 		case refused && refusals == sessionRetries:
 			return nil, fmt.Errorf("%w: %s", ErrNoSession, refusal.Message)
 		case refused:
@@ -115,9 +139,7 @@ func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 			return nil, c.lost()
 		// With ChannelTimeout, sshd closes a session that has waited too long.
 		case !closed(s.ended):
-			if next := c.openSession(); !c.spare.CompareAndSwap(nil, next) {
-				go next.discard()
-			}
+			c.keepASpare()
 			return s, nil
 		}
 	}
