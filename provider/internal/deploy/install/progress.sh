@@ -9,7 +9,7 @@ if [ -d /mnt/nix/var/nix ]; then
   exit
 fi
 
-# record-disk.sh writes the first, and make-disk.sh turns it into the second.
+# record-disk.sh writes the first, and make-disk.sh the second.
 if [ ! -e /etc/ssh/ssh_host_cloudless_disk ] && [ ! -e /run/cloudless-disk ]; then
   for device in $(blkid -c /dev/null -t LABEL=nixos -o device 2>/dev/null); do
     echo "The host runs an installer that this resource did not start, and $device looks like an installed NixOS." \
