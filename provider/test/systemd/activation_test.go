@@ -123,6 +123,13 @@ func TestAHostInEmergencyModeRebootsIntoItsOldSystem(t *testing.T) {
 	}})), deploy.CauseRestarted)
 }
 
+func TestASystemThatStopsDBusIsRolledBack(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+
+	h.fail(h.request(h.build(system{name: "new", units: app("systemctl stop dbus.socket; exit 1")})), deploy.CauseUnits)
+}
+
 func TestRebootWaitsForTheNewBoot(t *testing.T) {
 	t.Parallel()
 	h := boot(t, system{name: "old"})

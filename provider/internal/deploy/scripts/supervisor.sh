@@ -190,7 +190,12 @@ await_confirmation() {
 # is taken or a user logs out at the wrong moment. Status 4 only reports on units.
 switch_back() {
 	for pause in 0 1 3; do
-		[ $pause = 0 ] || sleep $pause
+		if [ $pause != 0 ]; then
+			sleep $pause
+			if stranded; then break; fi
+			# It cannot run without D-Bus, which a switch that failed may have left stopped.
+			if has_systemd; then limited systemctl start dbus.socket; fi
+		fi
 		# Checks that guard the way forward must not bar the way back.
 		limited env NIXOS_NO_CHECK=1 "$1/bin/switch-to-configuration" test
 		code=$?

@@ -27,8 +27,9 @@ esac
 
 systemctl is-active --quiet dbus.socket || fail 1 "Error: Failed to open dbus connection"
 
-start=$(systemctl list-units --type=target --state=active --plain --no-legend | grep -Eo '^(local-fs|multi-user)\.target')
-stop='' restart=''
+# NixOS queues all starts at once. Here they go one by one, so the one that can end in emergency mode is last.
+targets=$(systemctl list-units --type=target --state=active --plain --no-legend | grep -Eo '^(local-fs|multi-user)\.target' | sort -r)
+stop='' restart='' start=''
 for file in /etc/systemd/system/*.service; do
   unit=${file##*/}
   if cmp -s "$file" "$units/$unit"; then continue; fi
@@ -63,7 +64,7 @@ jobs_of() {
   systemctl reset-failed
   systemctl daemon-reload
   jobs_of restart sysinit-reactivation.target $restart
-  jobs_of start $start
+  jobs_of start $start $targets
 }
 
 # NixOS waits for the bus to fall quiet. A test that needs a unit to get somewhere first says so here.
