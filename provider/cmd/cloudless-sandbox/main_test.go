@@ -92,7 +92,7 @@ func TestOnlyLoopbackAddressesAreAccepted(t *testing.T) {
 func TestWithoutGuestsTheAPIRunsAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	cmd := command(t, "run", "--", testenv.Binary(t, "cloudless-sandbox"), "bill")
-	cmd.Env = append(cmd.Env, "PATH=/nonexistent")
+	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir()+"/missing")
 	out, err := cmd.CombinedOutput()
 	if err != nil || !regexp.MustCompile(`(?s)only the API runs.*: .+\nNothing is billed\.\n$`).Match(out) {
 		t.Errorf("%v: %s", err, out)
