@@ -42,6 +42,10 @@ func firstProcess(l layout) (*exec.Cmd, error) {
 // Initialisers run on the main thread, which matters here: capabilities and
 // seccomp filters belong to a thread, and must be set on the one that calls exec.
 func init() {
+	if len(os.Args) > 1 && os.Args[0] == consoleName {
+		fmt.Fprintln(os.Stderr, becomeConsole(os.Args[1:]))
+		os.Exit(1)
+	}
 	if len(os.Args) != 2 || os.Args[0] != firstProcessName || os.Getpid() != 1 {
 		return
 	}
@@ -50,6 +54,17 @@ func init() {
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// becomeConsole runs a program under the guest's filter, which an sshd that the console starts needs too.
+func becomeConsole(args []string) error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if err := ignoreSetgroups(); err != nil {
+		return err
+	}
+	return unix.Exec(args[0], args, os.Environ())
 }
 
 func becomeGuest(encoded string) error {

@@ -108,6 +108,9 @@ func (g *Guest) openLog() (*os.File, error) {
 	return disk.OpenFile(consoleLog, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
 }
 
+// consoleName is the argv[0] under which this program prepares an ordinary user's console.
+const consoleName = "cloudless-console"
+
 // Console prepares a shell script to run as the guest's root without SSH.
 // Unlike a login, it may mount file systems in the guest.
 func (g *Guest) Console(ctx context.Context, script string, args ...string) (*exec.Cmd, error) {
@@ -120,6 +123,9 @@ func (g *Guest) Console(ctx context.Context, script string, args ...string) (*ex
 		"--target", strconv.Itoa(g.current.process.Pid), "--preserve-credentials",
 		"--user", "--mount", "--pid", "--uts", "--ipc", "/bin/sh", "-c", script, "console",
 	}, args...)...)
+	if !mapsManyIDs() {
+		cmd.Path, cmd.Args = "/proc/self/exe", append([]string{consoleName, cmd.Path}, cmd.Args[1:]...)
+	}
 	cmd.Env = g.environment()
 	return cmd, nil
 }
