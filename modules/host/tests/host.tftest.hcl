@@ -64,7 +64,7 @@ run "create" {
   }
 
   assert {
-    condition     = output.ssh_command == "ssh -i ${var.ssh.private_key_file} root@${output.address}"
+    condition     = output.ssh_command == "ssh -i ${output.ssh.private_key_file} root@${output.address}"
     error_message = "The command must name the key and the address."
   }
 
@@ -78,7 +78,8 @@ run "create" {
   }
 }
 
-run "rotated_key_and_larger_disks_keep_the_vm" {
+# OpenTofu remembers only the last run, so each compares with the one before.
+run "rotate_and_grow" {
   variables {
     name         = "www"
     ssh_key_ids  = [run.setup.key_ids[1]]
@@ -94,25 +95,26 @@ run "rotated_key_and_larger_disks_keep_the_vm" {
   }
 }
 
-run "new_size_replaces_only_the_vm" {
+run "resize" {
   variables {
-    ssh_key_ids = [run.setup.key_ids[0]]
-    size        = "cpu-regular-4vcpu-8gb"
-    data_disks  = { state = { size_gb = 20 } }
+    boot_disk_gb = 30
+    ssh_key_ids  = [run.setup.key_ids[0]]
+    size         = "cpu-regular-4vcpu-8gb"
+    data_disks   = { state = { size_gb = 20 } }
   }
 
   assert {
-    condition     = output.id != run.create.id && output.host_key != run.create.host_key
+    condition     = output.id != run.rotate_and_grow.id && output.host_key != run.rotate_and_grow.host_key
     error_message = "A new size must bring a new VM."
   }
 
   assert {
-    condition     = output.address == run.create.address && one(cloudless_vm.this.data_disk_ids) == run.create.data_disk_ids.state
+    condition     = output.address == run.rotate_and_grow.address && one(cloudless_vm.this.data_disk_ids) == run.rotate_and_grow.data_disk_ids.state
     error_message = "The new VM must have the old address and data disk."
   }
 
   assert {
-    condition     = output.running_system == run.create.running_system
+    condition     = output.running_system == run.rotate_and_grow.running_system
     error_message = "The system must be deployed again."
   }
 }

@@ -77,11 +77,11 @@ run "values_through_nixos_rebuild" {
 run "prebuilt_system" {
   variables {
     host   = run.setup.host
-    system = run.flake_with_values_and_a_secret.system
+    system = run.setup.system
   }
 
   assert {
-    condition     = output.running_system == var.system && output.host_key == run.flake_with_values_and_a_secret.host_key
+    condition     = output.running_system == var.system && output.host_key == run.values_through_nixos_rebuild.host_key
     error_message = "The same host must run the prebuilt system."
   }
 }

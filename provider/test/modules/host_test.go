@@ -42,7 +42,11 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	key, anywhere := testhost.NewKey(t), testhost.NewAnywhere(t)
 	p.onPath(anywhere.Bin)
 	p.flake(`web = nixosSystem (_: { diskScript = "true"; });`)
-	p.server(key, "flake = \".#web\"\nmax_monthly_cost = 40\ndata_disks = { state = { size_gb = 5 } }")
+	const arguments = `
+		flake            = ".#web"
+		max_monthly_cost = 40
+		data_disks       = { state = { size_gb = 5 } }`
+	p.server(key, arguments)
 	p.apply()
 	installs := len(anywhere.Runs())
 	if installs == 0 {
@@ -59,14 +63,14 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	cloud.EditCatalog(func(c *sandbox.Catalog) { c.Sizes, c.Images = c.Sizes[1:], c.Images[1:] })
 	p.expectEmptyPlan()
 
-	p.server(testhost.NewKey(t), "flake = \".#web\"\nmax_monthly_cost = 40\ndata_disks = { state = { size_gb = 5 } }")
+	p.server(testhost.NewKey(t), arguments)
 	for address, actions := range p.changes() {
 		if strings.HasPrefix(address, "module.web.") && !actions.Update() {
 			t.Errorf("a rotated key plans to %v %s", actions, address)
 		}
 	}
 
-	p.server(key, "flake = \".#web\"\nmax_monthly_cost = 40\ndata_disks = { state = { size_gb = 5 } }")
+	p.server(key, arguments)
 	expectText(t, p.Fail("plan", "-var=size=cpu-tiny"), "does not have the size cpu-tiny", "cpu-regular-4vcpu-8gb")
 	expectText(t, p.Fail("plan", "-var=size=cpu-regular-8vcpu-16gb"), "over its max_monthly_cost of 40")
 

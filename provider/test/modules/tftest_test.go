@@ -2,8 +2,8 @@ package modules_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
@@ -27,9 +27,8 @@ func (p *project) test(module string, cloud *sandboxtest.Cloud) {
 	p.t.Helper()
 	p.enter(filepath.Join("modules", module))
 	p.Run("init")
-	out := p.Run("test")
-	if files, _ := os.ReadDir(filepath.Join(p.Dir, "tests")); len(files) == 0 {
-		p.t.Errorf("the module has no tests:\n%s", out)
+	if out := p.Run("test"); strings.Contains(out, " 0 passed") || strings.Contains(out, "Deprecated") {
+		p.t.Errorf("no test ran, or the module uses something deprecated:\n%s", out)
 	}
 	expectNothingBilled(p.t, cloud)
 }

@@ -32,6 +32,16 @@ resource "cloudless_vm" "target" {
   }
 }
 
+data "cloudless_nixos_system" "prebuilt" {
+  flake  = "../..#web"
+  values = { name = "prebuilt" }
+}
+
+output "system" {
+  description = "A system that is built already."
+  value       = data.cloudless_nixos_system.prebuilt.path
+}
+
 output "host" {
   description = "Where to deploy."
   value       = "root@${cloudless_vm.target.public_ip_address}"
