@@ -102,7 +102,9 @@ func race(ctx context.Context, main *remote.Config, routes ...*remote.Config) (*
 		case err == nil:
 			conn.Close()
 		default:
-			time.AfterFunc(lastChance, cancel)
+			if answered(err) || config == main {
+				time.AfterFunc(lastChance, cancel)
+			}
 			if failure == nil || answered(err) && !answered(failure) || answered(err) == answered(failure) && config == main {
 				failure = err
 			}

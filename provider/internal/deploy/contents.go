@@ -33,7 +33,7 @@ func LocalContents(ctx context.Context, store nixstore.Store, path nixstore.Path
 	}
 	contents := newContents()
 	for _, info := range closure {
-		contents.add(info.Path, int64(info.NarSize))
+		contents.add(info.Path, info.NarSize)
 	}
 	return contents, nil
 }

@@ -79,7 +79,9 @@ func (d *deployment) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if !d.runsTarget(d.result.Host) {
+	if host := d.result.Host; d.Action.Activates() && !d.runsTarget(host) || d.Action.Installs() && host.Boot != string(d.System) {
+		return errors.New("the deployment succeeded, but something else has changed the host's system since")
+	} else if !d.runsTarget(host) {
 		d.say("%s starts at the next boot", d.System)
 		return nil
 	}
@@ -112,15 +114,14 @@ func (d *deployment) runsTarget(host *Status) bool {
 // draw decides what a host in that state needs.
 func (d *deployment) draw(host *Status) *job {
 	j := &job{before: host, rollback: !d.NoRollback}
-	j.files, d.result.Digests = fileChanges(d.Files, d.Remove, host.Files)
-	j.restartForFiles()
-
 	// A running system that the profile lacks may stem from a job that failed, so it is activated again.
 	outdated := d.Reactivate || d.Action.Installs() && host.Boot != string(d.System)
 	j.activate = d.Action.Activates() && !d.inhibited && (outdated || !d.runsTarget(host))
 	tooMany := d.KeepGenerations > 0 && host.Generations > d.KeepGenerations
 	j.install = d.Action.Installs() && (outdated || j.activate || d.inhibited || tooMany)
 	j.staged = !j.activate && !d.runsTarget(host)
+	j.files, d.result.Digests = fileChanges(d.Files, d.Remove, host.Files, j.activate)
+	j.restartForFiles()
 	return j
 }
 
@@ -177,6 +178,9 @@ func (d *deployment) attempt(ctx context.Context, draw func(*Status) *job) error
 		return ErrBusy
 	}
 	d.result.Host, d.result.Target = host, host.Target
+	if err := d.checkPlatform(host); err != nil {
+		return err
+	}
 
 	j := draw(host)
 	if j.empty() {

@@ -107,7 +107,7 @@ func TestWrongArchitectureIsRefusedBeforeTheCopy(t *testing.T) {
 	f := newFixture(t, system{})
 	request := f.build(system{Platform: "riscv64-linux"})
 	_, err := f.run(request)
-	wantEqual(t, "platform", wantError[*PlatformError](t, err).Platform, "riscv64-linux")
+	wantEqual(t, "platform", errorAs[*PlatformError](t, err).Platform, "riscv64-linux")
 	f.host.Run(`test ! -e "$1"`, string(request.System))
 
 	// The host checks too, for a system that the deployer does not hold.
@@ -131,7 +131,7 @@ func TestMissingProgramIsNamed(t *testing.T) {
 	f := newBareFixture(t)
 	f.host.Hide("mkfifo")
 	_, err := f.run(f.build(system{}))
-	wantText(t, wantError[*remote.ExitError](t, err).Stderr, "mkfifo: not found")
+	wantText(t, errorAs[*remote.ExitError](t, err).Stderr, "mkfifo: not found")
 }
 
 func TestNothingIsActivatedAfterAFailedCopy(t *testing.T) {
@@ -162,7 +162,7 @@ func TestGarbageCollectionDuringTheTrialTakesNeitherSystem(t *testing.T) {
 	f.host.Run(`rm /nix/var/nix/gcroots/cloudless/running; rm -rf /nix/var/nix/temproots/*
 		ln -sfn "$1" /run/current-system; nix-store --gc 2>&1; test -e "$2" -a -e "$3"`, f.old, string(request.System), string(running.System))
 	f.openGate()
-	wantEqual(t, "cause", wantError[*Failure](t, wait()).Cause, CauseBootLoader)
+	wantEqual(t, "cause", errorAs[*Failure](t, wait()).Cause, CauseBootLoader)
 	f.wantSystems(string(running.System), f.old)
 }
 
@@ -179,7 +179,7 @@ func TestUserWithSudoDeploysUnderAnyLoginShell(t *testing.T) {
 	f.old = string(request.System)
 	request = f.build(system{OnActivate: "mv /etc/sudoers /etc/sudoers.off"})
 	request.SSH.User, request.ConfirmTimeout = testhost.User, 10*time.Second
-	wantError[*remote.SudoError](t, f.rollBack(request, CauseLogin))
+	wantError[*remote.SudoError](t, f.rollBack(request, CauseLogin).Err)
 }
 
 func TestHostNeedsOnlyTheListedPrograms(t *testing.T) {

@@ -93,7 +93,7 @@ func TestRollbackRestoresSecretsAndValues(t *testing.T) {
 func TestRestartBeforeConfirmationBootsTheOldSystem(t *testing.T) {
 	f := newFixture(t, system{})
 	request, err := f.interrupt(t.Context(), stages["activation"], time.Minute, func() { testenv.Must(t, f.host.Restart(t.Context())) })
-	wantEqual(t, "cause", wantError[*Failure](t, err).Cause, CauseRestarted)
+	wantEqual(t, "cause", errorAs[*Failure](t, err).Cause, CauseRestarted)
 	f.wantOn(f.old)
 
 	// The logins of a guest may not mount, so its old secret comes back only with the next job.
@@ -143,6 +143,11 @@ func TestSecretGoesToAnOwnerThatActivationCreates(t *testing.T) {
 	request.Files = []File{file}
 	wantText(t, f.rollBack(request, CauseOwner).Output, "postgres")
 	f.wantTidy("")
+
+	// A system that only waits for the next boot cannot have made the owner yet.
+	request.Action = Boot
+	f.deploy(request)
+	wantEqual(t, "permissions", f.host.Run(permissions), "0:0:440")
 
 	request = f.build(system{
 		OnActivate: permissions + " >/var/log/meanwhile; echo postgres:x:71:71::/:/bin/false >>/etc/passwd; echo postgres:x:71: >>/etc/group",

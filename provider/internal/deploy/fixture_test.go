@@ -92,19 +92,19 @@ func (f *fixture) deploy(request Request) Result {
 }
 
 // fail runs a request that must fail for that cause.
-func (f *fixture) fail(request Request, cause Cause) *Failure {
+func (f *fixture) fail(request Request, cause Cause) Failure {
 	f.Helper()
 	result, err := f.run(request)
-	failure := wantError[*Failure](f, err)
+	failure := errorAs[*Failure](f, err)
 	if failure.Cause != cause {
 		f.Fatalf("cause = %s, want %s: %v\n%s", failure.Cause, cause, err, failure.Output)
 	}
 	f.wantReported(result)
-	return failure
+	return *failure
 }
 
 // rollBack runs a request that must fail for that cause, and leave the host wholly on its old system.
-func (f *fixture) rollBack(request Request, cause Cause) *Failure {
+func (f *fixture) rollBack(request Request, cause Cause) Failure {
 	f.Helper()
 	failure := f.fail(request, cause)
 	if !failure.Restored {
@@ -209,11 +209,16 @@ func wantText(t testing.TB, text, part string) {
 	}
 }
 
-func wantError[E error](t testing.TB, err error) E {
+func errorAs[E error](t testing.TB, err error) E {
 	t.Helper()
 	typed, ok := errors.AsType[E](err)
 	if !ok {
 		t.Fatalf("error = %v, want a %T", err, typed)
 	}
 	return typed
+}
+
+func wantError[E error](t testing.TB, err error) {
+	t.Helper()
+	_ = errorAs[E](t, err)
 }

@@ -43,7 +43,7 @@ func TestFailingOrHangingHealthCheckRollsBack(t *testing.T) {
 		"status 404":            {URL: strings.Replace(server.URL, "//", "//user:password@", 1), Timeout: 3 * time.Second},
 	} {
 		request.HealthChecks = []HealthCheck{check}
-		text := f.rollBack(request, CauseHealth).Error()
+		text := f.rollBack(request, CauseHealth).Err.Error()
 		wantText(t, text, want)
 		wantEqual(t, "the error shows a password", strings.Contains(text, "password"), false)
 	}

@@ -109,7 +109,7 @@ func TestInterruptedDeployerSparesTheHostTheWait(t *testing.T) {
 	wait := f.start(ctx, request)
 	f.awaitGate()
 	cancel()
-	wantEqual(t, "goes back", wantError[*UnknownOutcomeError](t, wait()).GoesBack, true)
+	wantEqual(t, "goes back", errorAs[*UnknownOutcomeError](t, wait()).GoesBack, true)
 	f.openGate()
 	f.awaitIdle()
 	f.wantOn(f.old)
@@ -128,7 +128,7 @@ func TestSupervisorOutlivesSSHDAndItsSessions(t *testing.T) {
 func TestKilledSupervisorIsReportedAndTheNextJobCleansUp(t *testing.T) {
 	f := newFixture(t, system{})
 	request, err := f.interrupt(t.Context(), stages["health check"], 2*time.Minute, func() { f.signalOnHost("/bin/sh?/run/cloudless/*") })
-	wantEqual(t, "cause", wantError[*Failure](t, err).Cause, CauseDied)
+	wantEqual(t, "cause", errorAs[*Failure](t, err).Cause, CauseDied)
 	f.deploy(request)
 	f.wantOn(string(request.System))
 	f.wantTidy("db")

@@ -82,11 +82,11 @@ func TestHostThatStaysAwayOrBootsAnotherSystemFailsTheDeployment(t *testing.T) {
 	request.Reboot = RebootAlways
 	request.Progress = onProgress("rebooting", func() { f.host.Run(`ln -sfn "$1" /boot/default`, f.old) })
 	result, err := f.run(request)
-	wantText(t, wantError[*RebootError](t, err).Error(), "instead of")
+	wantText(t, errorAs[*RebootError](t, err).Error(), "instead of")
 	wantEqual(t, "reported running system", result.Host.Running, f.old)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	request.Progress = onProgress("rebooting", func() { f.relay.Refuse(true) })
 	request.SSH.OnRetry = func(error, time.Duration) { cancel() }
-	wantText(t, wantError[*RebootError](t, f.start(ctx, request)()).Error(), "did not come back")
+	wantText(t, errorAs[*RebootError](t, f.start(ctx, request)()).Error(), "did not come back")
 }

@@ -99,7 +99,7 @@ func (r report) files() map[string]HostFile {
 		digest, digestErr := hex.DecodeString(fields[0])
 		mode, modeErr := strconv.ParseUint(fields[1], 8, 32)
 		if digestErr == nil && modeErr == nil && len(digest) == len(Digest{}) {
-			files[fields[3]] = HostFile{Digest: Digest(digest), Mode: uint32(mode), WrongOwner: fields[2] == "wrong"}
+			files[fields[3]] = HostFile{Digest: Digest(digest), Mode: uint32(mode), WrongOwner: fields[2] == "wrong", OwnerPending: fields[2] == "pending"}
 		}
 	}
 	return files

@@ -30,8 +30,8 @@ var failureWords = map[deploy.Cause]struct{ summary, advice string }{
 	deploy.CauseUnconfirmed: {"The deployment was not confirmed", "On a slow or unsteady link, raise confirm_timeout."},
 	deploy.CauseProfile:     {"Cannot set the system profile", "If a disk is full, free some of it. " + pruneAdvice},
 	deploy.CauseBootLoader:  {"Cannot install the boot loader", "Old kernels may have filled /boot. " + pruneAdvice},
-	deploy.CauseInhibited: {"The system needs a reboot",
-		`Set reboot = "if_needed" to have the host boot into it, or action = "boot" to install it for a reboot of your own.`},
+	deploy.CauseInhibited: {"The system needs a reboot", `Set reboot = "if_needed" to have the host boot into it, ` +
+		`or action = "boot" to install it for a reboot of your own.`},
 	deploy.CauseLogin: {"The new system locked SSH out", "Check that the system runs sshd, opens its port, and lets the user in with your key and sudo. " +
 		"If it changes the port, the user or the host key on purpose, change ssh in the same apply."},
 	deploy.CauseHealth:    {"Health check failed", "If the service needs longer, raise the check's timeout and confirm_timeout."},
@@ -91,6 +91,8 @@ func deployAdvice(err error) (summary, advice string) {
 			"If the host stays away, choose the previous generation in the boot menu on its console."
 	case hasType[*rebuild.ExitError](err):
 		return "nixos-rebuild failed", "nixos-rebuild rolls nothing back."
+	case errors.Is(err, nixstore.ErrNoNix):
+		return "Nix is not installed", "Only a deployment with substitute_on_target can do without it."
 	case errors.Is(err, deploy.ErrBusy):
 		return "The host is busy", "Wait for that deployment to end, or raise timeouts, and apply again."
 	}

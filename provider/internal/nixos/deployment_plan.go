@@ -249,7 +249,7 @@ func (p *planner) warnOfRebuild(system plannedSystem) {
 	if activates && !p.plan.NixOSRebuild.IsNull() && !p.plan.NixOSRebuild.IsUnknown() && p.plan.Rollback.ValueBool() {
 		p.diags.AddAttributeWarning(path.Root("nixos_rebuild"), "nixos-rebuild deploys without rollback",
 			"nixos-rebuild will copy and activate this system. There is then no rollback, no confirmation over a new login, "+
-				"no check of the architecture or the disk, and no delta copy, and ignore_failed_units does not apply. "+
+				"no check of the disk and no delta copy, and ignore_failed_units does not apply. "+
 				"Drift detection, the pinned host key, secrets, runtime values, health checks and reboots still do.\n\n"+
 				"Set rollback = false (use_nixos_rebuild = true in modules/nixos) to accept this.")
 	}

@@ -80,7 +80,7 @@ func (m deploymentModel) validateFiles(ctx context.Context, diags *diag.Diagnost
 	files, _ := m.files(ctx)
 	for i, file := range files {
 		for _, other := range files[:i] {
-			if strings.HasPrefix(file.Path+"/", other.Path+"/") || strings.HasPrefix(other.Path+"/", file.Path+"/") {
+			if deploy.Within(file.Path, other.Path) || deploy.Within(other.Path, file.Path) {
 				diags.AddAttributeError(file.argument, "Two files collide",
 					fmt.Sprintf("%s and %s cannot both be files on the host. Give one of them another path.", other.Path, file.Path))
 			}

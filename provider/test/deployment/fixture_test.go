@@ -78,10 +78,10 @@ func (f *fixture) wantEmptyPlan() {
 	}
 }
 
-// link points a link in the workspace at a store path, as nix build does.
-func (f *fixture) link(name, path string) {
+// linkResult points ./result at a store path, as nix build does.
+func (f *fixture) linkResult(path string) {
 	f.t.Helper()
-	link := filepath.Join(f.Dir, name)
+	link := filepath.Join(f.Dir, "result")
 	testenv.Must(f.t, os.RemoveAll(link))
 	testenv.Must(f.t, os.Symlink(path, link))
 }

@@ -59,16 +59,16 @@ func TestSavedPlanDeploysWhereTheLinkLedAtPlan(t *testing.T) {
 	testenv.Must(t, os.Chmod(nixStore, 0o755))
 	f.Env = append(f.Env, "PATH="+filepath.Dir(nixStore))
 
-	f.link("result", third)
+	f.linkResult(third)
 	f.set("./result")
 	f.Run("plan", "-out=plan")
-	f.link("result", first)
+	f.linkResult(first)
 	f.apply("plan")
 	f.wantOn(first, first)
 
-	f.link("result", second)
+	f.linkResult(second)
 	wantText(t, f.Run("plan", "-out=plan"), `"nginx" = "1" -> "2"`)
-	f.link("result", third)
+	f.linkResult(third)
 	f.apply("plan")
 	f.wantOn(second, second)
 
@@ -117,7 +117,7 @@ resource "cloudless_nixos_deployment" "web" {
 func TestImportByHostPlansNothing(t *testing.T) {
 	f := newFixture(t)
 	path := f.store.System(nginx("1.26.0"))
-	f.link("result", path)
+	f.linkResult(path)
 	f.Configure(fmt.Sprintf(`resource "cloudless_nixos_deployment" "web" {
   system = "./result"
   host   = "root@%s"
@@ -131,7 +131,7 @@ func TestImportByHostPlansNothing(t *testing.T) {
 	f.wantEmptyPlan()
 
 	next := f.store.System(nginx("1.27.0"))
-	f.link("result", next)
+	f.linkResult(next)
 	f.apply()
 	f.wantOn(next, next)
 }

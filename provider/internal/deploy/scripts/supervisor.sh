@@ -22,10 +22,6 @@ record() {
 	printf '%s\n' "$*" >>"$job/status"
 }
 
-note() {
-	record note "$@"
-}
-
 # outside runs a program without our locks, which a daemon that it starts would hold for ever.
 outside() {
 	"$@" </dev/null 6>&- 7>&- 8>&- 9>&-
@@ -101,7 +97,9 @@ check_system() {
 	target=$resolved
 	record target "$target"
 	[ -n "$target" ] || finish refused specialisation
-	[ -f "$system/nixos-version" ] && [ -x "$target/bin/switch-to-configuration" ] || finish refused not-a-system
+	if [ ! -f "$system/nixos-version" ] || [ ! -x "$target/bin/switch-to-configuration" ]; then
+		finish refused not-a-system
+	fi
 	platform=
 	if [ -f "$system/system" ]; then read -r platform <"$system/system"; fi
 	if [ -n "$platform" ] && ! listed "$platform" "$platforms"; then

@@ -67,7 +67,7 @@ read_activation() {
 restart_dependants() {
 	[ -n "$restart_units" ] || return 0
 	if ! has systemctl; then
-		note "The host has no systemctl, so these units were not restarted: $restart_units"
+		record note "The host has no systemctl, so these units were not restarted: $restart_units"
 		return 0
 	fi
 	after=$(invocations)
