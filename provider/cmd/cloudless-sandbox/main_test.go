@@ -101,7 +101,8 @@ func TestWithoutGuestsTheAPIRunsAndSaysWhy(t *testing.T) {
 
 func TestEachSignalReachesTheCommandOnce(t *testing.T) {
 	t.Parallel()
-	const script = `trap 'echo interrupted' INT; trap 'echo terminated; exit 7' TERM; echo ready; while :; do sleep 0.02; done`
+	// The child holds standard output open, and prints a line too many if it is left behind.
+	const script = `(sleep 60; echo orphan) & trap 'echo interrupted' INT; trap 'echo terminated; exit 7' TERM; echo ready; while :; do sleep 0.02; done`
 	for _, from := range []string{"process", "group", "terminal"} {
 		cmd := command(t, "run", "--", "sh", "-c", script)
 		var keyboard *os.File

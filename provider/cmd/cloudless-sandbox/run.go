@@ -55,11 +55,17 @@ func supervise(cmd *exec.Cmd, signals <-chan os.Signal) error {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 
+	signalled := false
 	for {
 		select {
 		case err := <-ended:
+			if signalled && ownGroup {
+				// The signal may have been meant for our whole group, so the command's children must not outlive it.
+				_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+			}
 			return exitAs(err)
 		case sig := <-signals:
+			signalled = true
 			// Sending fails only when the command has just ended.
 			switch fromKeyboard := sig == syscall.SIGINT || sig == syscall.SIGQUIT; {
 			case fromKeyboard && ownGroup:
