@@ -90,7 +90,7 @@ type Disk struct {
 // A Failure is a job that did not succeed, and whose outcome is known.
 type Failure struct {
 	Cause Cause
-	// Err is the deployer's own finding, for CauseLogin and CauseHealth.
+	// Err is the deployer's own finding, if it has one.
 	Err error
 	// ExitCode is that of switch-to-configuration.
 	ExitCode    int
@@ -101,6 +101,8 @@ type Failure struct {
 
 	// Undone says that the host set about restoring what it had, and Restored that all of it came back.
 	Undone, Restored bool
+	// Restarting says that the host could not switch back, and boots its old system instead.
+	Restarting bool
 	// Previous is the system that ran before; empty if there was none.
 	Previous string
 }

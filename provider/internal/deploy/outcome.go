@@ -41,7 +41,11 @@ func (v *supervision) conclude(ctx context.Context, found report) error {
 	case result == "refused":
 		return v.refusal(found)
 	case host.bootID != before.bootID:
-		return &Failure{Cause: CauseRestarted, Previous: before.Running}
+		failure := &Failure{Cause: CauseRestarted, Previous: before.Running}
+		if v.objection != nil {
+			failure.Err = v.objection
+		}
+		return failure
 	case result == "unstarted":
 		return cmp.Or[error](ctx.Err(), &remote.LostError{Address: v.conn.Address(), Err: errors.New("the job did not start on the host")})
 	case result == "left":
@@ -77,6 +81,7 @@ func (v *supervision) failure(found report) *Failure {
 		RollbackOutput: v.tail(found["rollback-output"]),
 		Disks:          disks(found["disk"]),
 		Undone:         found.text("result") == "rolled-back",
+		Restarting:     found.has("restarting"),
 		Previous:       found.text("previous"),
 	}
 	failure.Restored = failure.Undone && !found.has("files-uncertain") && !found.has("boot-entry-uncertain") &&

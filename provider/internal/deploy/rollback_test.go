@@ -81,6 +81,23 @@ func TestSystemThatBreaksNewLoginsIsRolledBack(t *testing.T) {
 	}
 }
 
+func TestLockedOutHostThatCannotSwitchBackRestarts(t *testing.T) {
+	f := newFixture(t, system{OnSwitch: "if [ -e /run/broken ]; then exit 1; fi"})
+	booted := f.bootID()
+	request := f.build(system{SSHD: "AuthorizedKeysFile none", OnActivate: "touch /run/broken"})
+	request.ConfirmTimeout, request.SSH.LoginPatience = 4*time.Second, time.Second
+	_, err := f.run(request)
+	if failure := errorAs[*Failure](t, err); !failure.Restarting && failure.Cause != CauseRestarted {
+		t.Errorf("the failure does not tell of the restart: %+v", failure)
+	}
+	testhost.Eventually(t, "the host has booted", func() bool { return strings.Contains(f.actions(), "init") })
+	request = f.request(f.old)
+	request.SSH.LoginPatience = time.Minute
+	f.deploy(request)
+	wantEqual(t, "restarted", f.bootID() != booted, true)
+	f.wantOn(f.old)
+}
+
 func TestNewPortAndUserConfirmWhatTheOldOnesDeployed(t *testing.T) {
 	testhost.NeedSeveralUsers(t)
 	f := newFixture(t, system{})

@@ -22,6 +22,8 @@ const (
 	undecided decision = ""
 	confirm   decision = "confirm"
 	reject    decision = "reject"
+	// lockedOut is reject, and lets the host restart if it cannot switch back.
+	lockedOut decision = "locked-out"
 )
 
 // A supervision follows one job to its end.
@@ -29,7 +31,7 @@ type supervision struct {
 	*deployment
 	job      *job
 	decision decision
-	// objection is why the decision is reject.
+	// objection is why the job is not confirmed.
 	objection *Failure
 	// seen says that the supervisor has been heard of.
 	seen            bool
@@ -155,10 +157,13 @@ func (v *supervision) decide(ctx context.Context, found report) (report, error) 
 		// The login works, but cannot become root or run a command.
 		v.objection, v.conn = &Failure{Cause: CauseLogin, Err: err}, former
 	}
+	v.decision = reject
 	if v.objection != nil {
 		v.say("%v; rolling back", v.objection)
+		if v.objection.Cause == CauseLogin {
+			v.decision = lockedOut
+		}
 	}
-	v.decision = reject
 	outcome, err := v.ask(ctx)
 	if err != nil {
 		return v.follow(ctx, err)

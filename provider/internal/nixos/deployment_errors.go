@@ -35,7 +35,7 @@ var failureWords = map[deploy.Cause]struct{ summary, advice string }{
 	deploy.CauseLogin: {"The new system locked SSH out", "Check that the system runs sshd, opens its port, and lets the user in with your key and sudo. " +
 		"If it changes the port, the user or the host key on purpose, change ssh in the same apply."},
 	deploy.CauseHealth:    {"Health check failed", "If the service needs longer, raise the check's timeout and confirm_timeout."},
-	deploy.CauseRestarted: {"The host restarted during the deployment", "Apply again."},
+	deploy.CauseRestarted: {"The host restarted during the deployment", "It also does that by itself when a system leaves no other way back. If nobody restarted it, check the system before you apply again."},
 	deploy.CauseDied:      {"The deployment was killed on the host", "The host may have run out of memory. Apply again, or restart it to return to its boot system."},
 }
 
@@ -128,6 +128,8 @@ func describeHost(name string, result deploy.Result, err error) string {
 	switch {
 	case !failed:
 		return fmt.Sprintf("%s %s.", name, runs)
+	case failure.Restarting:
+		return fmt.Sprintf("%s could not switch back, and is restarting into %s.", name, host.Boot)
 	case failure.Restored:
 		return fmt.Sprintf("%s was rolled back, and %s.", name, runs)
 	case failure.Undone && failure.Previous == "":

@@ -41,6 +41,10 @@ has_systemd() {
 	[ -d /run/systemd/system ]
 }
 
+restart_host() {
+	if has reboot; then reboot; else systemctl reboot; fi
+}
+
 # list_generations sets generations to the numbers of the system profile's generations.
 list_generations() {
 	generations=

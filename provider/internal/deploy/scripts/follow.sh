@@ -2,7 +2,7 @@
 # shellcheck disable=SC2034,SC2154 # a fragment; a test checks the joined scripts in full
 # Reports on a job that another session started.
 #
-# Arguments: ID [confirm|reject]
+# Arguments: ID [confirm|reject|locked-out]
 # With a decision it waits for the end of the job, else for the end of activation.
 
 job=$run/jobs/$1

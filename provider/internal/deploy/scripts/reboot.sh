@@ -7,8 +7,4 @@ mkdir -p "$run" || exit
 exec 9>>"$run/lock"
 flock 9 || exit
 umask 022
-if has reboot; then
-	reboot </dev/null >&2 9>&-
-else
-	systemctl reboot </dev/null >&2 9>&-
-fi
+restart_host </dev/null >&2 9>&-

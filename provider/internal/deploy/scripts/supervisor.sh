@@ -179,7 +179,8 @@ await_confirmation() {
 	case $decision in
 	confirm) return 0 ;;
 	reject) cause=rejected ;;
-	*) cause=unconfirmed ;;
+	locked-out) cause=rejected locked_out=1 ;;
+	*) cause=unconfirmed locked_out=1 ;;
 	esac
 	return 1
 }
@@ -217,7 +218,10 @@ go_back() {
 	if [ -n "$switched" ] && [ -n "$previous" ]; then
 		switch_back "$previous"
 		# The boot entry is still the old one.
-		if stranded; then outside systemctl reboot; fi
+		if stranded || { [ -n "$locked_out" ] && [ -n "$old_boot" ] && ! listed "$code" "0 2 4"; }; then
+			record restarting
+			outside restart_host
+		fi
 	fi
 	if [ -n "$switched$restarted" ]; then restart_dependants "$before"; fi
 	finish rolled-back "$cause"
@@ -236,7 +240,7 @@ if [ "${2-}" = owners ]; then
 	exit
 fi
 
-rooted='' switched='' restarted='' late_owners='' failed='' started='' failed_before=''
+rooted='' switched='' restarted='' late_owners='' locked_out='' failed='' started='' failed_before=''
 umask 022
 exec >>"$job/log" 2>&1 6<>"$job/decision" 7>>"$job/activating" 8>>"$job/running" 9>>"$run/lock"
 flock 7 && flock 8 || exit
