@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/uuid"
 	"golang.org/x/crypto/ssh"
@@ -39,6 +40,9 @@ func (w *writer) dir(name string, mode fs.FileMode) {
 }
 
 func (w *writer) file(name string, mode fs.FileMode, content string) {
+	// A process forked while a script is open for writing would make its exec fail with "text file busy".
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	path := w.guest.Path(name)
 	if w.err == nil {
 		w.err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), mode), os.Chmod(path, mode))
