@@ -78,9 +78,10 @@ run "create" {
   }
 }
 
-# OpenTofu remembers only the last run, so each compares with the one before.
+# OpenTofu remembers only the last run, and shows it to an assertion only through a variable.
 run "rotate_and_grow" {
   variables {
+    before       = run.create
     name         = "www"
     ssh_key_ids  = [run.setup.key_ids[1]]
     cloud_init   = "#cloud-config\n"
@@ -90,13 +91,14 @@ run "rotate_and_grow" {
   }
 
   assert {
-    condition     = output.id == run.create.id && output.data_disk_ids.state == run.create.data_disk_ids.state
+    condition     = output.id == var.before.id && output.data_disk_ids.state == var.before.data_disk_ids.state
     error_message = "Neither the VM nor its disk may be replaced."
   }
 }
 
 run "resize" {
   variables {
+    before       = run.rotate_and_grow
     boot_disk_gb = 30
     ssh_key_ids  = [run.setup.key_ids[0]]
     size         = "cpu-regular-4vcpu-8gb"
@@ -104,17 +106,17 @@ run "resize" {
   }
 
   assert {
-    condition     = output.id != run.rotate_and_grow.id && output.host_key != run.rotate_and_grow.host_key
+    condition     = output.id != var.before.id && output.host_key != var.before.host_key
     error_message = "A new size must bring a new VM."
   }
 
   assert {
-    condition     = output.address == run.rotate_and_grow.address && one(cloudless_vm.this.data_disk_ids) == run.rotate_and_grow.data_disk_ids.state
+    condition     = output.address == var.before.address && one(cloudless_vm.this.data_disk_ids) == var.before.data_disk_ids.state
     error_message = "The new VM must have the old address and data disk."
   }
 
   assert {
-    condition     = output.running_system == run.rotate_and_grow.running_system
+    condition     = output.running_system == var.before.running_system
     error_message = "The system must be deployed again."
   }
 }

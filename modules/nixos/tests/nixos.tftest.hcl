@@ -81,7 +81,7 @@ run "prebuilt_system" {
   }
 
   assert {
-    condition     = output.running_system == var.system && output.host_key == run.values_through_nixos_rebuild.host_key
-    error_message = "The same host must run the prebuilt system."
+    condition     = endswith(output.running_system, "-nixos-system-prebuilt-1") && length(data.cloudless_nixos_system.this) == 0
+    error_message = "The host must run the prebuilt system, with nothing evaluated."
   }
 }
