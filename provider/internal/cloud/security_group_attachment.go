@@ -75,6 +75,10 @@ func (r *groupAttachmentResource) Create(ctx context.Context, req resource.Creat
 		recordCreated(ctx, req, resp, &m)
 		err = r.bind(ctx, m)
 	}
+	if fluence.Refused(err) {
+		// Left in state, it would stand for whatever group the interface had before.
+		resp.State.RemoveResource(ctx)
+	}
 	r.failed(&resp.Diagnostics, "create", m.ID, err)
 }
 

@@ -185,7 +185,7 @@ func (r *subnetResource) Update(ctx context.Context, req resource.UpdateRequest,
 	id := state.ID.ValueString()
 	var err error
 	if !plan.Name.Equal(state.Name) || !plan.Egress.Equal(state.Egress) {
-		err = r.client.UpdateSubnet(ctx, id, plan.Name.ValueString(), plan.Egress.ValueBool())
+		err = r.client.UpdateSubnet(ctx, id, plan.Name.ValueString(), plan.Egress.ValueBoolPointer())
 	}
 	if err == nil && plan.IsDefault.ValueBool() && !state.IsDefault.ValueBool() {
 		err = r.makeDefault(ctx, id, state.ClusterID.ValueString(), resp.Private, &resp.Diagnostics)

@@ -88,7 +88,12 @@ func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM) err
 		}
 	}
 
+	m.setOwned(owned)
 	nics, err := r.client.RecentInterfaces(ctx, vm)
+	if fluence.Refused(err) && (vm.Status == fluence.Failed || vm.Status.Ending()) {
+		// Such a VM may have none to list, and an error here would block its destroy.
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -102,9 +107,8 @@ func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM) err
 		}
 	}
 	if inherited && publicBlock(m.Interfaces) >= 0 && madeTogether(vm, ip) {
-		owned.PublicIPIDs = []string{ip.ID}
+		m.OwnedPublicIPIDs = textList([]string{ip.ID})
 	}
-	m.setOwned(owned)
 	m.observeNetwork(nics, ip.Address)
 	return nil
 }

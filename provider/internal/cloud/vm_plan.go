@@ -24,6 +24,9 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	case resp.Diagnostics.HasError():
 	case creating(req):
 		r.planCreation(ctx, resp, config)
+	case !req.State.Raw.IsNull():
+		resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
+		warnOfKept(state, &resp.Diagnostics)
 	}
 }
 

@@ -42,15 +42,15 @@ func (e *Error) Mentions(words ...string) bool {
 	return slices.Contains(words, e.Code) || slices.ContainsFunc(e.Violations, func(v Violation) bool { return v.mentions(words) })
 }
 
-func newError(r request, resp *http.Response, body []byte) *Error {
-	e := &Error{Method: r.method, Path: r.path, Status: resp.StatusCode, retryAfter: parseRetryAfter(resp.Header.Get("Retry-After"))}
+func newError(r request, resp reply) *Error {
+	e := &Error{Method: r.method, Path: r.path, Status: resp.status, retryAfter: parseRetryAfter(resp.header.Get("Retry-After"))}
 	var envelope struct {
 		Code       string      `json:"code"`
 		Error      string      `json:"error"`
 		Violations []Violation `json:"violations"`
 	}
 	// A violation of an unknown shape must not hide the code, so what could be decoded is used.
-	_ = json.Unmarshal(body, &envelope)
+	_ = json.Unmarshal(resp.body, &envelope)
 	e.Code, e.Message, e.Violations = envelope.Code, envelope.Error, envelope.Violations
 	if e.Message == "" {
 		e.Message = http.StatusText(e.Status)

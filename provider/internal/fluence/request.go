@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	tryTimeout   = 30 * time.Second
-	maxReplySize = 32 << 20
+	tryTimeout     = 30 * time.Second
+	maxReplySize   = 32 << 20
+	shortestSecret = 12
 )
 
 // A request is one call of the API, which may take several tries.
@@ -56,20 +57,20 @@ func (c *Client) try(ctx context.Context, r request, key string, out any) error 
 	}
 
 	start := time.Now()
-	resp, body, err := c.exchange(req)
+	resp, err := c.exchange(req)
 	if err != nil {
 		c.config.Log(ctx, fmt.Sprintf("%s %s: %v", r.method, r.path, err))
 		return &ConnectionError{Endpoint: c.config.Endpoint, Err: err, sent: connected.Load()}
 	}
 	c.health.answered.Store(true)
-	c.config.Log(ctx, fmt.Sprintf("%s %s: %d in %s", r.method, r.path, resp.StatusCode, time.Since(start).Round(time.Millisecond)))
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		return newError(r, resp, bytes.ReplaceAll(body, []byte(c.secret()), []byte("[API key]")))
+	c.config.Log(ctx, fmt.Sprintf("%s %s: %d in %s", r.method, r.path, resp.status, time.Since(start).Round(time.Millisecond)))
+	if resp.status >= http.StatusMultipleChoices {
+		return newError(r, c.masked(resp))
 	}
 	if out == nil {
 		return nil
 	}
-	if err := json.Unmarshal(body, out); err != nil {
+	if err := json.Unmarshal(resp.body, out); err != nil {
 		return &ConnectionError{Endpoint: c.config.Endpoint, Err: fmt.Errorf("%w: %s %s: %w", errNotTheAPI, r.method, r.path, err), sent: true}
 	}
 	return nil
@@ -77,13 +78,13 @@ func (c *Client) try(ctx context.Context, r request, key string, out any) error 
 
 var errNotTheAPI = errors.New("the reply is not what the Fluence v3 API sends")
 
-// secret is what to mask in a server's error. A very short key is no secret,
+// masked hides the API key if a server echoes it. A very short key is no secret,
 // and masking it would garble the words and codes that contain it.
-func (c *Client) secret() string {
-	if len(c.config.APIKey) < 12 {
-		return "\x00"
+func (c *Client) masked(resp reply) reply {
+	if len(c.config.APIKey) >= shortestSecret {
+		resp.body = bytes.ReplaceAll(resp.body, []byte(c.config.APIKey), []byte("[API key]"))
 	}
-	return c.config.APIKey
+	return resp
 }
 
 func (c *Client) newRequest(ctx context.Context, r request, key string) (*http.Request, error) {
@@ -116,16 +117,22 @@ func (c *Client) newRequest(ctx context.Context, r request, key string) (*http.R
 	return req, nil
 }
 
-func (c *Client) exchange(req *http.Request) (*http.Response, []byte, error) {
+type reply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (c *Client) exchange(req *http.Request) (reply, error) {
 	resp, err := c.http.Do(req)
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		return nil, nil, wrapper.Err
+		return reply{}, wrapper.Err
 	} else if err != nil {
-		return nil, nil, err
+		return reply{}, err
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplySize))
-	return resp, body, err
+	return reply{resp.StatusCode, resp.Header, body}, err
 }
 
 // join appends IDs and words to a path, each as one segment.

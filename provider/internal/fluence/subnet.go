@@ -140,10 +140,13 @@ func (c *Client) AwaitSubnet(ctx context.Context, id string) (Subnet, error) {
 	return c.subnets.awaitNew(ctx, id, nil)
 }
 
-// UpdateSubnet sets a subnet's name and its access to the internet.
-func (c *Client) UpdateSubnet(ctx context.Context, id, name string, egress bool) error {
-	return c.subnets.patch(ctx, id, map[string]any{"name": name, "egress": egress},
-		func(s Subnet) bool { return s.Name == name && s.Egress == egress })
+// UpdateSubnet sets a subnet's name and, unless egress is nil, its access to the internet.
+func (c *Client) UpdateSubnet(ctx context.Context, id, name string, egress *bool) error {
+	body := map[string]any{"name": name}
+	if egress != nil {
+		body["egress"] = *egress
+	}
+	return c.subnets.patch(ctx, id, body, func(s Subnet) bool { return s.Name == name && (egress == nil || s.Egress == *egress) })
 }
 
 // DeleteSubnet removes a subnet and waits until it is gone.

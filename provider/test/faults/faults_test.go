@@ -21,7 +21,10 @@ import (
 
 var seed = flag.Uint64("seed", 1, "chooses the sandbox's timing and how many requests in a row a fault strikes")
 
-const interruption = "cancellation"
+const (
+	interruption = "cancellation"
+	heldReply    = 5 * time.Second
+)
 
 var kinds = []sandboxtest.FaultKind{sandboxtest.TooManyRequests, sandboxtest.Unavailable, sandboxtest.DropReply, interruption}
 
@@ -96,7 +99,8 @@ func (s scenario) play(t *testing.T, fault sandboxtest.Fault) (accounts []string
 		defer interrupt()
 		if fault.Kind == interruption {
 			// The reply is then held back for so long that it never arrives.
-			fault.Kind, fault.Times, fault.After = sandboxtest.Pass, 1, func() { interrupt(); time.Sleep(5 * time.Second) }
+			fault.Kind, fault.Times, fault.After = sandboxtest.Pass, 1, func() { interrupt(); time.Sleep(heldReply) }
+			defer time.Sleep(heldReply)
 		}
 		hasStruck := cloud.Inject(fault)
 

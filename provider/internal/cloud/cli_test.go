@@ -1,0 +1,120 @@
+package cloud_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/acctest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
+)
+
+const publicVMHCL = `
+resource "cloudless_vm" "a" {
+  cluster_id       = local.cluster_id
+  configuration_id = local.configuration_id
+  name             = "@web"
+  boot_disk {
+    volume_gb = 25
+    image_id  = local.image_id
+  }
+  network_interface { type = "public" }
+}
+`
+
+func sandboxed(t *testing.T, options sandboxtest.Options) (*acctest.Target, *tftest.Workspace) {
+	t.Helper()
+	t.Parallel()
+	if testenv.Live() {
+		t.Skip("this needs a sandbox's controls")
+	}
+	return acctest.Start(t, options), tftest.NewWorkspace(t)
+}
+
+func TestCtrlCLosesNothing(t *testing.T) {
+	// The VM never finishes booting, so each apply ends only by its signal.
+	target, w := sandboxed(t, sandboxtest.Options{Strict: true, BootTime: time.Hour})
+	w.Configure(hcl(target, publicVMHCL))
+	for _, operation := range []string{"POST /v3/vms", "POST /v3/vms/{vm_id}/provision"} {
+		apply := w.Command("apply", "-auto-approve")
+		started := make(chan struct{})
+		struck := target.Sandbox.Inject(sandboxtest.Fault{Kind: sandboxtest.DropReply, Operation: operation, After: func() {
+			<-started
+			if err := apply.Process.Signal(os.Interrupt); err != nil {
+				t.Error(err)
+			}
+		}})
+		testenv.Must(t, apply.Start())
+		close(started)
+		if apply.Wait() == nil || !struck() {
+			t.Fatalf("%s: the apply was not interrupted", operation)
+		}
+	}
+	w.Run("destroy", "-auto-approve")
+	testenv.Must(t, target.CheckDestroy(nil))
+}
+
+func TestUnknownValuesPlanAndApply(t *testing.T) {
+	target, w := sandboxed(t, sandboxtest.Options{})
+	config := `
+resource "terraform_data" "later" {
+  input = { key = "key", name = "web", size = 25, ports = ["22"], kinds = ["private", "public"], mode = "allow_listed" }
+  triggers_replace = 1
+}
+locals { later = terraform_data.later.output }
+provider "cloudless" {
+  endpoint = "` + target.Sandbox.URL + `"
+  api_key  = " ${local.later.key}\n"
+}
+resource "cloudless_security_group" "a" {
+  cluster_id   = local.cluster_id
+  name         = local.later.name
+  ingress_mode = local.later.mode
+  dynamic "ingress" {
+    for_each = local.later.ports
+    content {
+      protocol = "tcp"
+      ports    = ingress.value
+      cidr     = "0.0.0.0/0"
+    }
+  }
+}
+resource "cloudless_vm" "a" {
+  cluster_id       = local.cluster_id
+  configuration_id = local.configuration_id
+  name             = local.later.name
+  boot_disk {
+    volume_gb = local.later.size
+    os_image  = "ubuntu-24-04-x64"
+  }
+  dynamic "network_interface" {
+    for_each = local.later.kinds
+    content {
+      type              = network_interface.value
+      security_group_id = cloudless_security_group.a.id
+    }
+  }
+}
+` + target.Catalog()
+	w.Configure(config)
+	w.Run("apply", "-auto-approve")
+	before := target.Sandbox.Find(sandbox.KindVM, "web")
+	// The same values are unknown again, now beside existing objects.
+	w.Configure(strings.Replace(config, "triggers_replace = 1", "triggers_replace = 2", 1))
+	w.Run("apply", "-auto-approve")
+	if after := target.Sandbox.Find(sandbox.KindVM, "web"); after != before {
+		t.Errorf("the VM was %v and is %v", before, after)
+	}
+}
+
+func TestTheAPIKeyIsAskedForWhenItIsNeeded(t *testing.T) {
+	target, w := sandboxed(t, sandboxtest.Options{})
+	w.Configure(strings.TrimPrefix(hcl(target, publicVMHCL), target.ProviderConfig()))
+	if out := w.Fail("plan"); !strings.Contains(out, "set FLUENCE_API_KEY") {
+		t.Errorf("plan printed %s", out)
+	}
+}
