@@ -92,7 +92,9 @@ func TestRelockTouchesOnlyWhatNixSupplies(t *testing.T) {
 	p := terraform.project(t, pinned.own(t, "terraform"), cloudlessOnly)
 	p.run("init")
 	const address = "registry.terraform.io/cloudless/cloudless"
-	current := p.lock()[strings.Index(p.lock(), "provider "):]
+	// The entry follows a comment and an empty line.
+	_, current, _ := strings.Cut(p.lock(), "\n\n")
+	contains(t, current, address)
 
 	others := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{
 		"\n",
