@@ -58,6 +58,24 @@ func TestTheGaugeFindsTheRateOfALinkThatIsMostlyIdle(t *testing.T) {
 	})
 }
 
+func TestTheGaugeFindsTheRateOfALinkThatIsFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := &simulatedLink{rate: 12.5e6, roundTrip: 50 * time.Millisecond}
+		g := link.gauge()
+		_, _ = link.Write(make([]byte, 4*mb))
+		for range 400 {
+			g.sending()
+			n, _ := link.Write(make([]byte, leastSample))
+			g.sent(t.Context(), n)
+			time.Sleep(time.Duration(float64(n) / link.rate * 1e9))
+		}
+		if got := g.rate(); got < 0.95*link.rate || got > 1.05*link.rate {
+			t.Errorf("got %v bytes a second, want %v", got, link.rate)
+		}
+		time.Sleep(time.Minute) // for the last ping
+	})
+}
+
 func TestOnlyANearbyLinkIsProbed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, c := range []struct {

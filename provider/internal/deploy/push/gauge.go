@@ -23,9 +23,10 @@ type gauge struct {
 	bytes   int
 	began   time.Time
 	pinging bool
-	// answered is when the last sample was known to have arrived.
-	answered time.Time
-	highest  float64
+	// The samples that have arrived since some time ago.
+	arrived int
+	since   time.Time
+	highest float64
 }
 
 func newGauge(conn *remote.Conn) *gauge { return &gauge{ping: conn.Ping, roundTrip: conn.RoundTrip()} }
@@ -38,7 +39,11 @@ func (g *gauge) rate() float64 {
 }
 
 // inFlight returns the bytes that are on the way at that rate.
-func (g *gauge) inFlight() int64 { return int64(g.rate() * g.roundTrip.Seconds()) }
+func (g *gauge) inFlight() int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return int64(g.highest * g.roundTrip.Seconds())
+}
 
 // provesFast sends filler to an import.sh, where the link may be a fast one, and
 // reports whether it is. It must have the gauge to itself.
@@ -83,13 +88,28 @@ func (g *gauge) sent(ctx context.Context, n int) {
 		err := g.ping(ctx)
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		now := time.Now()
-		// The sample had the wire to itself from when it could first be heard of, or the one before it ended.
-		took := min(now.Sub(began.Add(g.roundTrip)), now.Sub(g.answered))
-		if err == nil && !began.IsZero() {
-			// The floor keeps an overestimated round trip from inflating the rate.
-			g.highest = max(g.highest, float64(bytes)/max(took, g.roundTrip/4, 100*time.Microsecond).Seconds())
+		if g.pinging = false; err == nil && !began.IsZero() {
+			g.note(bytes, began)
 		}
-		g.answered, g.pinging = now, false
 	}()
+}
+
+// note takes a sample that has arrived. Either way of judging it can only
+// underestimate, however late this goroutine runs, so the highest rate is the best.
+func (g *gauge) note(bytes int, began time.Time) {
+	took := time.Since(began)
+	g.roundTrip = min(g.roundTrip, took)
+	// On an idle link, what a sample takes beyond a round trip is its time on the wire.
+	// The floor is for a round trip that was measured while this machine was busy.
+	g.highest = max(g.highest, float64(bytes)/max(took-g.roundTrip, took/4).Seconds())
+
+	// On a full link a sample also queues, but the throughput over some time is the rate.
+	if g.since.IsZero() {
+		g.since = began
+	}
+	g.arrived += bytes
+	if span := time.Since(g.since); span >= time.Second {
+		g.highest = max(g.highest, float64(g.arrived)/span.Seconds())
+		g.arrived, g.since = 0, time.Now()
+	}
 }

@@ -105,7 +105,7 @@ func (p *packer) flush(ctx context.Context) error {
 	switch {
 	case p.direct:
 		return p.post(ctx, plainParcel(data))
-	case p.hold.facts.zstd && p.gauge.rate() < p.fastRate:
+	case p.hold.facts.zstd:
 		return p.post(ctx, compressedParcel("zstd", data, levelFor(p.gauge.rate(), coresPerPush())))
 	default:
 		return p.post(ctx, plainParcel(label("raw", data)))

@@ -27,7 +27,7 @@ func (p *push) send(ctx context.Context, s *survey, local *nixstore.Session, fir
 		return first.err
 	}
 	conn := first.session.conn
-	t := &transfer{store: p.Store, conn: conn, hold: p.hold, meter: &p.meter, gauge: newGauge(conn), fastRate: p.tuning.fast.rate}
+	t := &transfer{store: p.Store, conn: conn, hold: p.hold, meter: &p.meter, gauge: newGauge(conn)}
 	t.direct = size >= p.tuning.fast.size && t.gauge.provesFast(ctx, first.session.Stdin, p.tuning.fast)
 	var bases map[nixstore.Path]nixstore.Info
 	var err error

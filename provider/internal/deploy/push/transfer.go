@@ -40,8 +40,6 @@ type transfer struct {
 	gauge *gauge
 	// direct is set on a fast link, where lanes write straight to the host's store.
 	direct bool
-	// fastRate ends compression on a link that proves fast only later.
-	fastRate float64
 }
 
 func (t *transfer) run(ctx context.Context, first *session, local *nixstore.Session) error {
