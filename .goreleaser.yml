@@ -8,6 +8,10 @@ before:
       sh -c '{{ .IsSnapshot }} || grep -qxF "{{ .Version }}" provider/internal/version/VERSION ||
       { echo "The tag {{ .Tag }} does not match provider/internal/version/VERSION." >&2; exit 1; }'
 
+snapshot:
+  # In lower case, because the CLIs fold the names of archives in a mirror.
+  version_template: "{{ .Version }}-snapshot"
+
 builds:
   - main: ./provider/cmd/terraform-provider-cloudless
     binary: "{{ .ProjectName }}_v{{ .Version }}"
