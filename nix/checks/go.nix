@@ -33,6 +33,7 @@ let
   throughCLI = packagesIn [
     "internal/cloud"
     "internal/provider"
+    "test/faults"
   ];
 in
 {
