@@ -20,6 +20,8 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/test/bench"
 )
 
+const busyNote = ", while other work kept every core busy, which distorts the times"
+
 var oldestNix = version.Must(version.NewVersion("2.26"))
 
 // A lab is what the cases share: the corpus, and a deployer's store that holds it.
@@ -74,7 +76,14 @@ func describeMachine(b *testing.B, nix *version.Version) string {
 	cli, _, _ := strings.Cut(testenv.Output(b, exec.CommandContext(b.Context(), tftest.CLI(), "version")), "\n")
 	ssh, err := exec.CommandContext(b.Context(), testenv.Tool(b, "ssh"), "-V").CombinedOutput()
 	testenv.Must(b, err)
-	return fmt.Sprintf("%d cores (%s), Nix %s, %s, %s", runtime.NumCPU(), processor, nix, cli, strings.ReplaceAll(strings.Fields(string(ssh))[0], "_", " "))
+	machine := fmt.Sprintf("%d cores (%s), Nix %s, %s, %s", runtime.NumCPU(), processor, nix, cli, strings.ReplaceAll(strings.Fields(string(ssh))[0], "_", " "))
+
+	var load float64
+	loadavg, _ := os.ReadFile("/proc/loadavg")
+	if _, err := fmt.Sscan(string(loadavg), &load); err == nil && load > float64(runtime.NumCPU()) {
+		machine += busyNote
+	}
+	return machine
 }
 
 // gather adds packages to the store, and a path that refers to them all, which it returns.

@@ -68,6 +68,20 @@ func TestPathsGoWholeWhenTheirBaseIsOfNoUse(t *testing.T) {
 	}
 }
 
+func TestDeltasApplyUnderBusyBoxsShell(t *testing.T) {
+	r := newRig(t, otherOnHost, testhost.Link{})
+	old, top := r.store.Add(system("1", 2, mb/4)...), r.store.Add(system("2", 2, mb/4)...)
+	r.host.Copy(r.store, old)
+	busybox, err := os.ReadFile(testenv.Tool(t, "busybox"))
+	testenv.Must(t, err)
+	testenv.Must(t, os.Chmod(testenv.WriteFile(t, r.host.Path("/root/busybox"), string(busybox)), 0o755))
+	r.host.Run(`mount --bind /root/busybox /bin/sh`)
+	result, err := r.try(r.request(top, old))
+	if err != nil || result.Deltas != 3 {
+		t.Errorf("%v\n%s", err, r.log())
+	}
+}
+
 func TestABaseThatTheHostBuiltDifferentlyIsNotTried(t *testing.T) {
 	r := newRig(t, otherOnHost, testhost.Link{})
 	elsewhere := testhost.NewStore(t, testhost.Nix{})

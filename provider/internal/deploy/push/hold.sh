@@ -21,7 +21,10 @@ stop() {
 follow() {
 	imports=
 	printf %s "$question" | base64 -d
-	while line=$(timeout --foreground "$patience" /bin/sh -c 'read -r line && echo "$line"'); do
+	# GNU's timeout must be told to stay in our group; BusyBox's always does.
+	in_group=--foreground
+	timeout $in_group 60 true 2>/dev/null || in_group=
+	while line=$(timeout $in_group "$patience" /bin/sh -c 'read -r line && echo "$line"'); do
 		case $line in
 		ask*) take "${line#ask }" ;;
 		watch*) imports=${line#watch} ;;
