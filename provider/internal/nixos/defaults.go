@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
@@ -83,7 +82,7 @@ func (d *Defaults) remoteConfig(ctx context.Context, target sshTarget) (remote.C
 	config.UseKnownHosts = target.InstanceID.IsNull()
 	config.FirstBoot = target.LearntKey == "" && !target.InstanceID.IsNull()
 	config.OnRetry = func(err error, pause time.Duration) {
-		tflog.Info(ctx, config.Host+": waiting for SSH: "+err.Error()+"; next try in "+pause.Round(100*time.Millisecond).String())
+		progressLog(ctx, config.Host)("waiting for SSH: " + err.Error() + "; next try in " + pause.Round(100*time.Millisecond).String())
 	}
 	return config, nil
 }

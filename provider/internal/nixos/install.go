@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/install"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
@@ -105,7 +104,7 @@ func (*installResource) ImportState(ctx context.Context, req resource.ImportStat
 
 // reach runs install.Run or install.Adopt and fills in the computed attributes.
 func (r *installResource) reach(ctx context.Context, model *installModel, step func(context.Context, install.Request) (install.Result, error)) diag.Diagnostics {
-	timeout, diags := model.Timeouts.Create(ctx, installTimeout)
+	timeout, diags := model.Timeouts.Create(unlogged, installTimeout)
 	if diags.HasError() {
 		return diags
 	}
@@ -149,6 +148,6 @@ func (r *installResource) request(ctx context.Context, model installModel) (inst
 		SSH:            config,
 		InstalledUser:  strings.TrimSpace(model.InstalledUser.ValueString()),
 		InstalledPort:  int(model.InstalledPort.ValueInt64()),
-		Log:            func(line string) { tflog.Info(ctx, config.Host+": "+line) },
+		Log:            progressLog(ctx, config.Host),
 	}, nil
 }
