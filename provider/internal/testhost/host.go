@@ -130,7 +130,7 @@ func (h *Host) BootEntry() string { return h.resolve("/boot/default") }
 
 func (h *Host) resolve(link string) string {
 	h.t.Helper()
-	return h.Run(`readlink -e "$1" || true`, link)
+	return h.Run(`if [ -e "$1" ]; then readlink -f "$1"; fi`, link)
 }
 
 // Copy puts the closure of a path on the host without the product's help.
