@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -84,10 +85,28 @@ func record(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, m model, d
 // lost handles the error of a refresh, and reports whether there was one.
 func (r *managed) lost(ctx context.Context, resp *resource.ReadResponse, id types.String, err error) bool {
 	if errors.Is(err, fluence.ErrGone) {
-		resp.State.RemoveResource(ctx)
+		r.drop(ctx, resp, id)
 		return true
 	}
 	return r.failed(&resp.Diagnostics, "read", id, err)
+}
+
+// drop takes an object that is gone out of state. To another account's key everything
+// looks gone while it goes on billing, so that is an error instead.
+func (r *managed) drop(ctx context.Context, resp *resource.ReadResponse, id types.String) {
+	var owner types.String
+	_ = resp.State.GetAttribute(ctx, path.Root("user_id"), &owner) // attachments have none
+	account, err := r.client.AccountID(ctx)
+	switch {
+	case r.failed(&resp.Diagnostics, "read", id, err):
+	case account != "" && differs(owner, text(account), fluence.SameID):
+		resp.Diagnostics.AddError("The API key belongs to another account", fmt.Sprintf(
+			"The %s %s is in the account %s, but the key is for %s, where it cannot be seen. "+
+				"Use a key of the first account, or remove the resource with `state rm` if you mean to forget it.",
+			r.noun, id.ValueString(), owner.ValueString(), account))
+	default:
+		resp.State.RemoveResource(ctx)
+	}
 }
 
 // deleteInUse deletes an object that running VMs may still hold. Terraform destroys

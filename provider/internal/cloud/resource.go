@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -103,11 +104,8 @@ func (r *managed) failed(diags *diag.Diagnostics, verb string, name types.String
 // userID fills an attribute that v3 no longer returns with each object. It is
 // only informative, so a key that may not read the account leaves it as it was.
 func (r *managed) userID(ctx context.Context, prior types.String) types.String {
-	if isSet(prior) {
-		return prior
-	}
 	id, _ := r.client.AccountID(ctx)
-	return text(id)
+	return text(cmp.Or(id, prior.ValueString()))
 }
 
 // warnOfStatus makes an object that cannot be used show in the plan.

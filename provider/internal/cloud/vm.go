@@ -59,7 +59,7 @@ func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse,
 	ids := slices.Concat(left.StorageIDs, left.PublicIPIDs)
 	if len(ids) == 0 {
 		warnOfKept(m, &resp.Diagnostics)
-		resp.State.RemoveResource(ctx)
+		r.drop(ctx, resp, m.ID)
 		return
 	}
 	m.Status = text(string(fluence.Terminated))

@@ -38,13 +38,21 @@ func ownedAfter(config, state vmModel) fluence.Resources {
 	return owned
 }
 
-// madeTogether reports whether an address came from the request that made the VM. State from
-// the existing provider does not say, and a wrong guess would delete a reserved address, so
-// it takes the same instant of creation and an address that was not yet ready to be attached.
+// draftingTime is how soon after a draft the existing provider has given it its address.
+const draftingTime = 3 * time.Second
+
+// madeTogether reports whether an address was made on a VM's draft, which state from the
+// existing provider does not say. A reserved one was ready before the VM was made, or was
+// made after it launched. Should this guess wrong, ownedAfter corrects it in the first plan.
 func madeTogether(vm fluence.VM, ip fluence.PublicIP) bool {
-	created, err := time.Parse(time.RFC3339Nano, vm.CreatedAt)
-	ready, readyErr := time.Parse(time.RFC3339Nano, ip.ReadySince)
-	return err == nil && readyErr == nil && ip.CreatedAt == vm.CreatedAt && ready.After(created)
+	// A missing time is the zero one, which fails the comparisons.
+	at := func(s string) time.Time {
+		t, _ := time.Parse(time.RFC3339Nano, s)
+		return t
+	}
+	drafted, made := at(vm.CreatedAt), at(ip.CreatedAt)
+	return !made.Before(drafted) && made.Sub(drafted) < draftingTime &&
+		made.Before(at(vm.ReadySince)) && at(ip.ReadySince).After(drafted)
 }
 
 // warnOfKept names the boot disk and address that will outlive a VM because nothing shows that it made them.

@@ -6,6 +6,7 @@ package plugintest
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -62,6 +63,9 @@ type instance struct {
 func New(t testing.TB, cloud *sandboxtest.Cloud) *Driver {
 	return &Driver{t: t, endpoint: Serve(t, cloud.Handler()), state: map[string]instance{}}
 }
+
+// Redirect makes the provider talk to another handler from now on.
+func (d *Driver) Redirect(handler http.Handler) { d.endpoint = Serve(d.t, handler) }
 
 // Refresh reads every resource.
 func (d *Driver) Refresh(ctx context.Context) error { return d.start().refresh(ctx) }

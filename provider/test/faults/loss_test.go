@@ -1,6 +1,8 @@
 package faults_test
 
 import (
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -56,6 +58,21 @@ func TestAStray404DropsNothing(t *testing.T) {
 		}
 		a.apply()
 		a.holds()
+	})
+}
+
+func TestAnotherAccountsKeyDropsNothing(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		a.apply(web)
+		other := http.NewServeMux()
+		other.Handle("/", sandboxtest.New(a.t, sandboxtest.Options{}).Handler())
+		other.HandleFunc("/v3/account", func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"id": "11111111-1111-1111-1111-111111111111"}`)
+		})
+		a.Redirect(other)
+		a.fails(nil, "another account")
+		a.Redirect(a.Handler())
+		a.plans("", web)
 	})
 }
 
