@@ -134,7 +134,7 @@ func (f *fixture) wantReported(result Result) {
 func (f *fixture) systems() (running, profile, bootEntry string) {
 	f.Helper()
 	found := strings.Split(f.host.Run(`for link in /run/current-system /nix/var/nix/profiles/system /boot/default; do
-		printf '%s,' "$(readlink -e $link)"; done`), ",")
+		printf '%s,' "$([ ! -e $link ] || readlink -f $link)"; done`), ",")
 	return found[0], found[1], found[2]
 }
 
