@@ -13,7 +13,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
 )
@@ -118,7 +117,7 @@ func (systemDataSource) Read(ctx context.Context, req datasource.ReadRequest, re
 	}
 
 	name := model.Flake.ValueString()
-	request.Log = func(line string) { tflog.Info(ctx, name+": "+line) }
+	request.Log = progressLog(ctx, name)
 	system, err := builder.System(ctx, request)
 	if err != nil {
 		resp.Diagnostics.AddAttributeError(path.Root("flake"), "Cannot build "+name, describeSystemError(err))
