@@ -1,6 +1,7 @@
 package cloud_test
 
 import (
+	"syscall"
 	"testing"
 	"time"
 
@@ -73,6 +74,13 @@ func BenchmarkTenfold(b *testing.B) {
 	}
 }
 
+// cpuTime is that of the provider and the sandbox together. Unlike the clock, it holds on a busy machine.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	testenv.Must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func measureFleet(b *testing.B, servers int) map[string]float64 {
 	cloud := sandboxtest.New(b, sandboxtest.Options{})
 	cloud.SetBalance("1000000")
@@ -80,11 +88,11 @@ func measureFleet(b *testing.B, servers int) map[string]float64 {
 	figures := map[string]float64{}
 	measure := func(name string, rounds int, step func()) {
 		cloud.ResetRequests()
-		start := time.Now()
+		start := cpuTime(b)
 		for range rounds {
 			step()
 		}
-		figures[name+"-seconds"] = time.Since(start).Seconds() / float64(rounds)
+		figures[name+"-cpu-s"] = (cpuTime(b) - start).Seconds() / float64(rounds)
 		figures[name+"-requests"] = float64(cloud.Count("")) / float64(rounds)
 	}
 	measure("apply", 1, func() { plugintest.ApplyFleet(b, driver, servers) })
