@@ -21,15 +21,65 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    # The import directions of docs/architecture.md: of our own packages, each may import only those listed.
     depguard:
       rules:
-        only-the-terraform-layer-knows-terraform:
-          files:
-            - "**/provider/internal/{fluence,deploy,nixstore,nixeval,remote,sandbox}/**"
-            - "!$test"
-          deny:
+        provider:
+          list-mode: lax
+          files: ["**/provider/internal/provider/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/cloud
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixos
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/version
+          deny: &ours
+            - &any-of-ours
+              pkg: github.com/cloudless/terraform-provider-cloudless/provider/internal/
+              desc: imports run one way; see docs/architecture.md
+        cloud:
+          list-mode: lax
+          files: ["**/provider/internal/cloud/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/version
+          deny: *ours
+        nixos:
+          list-mode: lax
+          files: ["**/provider/internal/nixos/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+          deny: *ours
+        deploy:
+          list-mode: lax
+          files: ["**/provider/internal/deploy/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/subprocess
+          deny: &ours-and-terraform
+            - *any-of-ours
             - pkg: github.com/hashicorp/terraform-plugin
               desc: only provider, cloud and nixos know Terraform
+        nixeval:
+          list-mode: lax
+          files: ["**/provider/internal/nixeval/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/subprocess
+          deny: *ours-and-terraform
+        sandbox:
+          list-mode: lax
+          files: ["**/provider/internal/sandbox/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/guest
+          deny: *ours-and-terraform
+        leaves:
+          list-mode: lax
+          files: ["**/provider/internal/{fluence,nixstore,remote,subprocess,version}/**", "!$test"]
+          deny: *ours-and-terraform
   exclusions:
     presets:
       - std-error-handling

@@ -14,7 +14,7 @@ override FLUENCE_OPENAPI := $(shell cd "$$(dirname "$(FLUENCE_OPENAPI)")" && pwd
 export FLUENCE_OPENAPI
 endif
 
-.PHONY: help demo test lint fmt fuzz
+.PHONY: help demo test race lint fmt fuzz
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 18
@@ -28,6 +28,9 @@ demo: ## Rent, deploy to, roll back and destroy a VM in the sandbox
 test: ## Run every test, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
 	@scripts/tools.sh test
 	@scripts/test.sh $(TESTFLAGS)
+
+race: ## Run every test under the race detector, which needs a C compiler
+	@$(MAKE) test CGO_ENABLED=1 TESTFLAGS='-race -timeout=60m $(TESTFLAGS)'
 
 lint: ## Check Go, shell, Nix, HCL and the workflows
 	@scripts/tools.sh lint
