@@ -140,7 +140,7 @@ func TestAMissingPathIsFetchedFromTheCaches(t *testing.T) {
 	withEachNix(t, func(t *testing.T, s *testhost.Store) {
 		cache := "file://" + t.TempDir() + "?compression=none"
 		s.Run("nix", "--extra-experimental-features", "nix-command", "copy", "--to", cache, top.Path)
-		store := open(t, testhost.NewStore(t, s.Nix), "NIX_CONFIG="+testenv.NixConfig+"require-sigs = false\nsubstituters = "+cache)
+		store := open(t, testhost.NewStore(t, s.Nix), "NIX_CONFIG="+testenv.NixConfig+"require-sigs = false\nextra-substituters = "+cache)
 
 		testenv.Must(t, store.Fetch(t.Context(), topPath))
 		if has, err := store.Has(t.Context(), libraryPath); !has {

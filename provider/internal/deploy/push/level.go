@@ -1,18 +1,21 @@
 package push
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/semaphore"
 )
 
 var (
 	// workers bounds the compressions of all pushes together, and so their memory.
 	workers     = min(runtime.GOMAXPROCS(0), 4)
-	compressing = make(chan struct{}, workers)
+	compressing = semaphore.NewWeighted(int64(workers))
+	compressors = shelf[compressor]{room: workers}
 	// transfers counts the pushes that share the workers.
 	transfers atomic.Int64
 	machine   pace
@@ -21,28 +24,36 @@ var (
 // A level is an effort of compression.
 type level struct {
 	// output is about how many compressed bytes a quick, idle core makes of programs in a second.
-	output  float64
-	encoder func() *zstd.Encoder
+	output float64
+	effort zstd.EncoderLevel
+	// weight is the number of workers that one compression counts as.
+	weight int64
 }
 
 var (
-	fastest = newLevel(zstd.SpeedFastest, 75e6, workers)
-	usual   = newLevel(zstd.SpeedDefault, 43e6, workers)
-	better  = newLevel(zstd.SpeedBetterCompression, 28e6, workers)
-	// Its tables take 34 MB a worker.
-	best = newLevel(zstd.SpeedBestCompression, 5e6, min(workers, 2))
+	fastest = &level{75e6, zstd.SpeedFastest, 1}
+	usual   = &level{43e6, zstd.SpeedDefault, 1}
+	better  = &level{28e6, zstd.SpeedBetterCompression, 1}
+	// Its tables take 34 MB, so only two run at once.
+	best = &level{5e6, zstd.SpeedBestCompression, int64(workers+1) / 2}
 )
 
-func newLevel(effort zstd.EncoderLevel, output float64, concurrency int) *level {
-	return &level{output, sync.OnceValue(func() *zstd.Encoder {
-		// SSH and Nix both check the data, so zstd need not.
-		encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(effort), zstd.WithEncoderConcurrency(concurrency),
-			zstd.WithWindowSize(largestParcel), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
-		if err != nil {
-			panic(err) // only for options that the library does not know
-		}
-		return encoder
-	})}
+type compressor struct {
+	*zstd.Encoder
+	level *level
+}
+
+func (l *level) compressor() compressor {
+	if c, ok := compressors.take(func(c compressor) bool { return c.level == l }); ok {
+		return c
+	}
+	// SSH and Nix both check the data, so zstd need not.
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(l.effort), zstd.WithEncoderConcurrency(1),
+		zstd.WithWindowSize(largestParcel), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false))
+	if err != nil {
+		panic(err) // only for options that the library does not know
+	}
+	return compressor{encoder, l}
 }
 
 // levelFor returns the highest level at which so many quick cores keep a link of so many bytes a second full.
@@ -66,10 +77,12 @@ func coresPerPush() float64 {
 
 // compress returns a new buffer that holds data as one frame.
 func (l *level) compress(data []byte) []byte {
-	compressing <- struct{}{}
-	defer func() { <-compressing }()
+	_ = compressing.Acquire(context.Background(), l.weight) // fails only when its context ends
+	defer compressing.Release(l.weight)
+	c := l.compressor()
+	defer compressors.put(c)
 	began := time.Now()
-	frame := l.encoder().EncodeAll(data, newBuffer(len(data)))
+	frame := c.EncodeAll(data, newBuffer(len(data)))
 	machine.note(float64(len(frame))/l.output, time.Since(began).Seconds())
 	return frame
 }

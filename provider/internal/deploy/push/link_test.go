@@ -13,15 +13,15 @@ import (
 
 // stalling returns a system whose last library is large, and a number of bytes
 // by which the host has imported all the others and is in the middle of that one.
-func stalling(r *rig, build string) (top string, finished []testhost.Package, midway int64) {
-	finished = system(build, 8, mb)
-	large := file("large", build, noise("large", 6*mb), finished[len(finished)-1].Path)
+func stalling(r *rig) (top string, finished []testhost.Package, midway int64) {
+	finished = system("1", 8, mb)
+	large := file("large", "1", noise("large", 6*mb), finished[len(finished)-1].Path)
 	return r.store.Add(append(finished, large)...), finished, 13 * mb
 }
 
 func TestACutLinkResumesWithoutResendingFinishedPaths(t *testing.T) {
 	inBothMixes(t, func(t *testing.T, r *rig) {
-		top, _, midway := stalling(r, "1")
+		top, _, midway := stalling(r)
 		request := r.request(top)
 		// A collection while the deployer is away must not undo the work either.
 		request.Redial = func(ctx context.Context) (*remote.Conn, error) {
@@ -40,7 +40,7 @@ func TestACutLinkResumesWithoutResendingFinishedPaths(t *testing.T) {
 
 func TestAFrozenLinkResumesThoughTheOldImportHoldsItsLock(t *testing.T) {
 	r := newRig(t, otherOnHost, testhost.Link{})
-	top, _, midway := stalling(r, "1")
+	top, _, midway := stalling(r)
 	r.tuning.patience = time.Hour
 	request := r.request(top)
 	r.relay.After(midway, func() {
@@ -54,7 +54,7 @@ func TestAFrozenLinkResumesThoughTheOldImportHoldsItsLock(t *testing.T) {
 
 func TestTheHostCleansUpAfterADeployerThatVanished(t *testing.T) {
 	r := newRig(t, otherOnDeployer, testhost.Link{})
-	top, finished, midway := stalling(r, "1")
+	top, finished, midway := stalling(r)
 	r.tuning.heartbeat, r.tuning.patience, r.tuning.linger = 200*time.Millisecond, 10*time.Second, time.Millisecond
 	request := r.request(top)
 	request.Redial = nil
@@ -62,7 +62,7 @@ func TestTheHostCleansUpAfterADeployerThatVanished(t *testing.T) {
 		r.relay.Freeze()
 		request.Conn.Close()
 	})
-	refused[*remote.LostError](r, request)
+	_ = refused[*remote.LostError](r, request)
 
 	r.awaitQuiet()
 	if left := r.host.Run(`nix-store --gc >/dev/null; ` + listTemporaryFiles); left != "" || r.hostHas(finished[0].Path) {
@@ -94,12 +94,12 @@ func TestALinkThatKeepsBreakingEndsThePush(t *testing.T) {
 		r.relay.After(mb/2, r.relay.Cut)
 		return r.dial(ctx)
 	}
-	refused[*remote.LostError](r, request)
+	_ = refused[*remote.LostError](r, request)
 }
 
 func TestCancellingStopsAPushOnAFrozenLink(t *testing.T) {
 	r := newRig(t, otherOnHost, testhost.Link{})
-	top, _, _ := stalling(r, "1")
+	top, _, _ := stalling(r)
 	r.config.Options = []string{"ServerAliveInterval=3600"}
 	request := r.request(top)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -108,7 +108,7 @@ func TestCancellingStopsAPushOnAFrozenLink(t *testing.T) {
 		cancel()
 	})
 	result, err := Closure(ctx, request)
-	defer result.Conn.Close()
+	result.Conn.Close()
 	if !errors.Is(err, context.Canceled) || strings.Contains(r.log(), "reconnecting") {
 		t.Errorf("got %v\n%s", err, r.log())
 	}

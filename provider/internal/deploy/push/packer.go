@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/push/delta"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
-var deltaEncoders = sync.Pool{New: func() any { return new(delta.Encoder) }}
+var deltaEncoders = shelf[*delta.Encoder]{room: maxDeltaLanes}
 
 // A packer reads a lane's paths from the local store and makes the parcels that import.sh takes.
 type packer struct {
@@ -129,8 +128,11 @@ func (p *packer) packDeltas(ctx context.Context, b batch) error {
 		return err
 	}
 	defer deltaLanes.Release(1)
-	encoder := deltaEncoders.Get().(*delta.Encoder)
-	defer deltaEncoders.Put(encoder)
+	encoder, ok := deltaEncoders.take(func(*delta.Encoder) bool { return true })
+	if !ok {
+		encoder = new(delta.Encoder)
+	}
+	defer deltaEncoders.put(encoder)
 
 	old, err := p.openBases(ctx, b.bases())
 	if err == nil {

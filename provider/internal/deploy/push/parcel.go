@@ -1,15 +1,10 @@
 package push
 
-import (
-	"fmt"
-	"sync"
-)
+import "fmt"
 
 const (
-	// What is compressed in one piece is smallestParcel, doubled up to four times.
-	smallestParcel = 512 << 10
-	doublings      = 4
-	largestParcel  = smallestParcel << doublings
+	// These bound what is compressed in one piece.
+	smallestParcel, largestParcel = 512 << 10, 8 << 20
 
 	// A buffer begins with room for the line that announces it.
 	headerSize = 16
@@ -17,28 +12,23 @@ const (
 	slack = 64 << 10
 )
 
-// buffers holds a pool for each size of parcel.
-var buffers [doublings + 1]sync.Pool
+var buffers = shelf[[]byte]{room: 4}
 
 func newBuffer(size int) []byte {
-	for i := range buffers {
-		if size <= smallestParcel<<i {
-			if buffer, ok := buffers[i].Get().(*[]byte); ok {
-				return (*buffer)[:headerSize]
-			}
-			size = smallestParcel << i
-			break
-		}
+	capacity := smallestParcel
+	for capacity < size {
+		capacity *= 2
 	}
-	return make([]byte, headerSize, size+slack)
+	if buffer, ok := buffers.take(func(b []byte) bool { return cap(b) == capacity+slack }); ok {
+		return buffer[:headerSize]
+	}
+	return make([]byte, headerSize, capacity+slack)
 }
 
-// recycle takes back a buffer, and ignores any other slice.
+// recycle takes back a buffer, and ignores a bare instruction.
 func recycle(buffer []byte) {
-	for i := range buffers {
-		if cap(buffer) == smallestParcel<<i+slack {
-			buffers[i].Put(&buffer)
-		}
+	if cap(buffer) > smallestParcel {
+		buffers.put(buffer)
 	}
 }
 
