@@ -43,13 +43,22 @@ resource "cloudless_nixos_deployment" "this" {
   ignore_failed_units  = var.ignore_failed_units
   keep_generations     = var.keep_generations
   substitute_on_target = var.substitute_on_target
-  timeouts             = var.timeouts
 
   runtime_values               = var.runtime_values
   runtime_values_restart_units = var.runtime_values_restart_units
 
   secrets = {
     for name, secret in var.secrets : name => merge(secret, { content_wo = lookup(var.secret_contents, name, null) })
+  }
+
+  dynamic "timeouts" {
+    for_each = var.timeouts[*]
+
+    content {
+      create = timeouts.value.create
+      update = timeouts.value.update
+      read   = timeouts.value.read
+    }
   }
 
   lifecycle {

@@ -28,18 +28,24 @@ const (
 )
 
 func (*deploymentResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	attributes := deploymentTarget(ctx)
+	attributes := deploymentTarget()
 	maps.Copy(attributes, deploymentActivation())
 	maps.Copy(attributes, deploymentFiles())
 	maps.Copy(attributes, deploymentFacts())
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Copies a prebuilt NixOS system to a host over SSH and activates it. The host goes back by itself " +
 			"unless a new login confirms the deployment. Destroying it leaves the host as it is.",
+		Blocks: timeoutsBlock(ctx, timeouts.Opts{
+			Create: true, CreateDescription: "Limit of the first deployment, such as `20m`. Defaults to `60m`.",
+			Update: true, UpdateDescription: "Limit of each later deployment. Defaults to `60m`.",
+			Read: true, ReadDescription: "How long a refresh waits for the host before it warns. Defaults to `10s`.",
+			Delete: true, DeleteDescription: "Has no effect: destroying a deployment waits for nothing.",
+		}),
 		Attributes: attributes,
 	}
 }
 
-func deploymentTarget(ctx context.Context) map[string]schema.Attribute {
+func deploymentTarget() map[string]schema.Attribute {
 	initialSSH := sshAttribute()
 	initialSSH.MarkdownDescription = "Other settings to try when `ssh` does not connect, such as the port and user of a fresh machine " +
 		"that the system then changes. `{}` stands for the defaults. The confirmation always uses `ssh`."
@@ -83,12 +89,6 @@ func deploymentTarget(ctx context.Context) map[string]schema.Attribute {
 				},
 			},
 		},
-		"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
-			Create: true, CreateDescription: "Limit of the first deployment, such as `20m`. Defaults to `60m`.",
-			Update: true, UpdateDescription: "Limit of each later deployment. Defaults to `60m`.",
-			Read: true, ReadDescription: "How long a refresh waits for the host before it warns. Defaults to `10s`.",
-			Delete: true, DeleteDescription: "Has no effect: destroying a deployment waits for nothing.",
-		}),
 	}
 }
 

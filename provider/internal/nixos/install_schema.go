@@ -38,6 +38,10 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 		MarkdownDescription: "Erases the system disk of a host that booted a stock image and installs NixOS on it with nixos-anywhere. " +
 			"A host that runs NixOS already is adopted untouched, and an interrupted install resumes. " +
 			"Only creating this resource acts on the host: no change installs again, and destroying it leaves the host as it is.",
+		Blocks: timeoutsBlock(ctx, timeouts.Opts{
+			Create:            true,
+			CreateDescription: "Limit for the whole install, such as `90m`. Defaults to one hour.",
+		}),
 		Attributes: map[string]schema.Attribute{
 			"id": schema.StringAttribute{
 				MarkdownDescription: "The `host` at creation or import.",
@@ -89,10 +93,6 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 				Optional:            true,
 				Validators:          sshRule("Invalid installer", install.CheckKexec),
 			},
-			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
-				Create:            true,
-				CreateDescription: "Limit for the whole install, such as `90m`. Defaults to one hour.",
-			}),
 			"host_key": schema.StringAttribute{
 				MarkdownDescription: "The public host key of the installed system, for the deployment's `ssh.host_key`.",
 				Computed:            true,

@@ -46,7 +46,7 @@ func TestStateMatchesTheHostAfterEachFailure(t *testing.T) {
 func TestRefreshOnlyWarnsAndApplyRefusesAChangedHostKey(t *testing.T) {
 	f := newFixture(t)
 	first, second := f.store.System(system{}), f.store.System(system{Version: "2"})
-	f.set(first, `instance_id = "vm-1"`, `timeouts = { read = "2s" }`)
+	f.set(first, `instance_id = "vm-1"`, `timeouts { read = "2s" }`)
 	f.apply()
 	f.relay.Stall(1)
 	wantText(t, f.apply(), "Warning: Host does not answer", "No changes")

@@ -50,11 +50,11 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) set(path string, arguments ...string) {
 	f.t.Helper()
 	body := strings.Join(arguments, "\n")
-	for name, value := range map[string]string{
-		"host": fmt.Sprintf("%q", f.relay.Endpoint()), "confirm_timeout": `"2m"`, "timeouts": `{ read = "1m" }`,
+	for name, rest := range map[string]string{
+		"host": fmt.Sprintf("= %q", f.relay.Endpoint()), "confirm_timeout": `= "2m"`, "timeouts": `{ read = "1m" }`,
 	} {
-		if !strings.Contains("\n"+body, "\n"+name+" =") {
-			body += fmt.Sprintf("\n%s = %s", name, value)
+		if !strings.Contains("\n"+body, "\n"+name+" ") {
+			body += "\n" + name + " " + rest
 		}
 	}
 	f.Configure(fmt.Sprintf("resource \"cloudless_nixos_deployment\" \"web\" {\nsystem = %q\n%s\n}\n", path, body))

@@ -97,7 +97,7 @@ resource "cloudless_nixos_deployment" "web" {
   runtime_values = { peer = local.made.peer, ports = [80, 443], tls = { on = true } }
   secrets        = { db = { source_file = "db.key" } }
   health_checks  = [{ command = "grep -q ${local.made.peer} /var/lib/cloudless/values.json" }]
-  timeouts       = { read = "1m" }
+  timeouts { read = "1m" }
 }`, path, f.relay.Endpoint(), peer, f.host.Key.File))
 	}
 	path := f.store.System(system{})
