@@ -21,6 +21,8 @@ type entry struct {
 	name, description, kind, fallback string
 }
 
+func (e entry) optional() bool { return e.fallback != "" }
+
 func readModule(dir string) (module, error) {
 	m := module{name: filepath.Base(dir)}
 	files, err := filepath.Glob(filepath.Join(dir, "*.tf"))
