@@ -96,6 +96,7 @@ func measureFleet(b *testing.B, servers int) map[string]float64 {
 		figures[name+"-requests"] = float64(cloud.Count("")) / float64(rounds)
 	}
 	measure("apply", 1, func() { plugintest.ApplyFleet(b, driver, servers) })
-	measure("refresh", 3, func() { testenv.Must(b, driver.Refresh(b.Context())) })
+	// Both sizes do the same work in all, so that neither escapes the garbage collector.
+	measure("refresh", 1500/servers, func() { testenv.Must(b, driver.Refresh(b.Context())) })
 	return figures
 }
