@@ -1,0 +1,56 @@
+package docs_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
+)
+
+var (
+	hclBlock  = regexp.MustCompile("(?ms)^ *```(?:hcl|terraform)\n(.*?)^ *```")
+	ourModule = regexp.MustCompile(`(source\s*=\s*)"[^"]*modules/(host|image|nixos)"`)
+)
+
+// newWorkspace returns a folder with our modules, and the files that examples read.
+func newWorkspace(t *testing.T) *tftest.Workspace {
+	t.Helper()
+	w := tftest.NewWorkspace(t, "HOME="+t.TempDir())
+	home := strings.TrimPrefix(w.Env[len(w.Env)-1], "HOME=")
+	testenv.WriteFile(t, filepath.Join(home, ".ssh", "id_ed25519.pub"),
+		"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl\n")
+	testenv.Must(t, os.CopyFS(filepath.Join(w.Dir, "modules"), os.DirFS(filepath.Join(testenv.Root(t), "modules"))))
+	return w
+}
+
+// complete adds what the docs leave out, and points our modules' sources at the copy.
+func complete(hcl, modules string) string {
+	if !strings.Contains(hcl, "required_providers") {
+		hcl += tftest.RequiredProviders
+	}
+	return ourModule.ReplaceAllString(hcl, `${1}"`+modules+`/$2"`)
+}
+
+func TestEveryHCLExampleValidates(t *testing.T) {
+	count := 0
+	for name, text := range pages(t) {
+		for i, block := range hclBlock.FindAllStringSubmatch(text, -1) {
+			count++
+			t.Run(fmt.Sprintf("%s/%d", name, i+1), func(t *testing.T) {
+				t.Parallel()
+				w := newWorkspace(t)
+				w.Write("main.tf", complete(block[1], "./modules"))
+				w.Run("init", "-backend=false")
+				w.Run("validate")
+			})
+		}
+	}
+	if count == 0 {
+		t.Error("found no example")
+	}
+}
