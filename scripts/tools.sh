@@ -26,7 +26,7 @@ usable() {
   # Write-only arguments came with 1.11, and the tests also cover 1.12's resource identity.
   terraform) if [[ $targets == *" test "* ]]; then at_least 1.12 terraform version; else at_least 1.11 terraform version; fi ;;
   tofu) at_least 1.11 tofu version ;;
-  golangci-lint) have golangci-lint && golangci-lint help 2>/dev/null | grep -w fmt >/dev/null ;;
+  golangci-lint) golangci-lint fmt --help >/dev/null 2>&1 ;; # version 2
   # Stand-in systems are built with it in an empty root, so it must be static.
   busybox) have busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1 ;;
   /*) compgen -G "$1" >/dev/null ;;
