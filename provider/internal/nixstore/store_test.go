@@ -140,7 +140,8 @@ func TestAMissingPathIsFetchedFromTheCaches(t *testing.T) {
 	withEachNix(t, func(t *testing.T, s *testhost.Store) {
 		cache := "file://" + t.TempDir() + "?compression=none"
 		s.Run("nix", "--extra-experimental-features", "nix-command", "copy", "--to", cache, top.Path)
-		store := open(t, testhost.NewStore(t, s.Nix), "NIX_CONFIG="+testenv.NixConfig+"require-sigs = false\nextra-substituters = "+cache)
+		settings := strings.Join([]string{testenv.NixConfig, "require-sigs = false", "substituters = " + cache}, "\n")
+		store := open(t, testhost.NewStore(t, s.Nix), "NIX_CONFIG="+settings)
 
 		testenv.Must(t, store.Fetch(t.Context(), topPath))
 		if has, err := store.Has(t.Context(), libraryPath); !has {
