@@ -18,6 +18,9 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    misspell:
+      ignore-rules:
+        - substituters # a setting of Nix
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -47,7 +47,7 @@ output "url" {
 
 func TestUndocumentedModuleIsRefused(t *testing.T) {
 	for source, want := range map[string]string{
-		"locals {}": "must open with a comment",
+		"locals {}":                                    "must open with a comment",
 		"# A.\nvariable \"a\" { type = string }":       "has no description",
 		"# A.\nvariable \"a\" { description = \"A\" }": "has no type",
 	} {
