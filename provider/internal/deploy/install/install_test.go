@@ -143,6 +143,10 @@ func TestRescueInstallerBesideAnInstalledSystemIsRefused(t *testing.T) {
 	if _, ok := errors.AsType[*install.RefusedError](s.mustFail("/dev/vda3 looks like an installed NixOS")); !ok {
 		t.Error("the error is no RefusedError")
 	}
+	s.host.Run(`mkdir -p /mnt/nix/var/nix /mnt/etc; echo 0123 >/mnt/etc/machine-id`)
+	if _, ok := errors.AsType[*install.RefusedError](s.mustFail("/mnt holds a system that has run before")); !ok {
+		t.Error("the error is no RefusedError")
+	}
 	s.wantRuns(0)
 }
 

@@ -3,18 +3,28 @@
 # It fails where a disk holds a NixOS that no install of ours was about to replace.
 set -eu
 
+refuse() {
+  echo "The host runs an installer that this resource did not start, and $*" >&2
+  exit 1
+}
+
+# record-disk.sh writes the first, and make-disk.sh the second.
+ours() {
+  [ -e /etc/ssh/ssh_host_cloudless_disk ] || [ -e /run/cloudless-disk ]
+}
+
 # The closure is copied only once the disk script has succeeded.
 if [ -d /mnt/nix/var/nix ]; then
+  if ! ours && [ -s /mnt/etc/machine-id ]; then
+    refuse "/mnt holds a system that has run before. Reboot into it."
+  fi
   echo formatted
   exit
 fi
 
-# record-disk.sh writes the first, and make-disk.sh the second.
-if [ ! -e /etc/ssh/ssh_host_cloudless_disk ] && [ ! -e /run/cloudless-disk ]; then
+if ! ours; then
   for device in $(blkid -c /dev/null -t LABEL=nixos -o device 2>/dev/null); do
-    echo "The host runs an installer that this resource did not start, and $device looks like an installed NixOS." \
-      "Reboot into it or, to erase it on purpose, run wipefs -a $device there." >&2
-    exit 1
+    refuse "$device looks like an installed NixOS. Reboot into it or, to erase it on purpose, run wipefs -a $device there."
   done
 fi
 echo blank
