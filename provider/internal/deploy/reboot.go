@@ -43,13 +43,21 @@ func (d *deployment) reboot(ctx context.Context) error {
 func (d *deployment) restart(ctx context.Context) (*Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, rebootTimeout)
 	defer cancel()
-	bootID := d.result.Host.bootID
-	if err := d.askForReboot(ctx); err != nil {
-		return nil, fmt.Errorf("the reboot command failed: %w", err)
-	}
+	bootID, requestID := d.result.Host.bootID, newJobID()
 	last := errors.New("it still has its old boot ID")
-	for pause(ctx, rebootPause) {
+	for stillUp, heard := true, false; ; {
+		// The link may have lost an earlier request. The host acts on only one.
+		if stillUp && !heard {
+			var err error
+			if heard, err = d.askForReboot(ctx, requestID); err != nil {
+				return nil, fmt.Errorf("the reboot command failed: %w", err)
+			}
+		}
+		if !pause(ctx, rebootPause) {
+			return nil, fmt.Errorf("the host did not come back from its reboot: %w (stopped waiting: %w)", last, ctx.Err())
+		}
 		host, err := d.lookAgain(ctx)
+		stillUp = err == nil && host.bootID == bootID
 		switch {
 		case err == nil && host.bootID != bootID && host.Running != "":
 			d.say("the host is back")
@@ -58,18 +66,18 @@ func (d *deployment) restart(ctx context.Context) (*Status, error) {
 			last = err
 		}
 	}
-	return nil, fmt.Errorf("the host did not come back from its reboot: %w (stopped waiting: %w)", last, ctx.Err())
 }
 
-// askForReboot takes a broken or silent link for a sign that the host is going down.
-func (d *deployment) askForReboot(ctx context.Context) error {
+// askForReboot reports whether the host surely got the request. A broken or silent link
+// is no error, since that is also how a host goes down.
+func (d *deployment) askForReboot(ctx context.Context, id string) (heard bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, rebootTry)
 	defer cancel()
-	_, err := d.conn.Run(ctx, remote.Command{Script: rebootScript, Root: true}, nil)
+	_, err := d.conn.Run(ctx, remote.Command{Script: rebootScript, Args: []string{id}, Root: true}, nil)
 	if exit, ok := errors.AsType[*remote.ExitError](err); ok && exit.Code < firstSignalStatus {
-		return err
+		return true, err
 	}
-	return nil
+	return err == nil, nil
 }
 
 func (d *deployment) lookAgain(ctx context.Context) (*Status, error) {

@@ -55,6 +55,14 @@ func TestRebootPoliciesRestartOnlyWhenTheySay(t *testing.T) {
 	step("new secret", request, RebootAlways, false)
 }
 
+func TestRebootIsAskedForAgainIfTheLinkLostTheRequest(t *testing.T) {
+	f := newBootedFixture(t, system{})
+	request := f.build(system{})
+	request.Reboot, request.Progress = RebootAlways, onProgress("rebooting", f.relay.Cut)
+	f.deploy(request)
+	wantEqual(t, "actions", f.actions(), "init test boot init")
+}
+
 func TestInhibitedSystemIsRefusedOrBootedInto(t *testing.T) {
 	f := newBootedFixture(t, system{Inhibitors: map[string]string{"dbus": "classic"}})
 	request := f.build(system{Inhibitors: map[string]string{"dbus": "broker"}})

@@ -42,7 +42,14 @@ has_systemd() {
 }
 
 restart_host() {
-	if has reboot; then reboot; else systemctl reboot; fi
+	if has reboot; then
+		reboot
+	elif has systemctl; then
+		systemctl reboot
+	else
+		echo "the host has neither reboot nor systemctl" >&2
+		return 127
+	fi
 }
 
 # list_generations sets generations to the numbers of the system profile's generations.
