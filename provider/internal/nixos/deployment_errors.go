@@ -27,13 +27,14 @@ var failureWords = map[deploy.Cause]struct{ summary, advice string }{
 	deploy.CauseNotRunning: {"Activation did not take effect", "Check the system's activation script."},
 	deploy.CauseUnits: {"Units failed", "`journalctl -u UNIT` on the host has their logs. " +
 		"To deploy in spite of a unit, list it in ignore_failed_units."},
-	deploy.CauseUnconfirmed: {"The deployment was not confirmed", "On a slow or unsteady link, raise confirm_timeout."},
+	deploy.CauseUnconfirmed: {"The deployment was not confirmed", "No new SSH login reached the host while it waited. Check that the system runs sshd, " +
+		"opens its port, keeps its network and lets the user in with your key. If the link is slow or unsteady, raise confirm_timeout."},
 	deploy.CauseProfile:     {"Cannot set the system profile", "If a disk is full, free some of it. " + pruneAdvice},
 	deploy.CauseBootLoader:  {"Cannot install the boot loader", "Old kernels may have filled /boot. " + pruneAdvice},
 	deploy.CauseInhibited: {"The system needs a reboot", `Set reboot = "if_needed" to have the host boot into it, ` +
 		`or action = "boot" to install it for a reboot of your own.`},
 	deploy.CauseLogin: {"The new system locked SSH out", "Check that the system runs sshd, opens its port, and lets the user in with your key and sudo. " +
-		"If it changes the port, the user or the host key on purpose, change ssh in the same apply."},
+		"If it changes the port or the user on purpose, change ssh in the same apply. For a new host key, list the old and the new one in ssh.host_key."},
 	deploy.CauseHealth:    {"Health check failed", "If the service needs longer, raise the check's timeout and confirm_timeout."},
 	deploy.CauseRestarted: {"The host restarted during the deployment", "It also does that by itself when a system leaves no other way back. If nobody restarted it, check the system before you apply again."},
 	deploy.CauseDied:      {"The deployment was killed on the host", "The host may have run out of memory. Apply again, or restart it to return to its boot system."},
