@@ -114,9 +114,10 @@ func (d *deployment) runsTarget(host *Status) bool {
 // draw decides what a host in that state needs.
 func (d *deployment) draw(host *Status) *job {
 	j := &job{before: host, rollback: !d.NoRollback}
-	// A running system that the profile lacks may stem from a job that failed, so it is activated again.
 	outdated := d.Reactivate || d.Action.Installs() && host.Boot != string(d.System)
-	j.activate = d.Action.Activates() && !d.inhibited && (outdated || !d.runsTarget(host))
+	// A system may run because its job failed with no way back. nixos-rebuild would never clear that mark.
+	proven := d.runsTarget(host) && (host.unproven != host.Running || d.Rebuild != nil)
+	j.activate = d.Action.Activates() && !d.inhibited && (outdated || !proven)
 	tooMany := d.KeepGenerations > 0 && host.Generations > d.KeepGenerations
 	j.install = d.Action.Installs() && (outdated || j.activate || d.inhibited || tooMany)
 	j.staged = !j.activate && !d.runsTarget(host)

@@ -55,6 +55,9 @@ type fileChange struct {
 	kind changeKind
 }
 
+// unwanted is the empty file that stands in for one that is to be removed.
+func unwanted(path string) File { return File{Path: path, Owner: "root", Group: "root"} }
+
 // fileChanges returns what differs on the host, and the digest that each file is
 // to have. An activation may create the owners that files still wait for.
 func fileChanges(files []File, remove []string, host map[string]HostFile, activating bool) ([]fileChange, map[string]Digest) {
@@ -74,7 +77,7 @@ func fileChanges(files []File, remove []string, host map[string]HostFile, activa
 	for _, path := range remove {
 		_, exists := host[path]
 		if _, wanted := digests[path]; exists && !wanted {
-			changes = append(changes, fileChange{File{Path: path}, removeFile})
+			changes = append(changes, fileChange{unwanted(path), removeFile})
 		}
 	}
 	return changes, digests

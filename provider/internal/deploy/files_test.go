@@ -90,6 +90,23 @@ func TestRollbackRestoresSecretsAndValues(t *testing.T) {
 	f.wantTidy("added db")
 }
 
+func TestRemovalOfASecretIsOnTrialToo(t *testing.T) {
+	f := newFixture(t, system{})
+	request := f.request(f.old)
+	request.Remove, request.SSH.LoginPatience = []string{"/root/.ssh/authorized_keys"}, time.Second
+	f.rollBack(request, CauseLogin)
+
+	request = f.request(f.old)
+	request.Files = []File{secret("gone", "x"), secret("linked", "x"), secret("rewritten", "x")}
+	f.deploy(request)
+	next := f.build(system{OnActivate: "cd " + SecretsDir + "; ln -sf /etc/passwd linked; echo own >new; mv new rewritten"})
+	for _, file := range request.Files {
+		next.Remove = append(next.Remove, file.Path)
+	}
+	wantText(t, strings.Join(f.deploy(next).Warnings, " "), "rewritten")
+	f.wantTidy("linked rewritten")
+}
+
 func TestRestartBeforeConfirmationBootsTheOldSystem(t *testing.T) {
 	f := newFixture(t, system{})
 	request, err := f.interrupt(t.Context(), stages["activation"], time.Minute, func() { testenv.Must(t, f.host.Restart(t.Context())) })
@@ -110,8 +127,13 @@ func TestFilesOnTrialAreMountedAndSoVanishWithARestart(t *testing.T) {
 	request.Files = []File{secret("db", "one")}
 	f.deploy(request)
 
+	// No content stands for a removal.
 	try := func(content string) string {
-		j := &job{id: newJobID(), rollback: true, activationLimit: time.Minute, files: []fileChange{{secret("db", content), writeContent}}}
+		change := fileChange{secret("db", content), writeContent}
+		if content == "" {
+			change = fileChange{unwanted(change.Path), removeFile}
+		}
+		j := &job{id: newJobID(), rollback: true, activationLimit: time.Minute, files: []fileChange{change}}
 		j.before = &Status{lastJob: f.host.Run("cat /run/cloudless/last-job 2>/dev/null || true")}
 		launch := f.host.Command(launchScript, Question{}.command("").Args...)
 		launch.Stdin = bytes.NewReader(j.encode(&request))
@@ -122,7 +144,7 @@ func TestFilesOnTrialAreMountedAndSoVanishWithARestart(t *testing.T) {
 	for _, step := range []struct {
 		content  string
 		decision decision
-	}{{"two", confirm}, {"three", reject}} {
+	}{{"two", confirm}, {"three", reject}, {"", reject}} {
 		testenv.Output(t, f.host.Command(followScript, try(step.content), string(step.decision)))
 		wantEqual(t, "secret", f.secret("db"), "two")
 		f.wantTidy("db")
@@ -130,6 +152,11 @@ func TestFilesOnTrialAreMountedAndSoVanishWithARestart(t *testing.T) {
 	try("four")
 	testenv.Must(t, f.host.Restart(t.Context()))
 	wantEqual(t, "secret after the restart", f.secret("db"), "two")
+
+	request.Files = nil
+	f.deploy(request)
+	testenv.Output(t, f.host.Command(followScript, try(""), string(confirm)))
+	f.wantTidy("")
 }
 
 func TestSecretGoesToAnOwnerThatActivationCreates(t *testing.T) {

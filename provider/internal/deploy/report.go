@@ -82,6 +82,7 @@ func (r report) status() *Status {
 		Contents:           r.contents(),
 		runningNeedsReboot: r.has("running-needs-reboot"),
 		bootNeedsReboot:    r.has("boot-needs-reboot"),
+		unproven:           r.text("unproven"),
 		machine:            r.text("machine"),
 		bootID:             r.text("boot-id"),
 		lastJob:            r.text("last-job"),

@@ -49,6 +49,18 @@ func TestFailureOnAHostWithoutASystemSaysSo(t *testing.T) {
 	f.wantOn(string(request.System))
 }
 
+func TestSystemThatRunsAfterAFailedActivationIsNotTakenForDeployed(t *testing.T) {
+	f := newBareFixture(t)
+	request := f.build(system{OnActivate: "test -e /var/log/mended"})
+	request.Action = Test
+	f.fail(request, CauseActivation)
+	f.fail(request, CauseActivation)
+
+	f.host.Run("touch /var/log/mended")
+	wantEqual(t, "applied", f.deploy(request).Applied, true)
+	wantEqual(t, "applied again", f.deploy(request).Applied, false)
+}
+
 func TestFailedUnitsAreNamedUnlessIgnoredOrFailingBefore(t *testing.T) {
 	f := newFixture(t, system{})
 	f.host.Run("mkdir -p /run/units; touch /run/units/sick.service.failed")

@@ -49,7 +49,7 @@ func (d *deployment) question() Question {
 	question := Question{System: d.System, Specialisation: d.Specialisation, Files: slices.Clone(d.Files)}
 	for _, path := range d.Remove {
 		if !slices.ContainsFunc(d.Files, func(file File) bool { return file.Path == path }) {
-			question.Files = append(question.Files, File{Path: path, Owner: "root", Group: "root"})
+			question.Files = append(question.Files, unwanted(path))
 		}
 	}
 	return question

@@ -24,6 +24,8 @@ type Status struct {
 
 	runningNeedsReboot, bootNeedsReboot bool
 	machine, bootID, lastJob            string
+	// unproven is a system whose activation began since boot, but whose job did not succeed.
+	unproven string
 }
 
 // System returns the system that an action answers for.

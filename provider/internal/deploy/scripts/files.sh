@@ -7,6 +7,9 @@
 # one back with no program of ours running. Where mounts are not allowed it is
 # renamed into place and the old one is kept. The journal lists those folders, so
 # that the next job can undo what a restart interrupted.
+#
+# A file that is to be removed is put on trial as an empty one, so that the new
+# login and the health checks show whether the host can do without it.
 
 journal_format="cloudless-journal 1"
 
@@ -55,11 +58,17 @@ stage_files() {
 		case $kind in
 		write) content=$job/file-$index ;;
 		keep) content=$path ;;
-		*) continue ;;
+		remove) content=/dev/null ;;
 		esac
 		stage=${path%/*}/.cloudless-$id-$index
 		printf '%s %s\n' "$id-$index" "$path" >>"$journal" && stage_file "$content" || return
+		if [ "$kind" = remove ]; then identify_file >"$stage/unwanted"; fi
 	done <"$job/files"
+}
+
+# identify_file prints what changes when the file is replaced or written to.
+identify_file() {
+	stat -c '%i %y' "$path" 2>/dev/null
 }
 
 show_file() {
@@ -74,6 +83,21 @@ show_file() {
 	mv -f "$stage/new" "$path"
 }
 
+show_wanted_file() {
+	[ -e "$stage/unwanted" ] || show_file
+}
+
+# blank_unwanted_file follows activation, which may have put a file of its own at that path.
+blank_unwanted_file() {
+	[ -e "$stage/unwanted" ] || return 0
+	if [ "$(identify_file)" = "$(cat "$stage/unwanted")" ]; then
+		mv "$stage/unwanted" "$stage/blanked" && show_file
+	else
+		if [ -e "$path" ]; then record note "$path was not deleted, because the new system has written it."; fi
+		rm -rf "$stage"
+	fi
+}
+
 undo_file() {
 	if same_file "$path" "$stage/new"; then
 		umount -l "$path" || return
@@ -86,7 +110,10 @@ undo_file() {
 }
 
 keep_file() {
-	if [ -e "$stage/new" ]; then
+	if [ -e "$stage/blanked" ]; then
+		if same_file "$path" "$stage/new"; then umount -l "$path"; fi
+		rm -f "$path" || return
+	elif [ -e "$stage/new" ]; then
 		# A rename in another mount namespace also takes the mount away in ours,
 		# so that no reader sees the old content in between.
 		# shellcheck disable=SC2016 # the inner shell expands these
@@ -99,7 +126,7 @@ keep_file() {
 }
 
 place_files() {
-	stage_files && each_staged show_file
+	stage_files && each_staged show_wanted_file
 }
 
 undo_files() {
@@ -109,8 +136,6 @@ undo_files() {
 
 keep_files() {
 	[ -s "$job/files" ] || return 0
-	each_staged keep_file && rm -f "$journal" || return
-	while read -r kind _ _ path; do
-		if [ "$kind" = remove ]; then rm -f "$path" || return; fi
-	done <"$job/files"
+	# A job that failed and is not rolled back has blanked nothing yet.
+	each_staged blank_unwanted_file && each_staged keep_file && rm -f "$journal"
 }

@@ -42,6 +42,7 @@ report_host() {
 	elif [ -e "$journal" ]; then
 		echo interrupted
 	fi
+	if [ -f "$run/unproven" ]; then prefix unproven <"$run/unproven"; fi
 	prefix boot-id </proc/sys/kernel/random/boot_id
 	report_system running /run/current-system
 	report_system boot "$profile"

@@ -120,6 +120,7 @@ switch_to_target() {
 # activate_target fails with cause set. Failed units are left to judge_units.
 activate_target() {
 	switched=1
+	echo "$target" >"$run/unproven"
 	if owners_pending; then
 		watch_owners
 		switch_to_target
@@ -161,6 +162,7 @@ try_out() {
 	if [ -n "$activate$restart_units" ]; then failed_before=$(failing_units); fi
 	before=$(invocations)
 	if [ -n "$activate" ]; then activate_target || return; fi
+	each_staged blank_unwanted_file || return
 	if owners_pending; then
 		cause=owner
 		[ -n "$owners_may_wait" ] || give_owners || return
@@ -289,4 +291,5 @@ if [ -n "$install" ] && ! install_system; then
 	give_up
 fi
 keep_files || finish left files
+if [ -n "$activate" ]; then : >"$run/unproven"; fi
 finish kept
