@@ -3,7 +3,6 @@ package deploy
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
@@ -27,15 +26,8 @@ func (d *deployment) findSystem(ctx context.Context) error {
 	if err != nil || !d.local {
 		return err
 	}
-	d.platform, err = platformOf(ctx, d.Store, d.System)
+	d.platform, err = PlatformOf(ctx, d.Store, d.System)
 	return err
-}
-
-func (d *deployment) checkPlatform(host *Status) error {
-	if d.platform != "" && !slices.Contains(platformsOf(host.machine), d.platform) {
-		return &PlatformError{Platform: d.platform, Machine: host.machine}
-	}
-	return nil
 }
 
 // copySystem puts the closure on the host once, where it stays rooted until the deployment ends.
@@ -70,7 +62,7 @@ func (d *deployment) copySystem(ctx context.Context, s *session) error {
 			} else if err != nil {
 				return err
 			}
-			return d.checkPlatform(host)
+			return CheckPlatform(d.platform, host.machine)
 		},
 	}
 	if d.Previous != "" {

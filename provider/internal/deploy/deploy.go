@@ -179,7 +179,7 @@ func (d *deployment) attempt(ctx context.Context, draw func(*Status) *job) error
 		return ErrBusy
 	}
 	d.result.Host, d.result.Target = host, host.Target
-	if err := d.checkPlatform(host); err != nil {
+	if err := CheckPlatform(d.platform, host.machine); err != nil {
 		return err
 	}
 

@@ -13,7 +13,7 @@ var (
 	inspectScript    = join("common", "report", "inspect")
 	launchScript     = join("common", "report", "inspect", "launch")
 	followScript     = join("common", "report", "follow")
-	supervisorScript = join("common", "files", "owners", "units", "profile", "supervisor")
+	supervisorScript = join("common", "job", "files", "owners", "units", "profile", "activation", "rollback", "supervisor")
 	rebootScript     = join("common", "reboot")
 	checkScript      = join("check")
 )

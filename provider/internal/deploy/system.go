@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
@@ -37,13 +38,21 @@ func CheckSystem(ctx context.Context, store nixstore.Store, system nixstore.Path
 	return target, nil
 }
 
-// platformOf returns what a system is built for, such as x86_64-linux, or "" if it does not say.
-func platformOf(ctx context.Context, store nixstore.Store, system nixstore.Path) (string, error) {
+// PlatformOf returns what a system is built for, such as x86_64-linux, or "" if it does not say.
+func PlatformOf(ctx context.Context, store nixstore.Store, system nixstore.Path) (string, error) {
 	text, err := store.ReadFile(ctx, system, "system")
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
 	return strings.TrimSpace(string(text)), err
+}
+
+// CheckPlatform gives a *PlatformError if a platform's programs cannot run on what `uname -m` names.
+func CheckPlatform(platform, machine string) error {
+	if platform != "" && !slices.Contains(platformsOf(machine), platform) {
+		return &PlatformError{Platform: platform, Machine: machine}
+	}
+	return nil
 }
 
 // platformsOf lists the platforms whose programs run on what `uname -m` names.

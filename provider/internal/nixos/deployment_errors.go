@@ -29,8 +29,8 @@ var failureWords = map[deploy.Cause]struct{ summary, advice string }{
 		"To deploy in spite of a unit, list it in ignore_failed_units."},
 	deploy.CauseUnconfirmed: {"The deployment was not confirmed", "No new SSH login reached the host while it waited. Check that the system runs sshd, " +
 		"opens its port, keeps its network and lets the user in with your key. If the link is slow or unsteady, raise confirm_timeout."},
-	deploy.CauseProfile:     {"Cannot set the system profile", "If a disk is full, free some of it. " + pruneAdvice},
-	deploy.CauseBootLoader:  {"Cannot install the boot loader", "Old kernels may have filled /boot. " + pruneAdvice},
+	deploy.CauseProfile:    {"Cannot set the system profile", "If a disk is full, free some of it. " + pruneAdvice},
+	deploy.CauseBootLoader: {"Cannot install the boot loader", "Old kernels may have filled /boot. " + pruneAdvice},
 	deploy.CauseInhibited: {"The system needs a reboot", `Set reboot = "if_needed" to have the host boot into it, ` +
 		`or action = "boot" to install it for a reboot of your own.`},
 	deploy.CauseLogin: {"The new system locked SSH out", "Check that the system runs sshd, opens its port, and lets the user in with your key and sudo. " +

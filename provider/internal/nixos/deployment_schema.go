@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
 )
 
 const (
@@ -79,7 +80,7 @@ func deploymentTarget() map[string]schema.Attribute {
 				"flake": schema.StringAttribute{
 					MarkdownDescription: "What to build when `system` is not in the local store, such as `.#web`. It must evaluate to `system`.",
 					Optional:            true,
-					Validators:          sshRule("Invalid flake", checkFlake),
+					Validators:          optionalRule("Invalid flake", parses(nixeval.ParseFlake)),
 				},
 				"arguments": schema.ListAttribute{
 					MarkdownDescription: "Further arguments for `nixos-rebuild`, such as `--build-host`.",
@@ -111,7 +112,7 @@ func deploymentActivation() map[string]schema.Attribute {
 		"specialisation": schema.StringAttribute{
 			MarkdownDescription: "Activates this specialisation of the system. The profile gets the base system.",
 			Optional:            true,
-			Validators:          sshRule("Invalid specialisation", checkSpecialisation),
+			Validators:          optionalRule("Invalid specialisation", checkSpecialisation),
 		},
 		"rollback": schema.BoolAttribute{
 			MarkdownDescription: "Whether the host returns to its previous system, secrets and values when the deployment fails or is not confirmed. Defaults to `true`.",
@@ -190,10 +191,10 @@ func deploymentFiles() map[string]schema.Attribute {
 					Validators:          []validator.String{stringvalidator.AlsoRequires(sibling("content_wo_version"))},
 				},
 				"content_wo_version": text("A number or any other text. Change it to have `content_wo` sent again."),
-				"path":               text("Where the file lands. Defaults to `"+deploy.SecretsDir+"/NAME`.", sshRule("Invalid secret path", deploy.CheckPath)...),
-				"owner":              text("Name or ID of the owner, which the new system may only just create. Defaults to `root`.", sshRule("Invalid owner", deploy.CheckAccount)...),
-				"group":              text("Name or ID of the group. Defaults to `root`.", sshRule("Invalid group", deploy.CheckAccount)...),
-				"mode":               text("Permissions in octal. Defaults to `0400`.", sshRule("Invalid mode", parses(deploy.ParseMode))...),
+				"path":               text("Where the file lands. Defaults to `"+deploy.SecretsDir+"/NAME`.", optionalRule("Invalid secret path", deploy.CheckPath)...),
+				"owner":              text("Name or ID of the owner, which the new system may only just create. Defaults to `root`.", optionalRule("Invalid owner", deploy.CheckAccount)...),
+				"group":              text("Name or ID of the group. Defaults to `root`.", optionalRule("Invalid group", deploy.CheckAccount)...),
+				"mode":               text("Permissions in octal. Defaults to `0400`.", optionalRule("Invalid mode", parses(deploy.ParseMode))...),
 				"restart_units":      unitsAttribute("Units to restart, once, when the file changes.", deploy.ParseUnit),
 			}},
 		},

@@ -17,7 +17,6 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
 )
 
 const maxCheckCommand = 16 << 10
@@ -88,19 +87,6 @@ func (m deploymentModel) validateFiles(ctx context.Context, diags *diag.Diagnost
 	}
 }
 
-// strictRule is sshRule for a setting that cannot be empty.
-func strictRule(summary string, check func(string) error) []validator.String {
-	return []validator.String{sshTextRule{summary: summary, required: true, check: check}}
-}
-
-// parses turns a parser into a check.
-func parses[T any](parse func(string) (T, error)) func(string) error {
-	return func(text string) error {
-		_, err := parse(text)
-		return err
-	}
-}
-
 func parseDuration(text string) (time.Duration, error) {
 	parsed, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
 	if err != nil || parsed <= 0 || parsed > 24*time.Hour {
@@ -117,8 +103,6 @@ func checkNotBlank(text string) error {
 	}
 	return nil
 }
-
-func checkFlake(text string) error { return parses(nixeval.ParseFlake)(text) }
 
 func checkCommand(text string) error {
 	if len(text) > maxCheckCommand || strings.ContainsRune(text, 0) {

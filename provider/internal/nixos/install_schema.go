@@ -72,7 +72,7 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 			"installed_user": schema.StringAttribute{
 				MarkdownDescription: "The account that can log in to the installed system, where that is not `root`.",
 				Optional:            true,
-				Validators:          sshRule("Invalid SSH user", remote.CheckUser),
+				Validators:          optionalRule("Invalid SSH user", remote.CheckUser),
 			},
 			"installed_port": schema.Int64Attribute{
 				MarkdownDescription: "The SSH port of the installed system, where it differs from the stock image's.",
@@ -84,14 +84,12 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 					"The key that the install logs in with is always added, so that it cannot lock you out. Counts at creation only.",
 				ElementType: types.StringType,
 				Optional:    true,
-				Validators: []validator.List{listvalidator.ValueStringsAre(sshTextRule{
-					summary: "Invalid public key", required: true, check: checkAuthorizedKey,
-				})},
+				Validators:  []validator.List{listvalidator.ValueStringsAre(strictRule("Invalid public key", parses(install.ParseAuthorizedKeys))...)},
 			},
 			"kexec": schema.StringAttribute{
 				MarkdownDescription: "URL or local path of another installer tarball. By default the host downloads the one of nixos-anywhere from GitHub.",
 				Optional:            true,
-				Validators:          sshRule("Invalid installer", install.CheckKexec),
+				Validators:          optionalRule("Invalid installer", install.CheckKexec),
 			},
 			"host_key": schema.StringAttribute{
 				MarkdownDescription: "The public host key of the installed system, for the deployment's `ssh.host_key`.",
@@ -105,9 +103,4 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 // namesAnotherMachine is false for an ID that is merely written down or dropped, as after an import.
 func namesAnotherMachine(_ context.Context, req planmodifier.StringRequest, resp *stringplanmodifier.RequiresReplaceIfFuncResponse) {
 	resp.RequiresReplace = req.PlanValue.IsUnknown() || !req.PlanValue.IsNull() && !req.StateValue.IsNull()
-}
-
-func checkAuthorizedKey(text string) error {
-	_, err := install.ParseAuthorizedKeys(text)
-	return err
 }

@@ -2,7 +2,6 @@ package nixos
 
 import (
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
-	"github.com/hashicorp/terraform-plugin-framework/attr"
 	providerschema "github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -20,11 +19,6 @@ func sshAttribute() schema.SingleNestedAttribute {
 	}
 }
 
-// nullSSH is the value of an ssh argument that is not set, as after an import.
-func nullSSH() types.Object {
-	return types.ObjectNull(sshAttribute().GetType().(attr.TypeWithAttributeTypes).AttributeTypes())
-}
-
 // ProviderSSHAttribute is the schema of the provider block's ssh argument.
 func ProviderSSHAttribute() providerschema.Attribute {
 	attributes := map[string]providerschema.Attribute{
@@ -32,7 +26,7 @@ func ProviderSSHAttribute() providerschema.Attribute {
 			MarkdownDescription: "A private key in OpenSSH or PEM format. Only the provider block takes one, because nothing in it reaches state.",
 			Optional:            true,
 			Sensitive:           true,
-			Validators:          sshRule("Invalid SSH private key", checkInlineKey),
+			Validators:          optionalRule("Invalid SSH private key", checkInlineKey),
 		},
 	}
 	for name, setting := range sshSettings() {
@@ -51,20 +45,20 @@ func sshSettings() map[string]schema.Attribute {
 	}
 	return map[string]schema.Attribute{
 		"user": text("The account to log in to. Any but `root` needs `sudo` without a password. Defaults to the user that ssh_config names, then `root`.",
-			sshRule("Invalid SSH user", remote.CheckUser)),
+			optionalRule("Invalid SSH user", remote.CheckUser)),
 		"port": schema.Int64Attribute{
 			MarkdownDescription: "The SSH port. Defaults to the port that ssh_config names, then `CLOUDLESS_SSH_PORT`, then 22.",
 			Optional:            true,
 			Validators:          []validator.Int64{int64validator.Between(1, 65535)},
 		},
 		"private_key_file": text("Path of a private key, offered before any other and read only when connecting. One with a passphrase must be in ssh-agent.",
-			sshRule("Invalid SSH key file", checkKeyPath)),
+			optionalRule("Invalid SSH key file", checkKeyPath)),
 		"host_key": text("The public keys that the host may show, one a line, as in a `.pub` file, known_hosts or the output of `ssh-keyscan`. Wins over the key learnt at first contact.",
-			sshRule("Invalid SSH host key", checkHostKey)),
+			optionalRule("Invalid SSH host key", checkHostKey)),
 		"jump_host": text("Hosts to connect through, as for `ssh -J`: `[user@]name[:port]`, several joined by commas, or `none`.",
-			sshRule("Invalid SSH jump host", checkJumpHost)),
+			optionalRule("Invalid SSH jump host", parses(remote.ParseJumpHosts))),
 		"jump_host_key": text("The public keys that the jump hosts may show, written like `host_key`. Without it they are checked against known_hosts.",
-			sshRule("Invalid SSH host key", checkHostKey)),
+			optionalRule("Invalid SSH host key", checkHostKey)),
 		"config_file": text("An ssh_config to read in place of the user's and the system's, as for `ssh -F`, or `none`.", nil),
 		"options": schema.ListAttribute{
 			MarkdownDescription: "Settings as for `ssh -o`, such as `ConnectTimeout=30`. None of them turns the host key check off.",

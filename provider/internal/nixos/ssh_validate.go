@@ -13,35 +13,7 @@ import (
 
 // hostValidators check a resource's host argument.
 func hostValidators() []validator.String {
-	return []validator.String{sshTextRule{summary: "Invalid host", required: true, check: func(text string) error {
-		_, err := remote.ParseAddress(text)
-		return err
-	}}}
-}
-
-// sshRule checks an optional setting. An empty one counts as unset, as module variables often default to "".
-func sshRule(summary string, check func(string) error) []validator.String {
-	return []validator.String{sshTextRule{summary: summary, check: check}}
-}
-
-// An sshTextRule leaves quoting the value to its check, which knows whether it may be a key.
-type sshTextRule struct {
-	summary  string
-	required bool
-	check    func(string) error
-}
-
-func (sshTextRule) Description(context.Context) string               { return "must be usable for SSH" }
-func (r sshTextRule) MarkdownDescription(ctx context.Context) string { return r.Description(ctx) }
-
-func (r sshTextRule) ValidateString(_ context.Context, req validator.StringRequest, resp *validator.StringResponse) {
-	text := strings.TrimSpace(req.ConfigValue.ValueString())
-	if req.ConfigValue.IsNull() || req.ConfigValue.IsUnknown() || text == "" && !r.required {
-		return
-	}
-	if err := r.check(text); err != nil {
-		resp.Diagnostics.AddAttributeError(req.Path, r.summary, fmt.Sprintf("Cannot use %s: %v.", req.Path, err))
-	}
+	return strictRule("Invalid host", parses(remote.ParseAddress))
 }
 
 type sshOptionsRule struct{}
@@ -78,10 +50,5 @@ func checkHostKey(text string) error {
 	if err != nil && strings.ContainsAny(text[:1], "/~.") {
 		return errors.New("it looks like a path. Read the key with file()")
 	}
-	return err
-}
-
-func checkJumpHost(text string) error {
-	_, err := remote.ParseJumpHosts(text)
 	return err
 }

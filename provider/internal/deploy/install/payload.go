@@ -2,13 +2,11 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 // A Payload is a system and a disk script that are in the local store.
@@ -41,7 +39,7 @@ func Prepare(ctx context.Context, store nixstore.Store, system, diskScript strin
 }
 
 func obtain(ctx context.Context, store nixstore.Store, name string) (nixstore.Path, error) {
-	path, err := store.Resolve(ctx, name)
+	path, err := store.Resolve(ctx, remote.UserFile(name))
 	if err != nil {
 		return "", err
 	}
@@ -56,11 +54,8 @@ func prepareSystem(ctx context.Context, store nixstore.Store, name string) (_ ni
 	if _, err := deploy.CheckSystem(ctx, store, path, ""); err != nil {
 		return "", "", err
 	}
-	text, err := store.ReadFile(ctx, path, "system")
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", "", err
-	}
-	return path, strings.TrimSpace(string(text)), nil
+	platform, err = deploy.PlatformOf(ctx, store, path)
+	return path, platform, err
 }
 
 func prepareDiskScript(ctx context.Context, store nixstore.Store, name string) (nixstore.Path, error) {
@@ -76,8 +71,3 @@ func prepareDiskScript(ctx context.Context, store nixstore.Store, name string) (
 
 // choosesRootDisk tells the script of nixosModules.fluence from a disko script, which names its own disks.
 func (p Payload) choosesRootDisk() bool { return p.diskScript.Name() == "cloudless-disk" }
-
-// runsOn compares the system's platform with uname -m.
-func (p Payload) runsOn(machine string) bool {
-	return p.platform == "" || p.platform == machine+"-linux" || p.platform == "i686-linux" && machine == "x86_64"
-}

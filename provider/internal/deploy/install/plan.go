@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -25,7 +26,7 @@ func (j *job) plan(ctx context.Context, h *host, payload Payload) (call, error) 
 	if err != nil {
 		return call{}, err
 	}
-	if !payload.runsOn(h.machine) {
+	if deploy.CheckPlatform(payload.platform, h.machine) != nil {
 		return call{}, &RefusedError{h.name, fmt.Sprintf("The system is built for %s, but the host is %s. "+
 			"Check that this is the right host, or set nixpkgs.hostPlatform to suit it.", payload.platform, h.machine)}
 	}
