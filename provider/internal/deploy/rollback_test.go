@@ -93,21 +93,37 @@ func TestSystemThatBreaksNewLoginsIsRolledBack(t *testing.T) {
 	}
 }
 
+// noWayBack is a system that cannot be switched to once /run/broken exists.
+var noWayBack = system{OnSwitch: "if [ -e /run/broken ]; then exit 1; fi"}
+
 func TestLockedOutHostThatCannotSwitchBackRestarts(t *testing.T) {
-	f := newFixture(t, system{OnSwitch: "if [ -e /run/broken ]; then exit 1; fi"})
-	booted := f.bootID()
-	request := f.build(system{SSHD: "AuthorizedKeysFile none", OnActivate: "touch /run/broken"})
-	request.ConfirmTimeout, request.SSH.LoginPatience = 4*time.Second, time.Second
-	_, err := f.run(request)
-	if failure := errorAs[*Failure](t, err); !failure.Restarting && failure.Cause != CauseRestarted {
-		t.Errorf("the failure does not tell of the restart: %+v", failure)
+	for name, activation := range map[string]string{"activation passes": "true", "activation fails": "false"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, noWayBack)
+			booted := f.bootID()
+			request := f.build(system{SSHD: "AuthorizedKeysFile none", OnActivate: "touch /run/broken; " + activation})
+			request.ConfirmTimeout, request.SSH.LoginPatience = 4*time.Second, time.Second
+			_, err := f.run(request)
+			if failure := errorAs[*Failure](t, err); !failure.Restarting && failure.Cause != CauseRestarted {
+				t.Fatalf("the failure does not tell of the restart: %+v", failure)
+			}
+			testhost.Eventually(t, "the host has booted", func() bool { return strings.Contains(f.actions(), "init") })
+			request = f.request(f.old)
+			request.SSH.LoginPatience = time.Minute
+			f.deploy(request)
+			wantEqual(t, "restarted", f.bootID() != booted, true)
+			f.wantOn(f.old)
+		})
 	}
-	testhost.Eventually(t, "the host has booted", func() bool { return strings.Contains(f.actions(), "init") })
-	request = f.request(f.old)
-	request.SSH.LoginPatience = time.Minute
-	f.deploy(request)
-	wantEqual(t, "restarted", f.bootID() != booted, true)
-	f.wantOn(f.old)
+}
+
+func TestReachableHostThatCannotSwitchBackStaysUp(t *testing.T) {
+	f := newFixture(t, noWayBack)
+	request := f.build(system{OnActivate: "touch /run/broken; false"})
+	request.HealthChecks = []HealthCheck{failingCheck}
+	failure := f.fail(request, CauseActivation)
+	wantEqual(t, "restored or restarting", failure.Restored || failure.Restarting, false)
+	f.wantSystems(string(request.System), f.old)
 }
 
 func TestNewPortAndUserConfirmWhatTheOldOnesDeployed(t *testing.T) {

@@ -177,16 +177,18 @@ func (v *supervision) examine(ctx context.Context, window time.Duration, found r
 	defer cancel()
 	v.say("logging in again; the host waits %s for a confirmation", window.Round(time.Second))
 	former := v.conn
+	// A host that is stuck between two systems only asks whether it can be reached, or must restart.
+	runs := !v.job.staged && !found.has("stuck")
 	login := v.logIn
-	if v.job.staged {
-		// Settings for a system that does not run yet need not work.
+	if !runs {
+		// Settings for a system that does not run need not work.
 		login = v.redial
 	}
 	if err := login(ctx); err != nil {
 		return &Failure{Cause: CauseLogin, Err: err}
 	}
 	// Checks may depend on what only the coming reboot brings.
-	if v.job.staged || v.Reboot != RebootNever && found.status().RebootRequired(v.Action) {
+	if !runs || v.Reboot != RebootNever && found.status().RebootRequired(v.Action) {
 		return nil
 	}
 	err := v.checkHealth(ctx)

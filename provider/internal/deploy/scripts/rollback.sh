@@ -26,6 +26,17 @@ stranded() {
 	has_systemd && [ "$(outside systemctl is-system-running)" = maintenance ]
 }
 
+# shut_off succeeds if no new login gets in. A job that failed by itself has not asked for one yet.
+shut_off() {
+	if [ -n "$await" ]; then
+		first_cause=$cause
+		record stuck
+		await_confirmation
+		cause=$first_cause
+	fi
+	[ -n "$locked_out" ]
+}
+
 go_back() {
 	exec >>"$job/rollback-log" 2>&1
 	undo_files || record files-uncertain
@@ -35,7 +46,7 @@ go_back() {
 	if [ -n "$switched" ] && [ -n "$previous" ]; then
 		switch_back "$previous"
 		# The boot entry is still the old one.
-		if stranded || { [ -n "$locked_out" ] && [ -n "$old_boot" ] && ! listed "$code" "0 2 4"; }; then
+		if stranded || { [ -n "$old_boot" ] && ! listed "$code" "0 2 4" && shut_off; }; then
 			record restarting
 			outside restart_host
 		fi

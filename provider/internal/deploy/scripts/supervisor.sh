@@ -19,6 +19,7 @@ restart_units='' ignore_failed_units=''
 . "$job/settings"
 
 await_confirmation() {
+	await=
 	clock
 	record confirm-by $((now + confirm_seconds))
 	exec 7>&-
