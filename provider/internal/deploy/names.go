@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -15,6 +16,7 @@ import (
 const (
 	journalPath   = "/var/lib/cloudless/journal"
 	maxPathLength = 1024
+	maxNameLength = 255
 )
 
 // Within reports whether a clean path is dir or lies below it.
@@ -25,8 +27,8 @@ func CheckPath(name string) error {
 	switch {
 	case !path.IsAbs(name) || name == "/" || path.Clean(name) != name:
 		return errors.New("a path on the host starts with /, and has no //, . or .. and no / at its end")
-	case len(name) > maxPathLength:
-		return fmt.Errorf("a path has at most %d bytes", maxPathLength)
+	case len(name) > maxPathLength || slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return len(part) > maxNameLength }):
+		return fmt.Errorf("a path has at most %d bytes, and each name in it at most %d", maxPathLength, maxNameLength)
 	case strings.ContainsFunc(name, unicode.IsControl) || strings.HasSuffix(name, " "):
 		return errors.New("a path has no control character and does not end in a space")
 	case Within(name, nixstore.Dir):

@@ -67,6 +67,7 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 	}
 	p.plan.hostFacts = p.facts(ctx, planned)
 	p.warnOfRebuild(planned)
+	p.warnOfMissingFiles(ctx)
 	p.diags.Append(resp.Plan.Set(ctx, p.plan)...)
 }
 
@@ -242,6 +243,14 @@ func pathOrUnknown(path nixstore.Path) types.String {
 		return types.StringUnknown()
 	}
 	return types.StringValue(string(path))
+}
+
+func (p *planner) warnOfMissingFiles(ctx context.Context) {
+	p.defaults.warnOfMissingKey(p.diags, p.plan.SSH)
+	files, _ := p.plan.files(ctx)
+	for _, file := range files {
+		warnIfMissing(p.diags, file.argument, trimmed(file.secret.SourceFile))
+	}
 }
 
 func (p *planner) warnOfRebuild(system plannedSystem) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"regexp"
 	"strings"
 	"time"
 
@@ -20,8 +18,6 @@ import (
 )
 
 const maxCheckCommand = 16 << 10
-
-var secretNamePattern = regexp.MustCompile(`^[\pL\pN_.@+=:, -]{1,200}$`)
 
 func (*deploymentResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
 	var config deploymentModel
@@ -119,10 +115,8 @@ func checkSpecialisation(name string) error {
 }
 
 func checkSecretName(name string) error {
-	for part := range strings.SplitSeq(name, "/") {
-		if !secretNamePattern.MatchString(part) || !fs.ValidPath(name) || part == "." || part != strings.TrimSpace(part) {
-			return fmt.Errorf("%q cannot name a file below %s; use letters, digits, dots, dashes and underscores", name, deploy.SecretsDir)
-		}
+	if err := deploy.CheckPath(deploy.SecretsDir + "/" + name); err != nil {
+		return fmt.Errorf("%q cannot name a file below %s: %w", name, deploy.SecretsDir, err)
 	}
 	return nil
 }

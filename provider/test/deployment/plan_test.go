@@ -95,15 +95,15 @@ resource "cloudless_nixos_deployment" "web" {
   instance_id    = local.made.id
   ssh            = { private_key_file = local.made.key, config_file = "none" }
   runtime_values = { peer = local.made.peer, ports = [80, 443], tls = { on = true } }
-  secrets        = { db = { source_file = "db.key" } }
+  secrets        = { "it's $db" = { source_file = "db.key" } }
   health_checks  = [{ command = "grep -q ${local.made.peer} /var/lib/cloudless/values.json" }]
   timeouts { read = "1m" }
 }`, path, f.relay.Endpoint(), peer, f.host.Key.File))
 	}
 	path := f.store.System(system{})
 	configure(path, "10.0.0.2")
-	f.apply()
-	wantEqual(t, "secret", f.host.Read("/var/lib/cloudless/secrets/db"), "made")
+	wantText(t, f.apply(), "Warning: A file does not exist yet", "db.key does not exist")
+	wantEqual(t, "secret", f.host.Read("/var/lib/cloudless/secrets/it's $db"), "made")
 
 	switches := f.switches()
 	configure(path, "10.0.0.3")

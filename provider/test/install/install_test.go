@@ -160,5 +160,5 @@ resource "cloudless_nixos_install" "web" {
 	w.Configure(fmt.Sprintf(install, "", script, script))
 	wantIn(t, w.Fail("plan"), "is not a NixOS system")
 	w.Configure(fmt.Sprintf(install, "", store.System(testhost.System{}), script))
-	wantIn(t, w.Run("plan"), "This may erase a disk")
+	wantIn(t, w.Run("plan"), "This may erase a disk", "made-later does not exist")
 }
