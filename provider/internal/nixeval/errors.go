@@ -29,7 +29,7 @@ type UnknownNameError struct {
 }
 
 func (e *UnknownNameError) Error() string {
-	problem := fmt.Sprintf("The flake %s has no NixOS configuration named %q.", e.Flake.Source, e.Flake.Name)
+	problem := fmt.Sprintf("The flake %q has no NixOS configuration named %q.", e.Flake.Source, e.Flake.Name)
 	if e.Flake.Name == "" {
 		problem = fmt.Sprintf("Name a configuration after a #, as in %s#NAME.", e.Flake.Source)
 	} else if strings.HasPrefix(e.Flake.Name, "nixosConfigurations.") {

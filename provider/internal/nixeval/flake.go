@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -18,6 +19,8 @@ type Flake struct {
 	// Name is an attribute of its nixosConfigurations; empty if none was given.
 	Name string
 }
+
+var bareWord = regexp.MustCompile(`^\w[\w.-]*$`)
 
 // ParseFlake reads nixos-rebuild's spelling. It also takes a quoted name, a
 // leading ~, and a bare relative folder, which is what path.module gives and
@@ -43,6 +46,10 @@ func ParseFlake(text string) (Flake, error) {
 		name = decoded
 	}
 	source, err := expandSource(source)
+	// Nix would fetch its registry, only to say that it has no flake of that name.
+	if bareWord.MatchString(source) && name == "" {
+		return Flake{}, fmt.Errorf(`the flake %q lacks a folder and a "#"; for a configuration of this folder's flake, write ".#%s"`, text, source)
+	}
 	return Flake{Source: source, Name: name}, err
 }
 

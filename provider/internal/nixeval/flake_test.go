@@ -16,13 +16,16 @@ func TestParseFlake(t *testing.T) {
 		"~/infra#my%20web":                {"/home/ada/infra", "my web"},
 		"git+file://~/infra?ref=main#db":  {"git+file:/home/ada/infra?ref=main", "db"},
 		"github:example/infra?dir=a#100%": {"github:example/infra?dir=a", "100%"},
-		"infra":                           {"infra", ""},
+		"infra#web":                       {"infra", "web"},
+		"./infra":                         {"./infra", ""},
 	} {
 		if got, err := ParseFlake(text); got != wanted || err != nil {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
 	}
-	for text, wanted := range map[string]string{" ": "empty", ".#a#b": "more than one", "--impure#a": "like an option", ".#a\nb": "control"} {
+	for text, wanted := range map[string]string{
+		" ": "empty", ".#a#b": "more than one", "--impure#a": "like an option", ".#a\nb": "control", "web": `write ".#web"`,
+	} {
 		if _, err := ParseFlake(text); err == nil || !strings.Contains(err.Error(), wanted) {
 			t.Errorf("%q gave %v, want %q", text, err, wanted)
 		}

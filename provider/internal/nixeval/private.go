@@ -1,9 +1,12 @@
 package nixeval
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -12,6 +15,9 @@ import (
 
 // terraformFile matches state, variables and saved plans, which all hold secrets.
 var terraformFile = regexp.MustCompile(`(?i)(\.tfstate($|\.)|\.tfvars(\.json)?$|(^|\.)tfplan$)`)
+
+// zipMagic starts a saved plan, and not a script that happens to be named tfplan.
+const zipMagic = "PK\x03\x04"
 
 // A PrivateFileError refuses a flake whose evaluation would copy a private file
 // into the Nix store, which every user of the machine can read.
@@ -53,18 +59,39 @@ func (f *folder) checkPrivate(ctx context.Context) error {
 	})
 }
 
-// checkTrackedState catches the state that `git add .` picks up where no .gitignore exists.
+// checkTrackedState catches the state and plans that `git add .` picks up where no .gitignore hides them.
 func (f *folder) checkTrackedState(ctx context.Context) error {
 	// Nix reads a repository without the git program, so its absence is no reason to fail.
-	tracked, _ := gitFiles(ctx, f.root, "--", ":(glob)**/terraform.tfstate", ":(glob)**/terraform.tfstate.*")
-	if len(tracked) == 0 {
-		return nil
+	tracked, _ := gitFiles(ctx, f.root, "--", ":(glob,icase)**/*.tfstate*", ":(glob,icase)**/*tfplan", ":(glob,exclude)**/testdata/**")
+	for _, name := range tracked {
+		if file := filepath.Join(f.root, name); terraformFile.MatchString(filepath.Base(name)) && holdsPlainState(file) {
+			return &PrivateFileError{
+				File: file,
+				Cure: "Nix copies every file that git tracks. Run `git rm --cached` on it, which keeps the file, " +
+					"and add it to .gitignore.",
+			}
+		}
 	}
-	return &PrivateFileError{
-		File: filepath.Join(f.root, tracked[0]),
-		Cure: "Nix copies every file that git tracks. Run `git rm --cached` on it, which keeps the file, " +
-			"and add *.tfstate* to .gitignore.",
+	return nil
+}
+
+// holdsPlainState tells state and saved plans from what is committed on purpose under such a name.
+func holdsPlainState(file string) bool {
+	if slices.Contains([]string{".age", ".asc", ".enc", ".gpg"}, filepath.Ext(file)) {
+		return false
 	}
+	// Nix too leaves out a file that was deleted from the work tree.
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return false
+	}
+	if strings.HasSuffix(strings.ToLower(file), "tfplan") {
+		return bytes.HasPrefix(content, []byte(zipMagic))
+	}
+	var openTofu struct {
+		Encrypted string `json:"encrypted_data"`
+	}
+	return json.Unmarshal(content, &openTofu) != nil || openTofu.Encrypted == ""
 }
 
 // firstUntracked returns an untracked or ignored file beside a tracked flake.

@@ -1,6 +1,7 @@
 package nixeval
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,5 +53,32 @@ func TestFolderOutsideGitWithTerraformFilesIsRefused(t *testing.T) {
 	f.system(f.dir+"#web", Request{})
 	if f.storeHolds(marker) {
 		t.Error("a private file reached the store")
+	}
+}
+
+func TestTrackedStateAndPlansAreRefusedUnlessMeantToBeCommitted(t *testing.T) {
+	dir := t.TempDir()
+	for name, content := range map[string]string{
+		"terraform.tfstate":     `{"serial":1,"encrypted_data":"flWOGQ==","encryption_version":"v0"}`,
+		"prod.tfstate.age":      marker,
+		"testdata/old.tfstate":  marker,
+		"bin/tfplan":            "#!/bin/sh",
+		"docs/a.tfstates-guide": "",
+	} {
+		testenv.WriteFile(t, filepath.Join(dir, name), content)
+	}
+	testflake.Track(t, dir)
+	repository := folder{root: dir, git: true}
+	testenv.Must(t, repository.checkPrivate(t.Context()))
+
+	for name, content := range map[string]string{
+		"prod.tfstate": `{"version":4}`, "envs/errored.tfstate.backup": marker, "tfplan": zipMagic, "envs/next.tfplan": zipMagic,
+	} {
+		file := testenv.WriteFile(t, filepath.Join(dir, name), content)
+		testflake.Track(t, dir)
+		if refusal, ok := errors.AsType[*PrivateFileError](repository.checkPrivate(t.Context())); !ok || refusal.File != file {
+			t.Errorf("%s gave %v", name, refusal)
+		}
+		testenv.Must(t, os.Remove(file))
 	}
 }
