@@ -1,8 +1,9 @@
 # One NixOS server on Fluence: a firewall, an address, a VM with its disks, the install where the
-# image is not NixOS, and the deployment. It calls `../image` and `../nixos`.
+# image is not NixOS, and the deployment. It calls the modules `image` and `nixos`.
 
+# ./modules holds links to those two. Called by an absolute path, as from the Nix store, a module may not name "..".
 module "image" {
-  source = "../image"
+  source = "./modules/image"
 
   url       = var.image_url
   boot_mode = var.image_boot_mode

@@ -5,6 +5,8 @@ data "cloudless_vm_offers" "region" {
   region = local.region
 }
 
+data "cloudless_clusters" "all" {}
+
 locals {
   region = upper(trimspace(var.region))
   size   = lower(trimspace(var.size))
@@ -29,7 +31,7 @@ resource "terraform_data" "cluster" {
 
     postcondition {
       condition     = self.input != null
-      error_message = "No cluster in the region ${local.region} has the size ${local.size} for rent now. ${length(local.offers) == 0 ? "Nothing is on offer there: the data source cloudless_clusters lists the regions." : "On offer there: ${join(", ", distinct(local.offers[*].slug))}."}"
+      error_message = "No cluster in the region ${local.region} has the size ${local.size} for rent now. ${length(local.offers) == 0 ? "Nothing is on offer there. The regions are: ${join(", ", sort(distinct(data.cloudless_clusters.all.clusters[*].region)))}." : "On offer there: ${join(", ", distinct(local.offers[*].slug))}."}"
     }
   }
 }

@@ -55,7 +55,7 @@ resource "cloudless_nixos_install" "this" {
 }
 
 module "nixos" {
-  source = "../nixos"
+  source = "./modules/nixos"
   count  = var.deploy ? 1 : 0
 
   system      = local.system

@@ -36,6 +36,11 @@ func CopyCheckout(t testing.TB, dir string) {
 	t.Helper()
 	root := testenv.Root(t)
 	for name := range strings.SplitSeq(Git(t, root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"), "\x00") {
+		if target, err := os.Readlink(filepath.Join(root, name)); err == nil {
+			testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+			testenv.Must(t, os.Symlink(target, filepath.Join(dir, name)))
+			continue
+		}
 		info, err := os.Stat(filepath.Join(root, name))
 		if err != nil || info.IsDir() {
 			continue

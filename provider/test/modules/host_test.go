@@ -118,6 +118,21 @@ func TestMovingSSHKeepsTheOldPortOpenUntilTheNewOneAnswers(t *testing.T) {
 	expectOpen("after the move", 22, second)
 }
 
+func TestAnUnknownRegionListsTheRegions(t *testing.T) {
+	p, _ := newCloudProject(t, sandboxtest.Options{})
+	// The absolute path is how a generated configuration calls the modules in the Nix store.
+	p.Configure(`
+		module "web" {
+		  source      = "` + p.root + `/modules/host"
+		  name        = "web"
+		  region      = "dx"
+		  size        = "cpu-regular-2vcpu-4gb"
+		  ssh_key_ids = ["00000000-0000-4000-8000-000000000000"]
+		  deploy      = false
+		}`)
+	expectText(t, p.Fail("plan"), "No cluster in the region DX", "The regions are: DE, PL, US.")
+}
+
 func TestAStockImageWithNoWayToNixOSIsNotRented(t *testing.T) {
 	p, cloud := newCloudProject(t, sandboxtest.Options{})
 	p.server(testhost.NewKey(t), fmt.Sprintf("system = %q", p.store.System(testhost.System{})))
