@@ -3,7 +3,8 @@
 
   inputs = {
     nixpkgs.url = "github:NixOS/nixpkgs/nixos-26.11";
-    cloudless.url = "github:cloudless/terraform-provider-cloudless";
+    # Set this to your clone of Cloudless, or to a fork that your team can reach.
+    cloudless.url = "git+file:///path/to/terraform-provider-cloudless";
     cloudless.inputs.nixpkgs.follows = "nixpkgs";
   };
 

@@ -51,6 +51,6 @@ output "ssh_command" {
 }
 
 output "monthly_cost" {
-  description = "What the server costs a month."
+  description = "What the server costs in US dollars a month."
   value       = module.web.monthly_cost
 }

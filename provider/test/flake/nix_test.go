@@ -158,7 +158,7 @@ func (n nixpkgs) point(t *testing.T, dir, cloudless string) {
 	path := filepath.Join(dir, "flake.nix")
 	testenv.WriteFile(t, path, strings.NewReplacer(
 		"github:NixOS/nixpkgs/nixos-26.11", n.url(t),
-		"github:cloudless/terraform-provider-cloudless", gitURL(cloudless),
+		"git+file:///path/to/terraform-provider-cloudless", gitURL(cloudless),
 	).Replace(testrepo.ReadFile(t, path)))
 }
 

@@ -45,6 +45,7 @@ func TestTemplateWorksOutsideTheCheckout(t *testing.T) {
 		p.run("validate")
 
 		p.write("terraform.tfstate", "{}")
+		p.write("tfplan", "")
 		p.write("secret.auto.tfvars", "")
 		testrepo.Git(t, p.dir, "add", ".")
 		equal(t, "what git tracks", strings.Join(strings.Fields(testrepo.Git(t, p.dir, "ls-files")), " "),

@@ -3,7 +3,7 @@
 
   inputs = {
     nixpkgs.url = "github:NixOS/nixpkgs/nixos-26.11";
-    cloudless.url = "github:cloudless/terraform-provider-cloudless";
+    cloudless.url = "git+file:///path/to/terraform-provider-cloudless";
     cloudless.inputs.nixpkgs.follows = "nixpkgs";
   };
 
