@@ -157,5 +157,5 @@ func describeSystemError(err error) string {
 	if !errors.As(err, &failure) {
 		return err.Error()
 	}
-	return strings.TrimRight("  "+strings.ReplaceAll(failure.Output, "\n", "\n  ")+"\n\n"+failure.Hint, "\n")
+	return strings.TrimRight(indented(failure.Output)+"\n\n"+failure.Hint, "\n")
 }
