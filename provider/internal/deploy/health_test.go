@@ -25,6 +25,7 @@ func TestHealthChecksAreTriedUntilTheyPass(t *testing.T) {
 	request.HealthChecks = []HealthCheck{
 		{Command: "echo try >>/var/log/tries\r\n[ $(wc -l </var/log/tries) = 3 ]\r\n", Timeout: time.Minute},
 		{URL: server.URL, Timeout: time.Minute},
+		{Command: "sleep 600 &", Timeout: time.Minute},
 	}
 	f.deploy(request)
 	wantEqual(t, "requests", requests.Load(), 3)

@@ -118,7 +118,7 @@ func TestInterruptedDeployerSparesTheHostTheWait(t *testing.T) {
 func TestSupervisorOutlivesSSHDAndItsSessions(t *testing.T) {
 	f := newFixture(t, system{})
 	request, err := f.interrupt(t.Context(), stages["activation"], 2*time.Minute, func() {
-		f.signalOnHost("sshd*|*/sshd*|*report_job*")
+		f.signalOnHost("KILL", "sshd*|*/sshd*|*report_job*")
 		f.host.Run("sshd-service restart")
 	})
 	testenv.Must(t, err)
@@ -127,17 +127,31 @@ func TestSupervisorOutlivesSSHDAndItsSessions(t *testing.T) {
 
 func TestKilledSupervisorIsReportedAndTheNextJobCleansUp(t *testing.T) {
 	f := newFixture(t, system{})
-	request, err := f.interrupt(t.Context(), stages["health check"], 2*time.Minute, func() { f.signalOnHost("/bin/sh?/run/cloudless/*") })
+	request, err := f.interrupt(t.Context(), stages["health check"], 2*time.Minute, func() { f.signalOnHost("KILL", supervisorProcess) })
 	wantEqual(t, "cause", errorAs[*Failure](t, err).Cause, CauseDied)
 	f.deploy(request)
 	f.wantOn(string(request.System))
 	f.wantTidy("db")
 }
 
-// signalOnHost kills the processes, in the host's own PID namespace, whose command line matches a pattern of case.
-func (f *fixture) signalOnHost(pattern string) {
+func TestShutdownBeforeConfirmationPutsTheOldSecretsBack(t *testing.T) {
+	f := newFixture(t, system{})
+	_, err := f.interrupt(t.Context(), stages["health check"], 2*time.Minute, func() {
+		f.signalOnHost("TERM", supervisorProcess)
+		f.signalOnHost("TERM", "head?-n?1*")
+		f.awaitIdle()
+	})
+	wantError[*Failure](t, err)
+	wantEqual(t, "secret", f.secret("db"), "one")
+	f.wantTidy("db")
+}
+
+const supervisorProcess = "/bin/sh?/run/cloudless/*"
+
+// signalOnHost signals the processes, in the host's own PID namespace, whose command line matches a pattern of case.
+func (f *fixture) signalOnHost(signal, pattern string) {
 	f.host.Run(`for process in /proc/[0-9]*; do
 		[ "${process#/proc/}" != $$ ] || continue
-		case $(tr '\0' ' ' <$process/cmdline 2>/dev/null) in *'for process in'*) ;; ` + pattern + `) kill -KILL "${process#/proc/}" || true ;; esac
-	done`)
+		case $(tr '\0' ' ' <$process/cmdline 2>/dev/null) in *'for process in'*) ;; `+pattern+`) kill -"$1" "${process#/proc/}" || true ;; esac
+	done`, signal)
 }

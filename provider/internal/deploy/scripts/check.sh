@@ -1,4 +1,9 @@
 # shellcheck shell=sh
 # Runs one try of a health check. Arguments: SECONDS COMMAND
 
-exec timeout -s KILL "$1" /bin/sh -c "$2" </dev/null >&2
+timeout -s KILL "$1" /bin/sh -c "$2" </dev/null >&2 &
+wait $!
+code=$?
+# What the command left in the background would keep the session open. timeout leads its process group.
+kill -KILL -$! 2>/dev/null
+exit $code
