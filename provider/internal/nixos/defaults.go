@@ -79,13 +79,16 @@ func (d *Defaults) remoteConfig(ctx context.Context, target sshTarget) (remote.C
 
 	config.HostKey = cmp.Or(own.HostKey, shared.HostKey, target.LearntKey)
 	// Clouds reuse addresses, so known_hosts says nothing about a VM with an ID.
-	config.UseKnownHosts = target.InstanceID.IsNull()
-	config.FirstBoot = target.LearntKey == "" && !target.InstanceID.IsNull()
+	config.UseKnownHosts = !namesInstance(target.InstanceID)
+	config.FirstBoot = target.LearntKey == "" && !config.UseKnownHosts
 	config.OnRetry = func(err error, pause time.Duration) {
 		progressLog(ctx, config.Host)("waiting for SSH: " + err.Error() + "; next try in " + pause.Round(100*time.Millisecond).String())
 	}
 	return config, nil
 }
+
+// namesInstance is false for a blank ID too, as module variables often default to "".
+func namesInstance(id types.String) bool { return id.IsUnknown() || trimmed(id) != "" }
 
 // readSSH reads the ssh argument of a resource or of the provider.
 func readSSH(ctx context.Context, ssh types.Object) (config remote.Config, known bool) {

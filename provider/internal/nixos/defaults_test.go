@@ -43,7 +43,7 @@ func TestSSHSettingsMerge(t *testing.T) {
 		want   func(*remote.Config)
 	}{
 		"the provider's alone": {sshTarget{Host: text(" web\n"), SSH: types.Object{}}, func(*remote.Config) {}},
-		"empty text is unset":  {sshTarget{Host: text("web"), SSH: sshValues{"user": text(""), "host_key": text(" ")}.object(t)}, func(*remote.Config) {}},
+		"empty text is unset":  {sshTarget{Host: text("web"), InstanceID: text(""), SSH: sshValues{"user": text(""), "host_key": text(" ")}.object(t)}, func(*remote.Config) {}},
 		"host beats the provider": {
 			sshTarget{Host: text("me@web:2")},
 			func(c *remote.Config) { c.Host, c.User, c.Port = "me@web:2", "", 0 },

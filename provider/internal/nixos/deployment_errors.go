@@ -131,6 +131,8 @@ func describeHost(name string, result deploy.Result, err error) string {
 		return fmt.Sprintf("%s %s.", name, runs)
 	case failure.Restarting:
 		return fmt.Sprintf("%s could not switch back, and is restarting into %s.", name, host.Boot)
+	case failure.Cause == deploy.CauseRestarted:
+		return fmt.Sprintf("%s now %s.", name, runs)
 	case failure.Restored:
 		return fmt.Sprintf("%s was rolled back, and %s.", name, runs)
 	case failure.Undone && failure.Previous == "":

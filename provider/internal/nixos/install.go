@@ -57,7 +57,7 @@ func (r *installResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		resp.Diagnostics.AddWarning(noAnywhereSummary, "The install will fail unless the host runs NixOS already. "+noAnywhereAdvice)
 	}
 	// A VM that was rented to be installed needs no warning; a machine named by hand may be the wrong one.
-	if !plan.Host.IsUnknown() && plan.InstanceID.IsNull() {
+	if !plan.Host.IsUnknown() && !namesInstance(plan.InstanceID) {
 		resp.Diagnostics.AddAttributeWarning(path.Root("host"), "This may erase a disk",
 			"Unless "+plan.Host.ValueString()+" runs NixOS already, applying this plan erases its system disk and installs NixOS. A host that runs NixOS is left as it is.")
 	}
