@@ -9,7 +9,7 @@ flags=(-count=1 -timeout=20m -parallel=4 "$@")
 status=0
 
 echo "Testing with $(terraform version 2>/dev/null | sed -n 1p)"
-CLOUDLESS_TEST_CLI=terraform go test "${flags[@]}" ./... | grep -v 'no test files' || status=1
+CLOUDLESS_TEST_CLI=terraform go test "${flags[@]}" ./... | grep --line-buffered -v 'no test files' || status=1
 
 packages=$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/\[.*internal\/tftest/ { print $1 }')
 echo "Testing with $(tofu version 2>/dev/null | sed -n 1p)"
