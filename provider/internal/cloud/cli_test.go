@@ -118,3 +118,27 @@ func TestTheAPIKeyIsAskedForWhenItIsNeeded(t *testing.T) {
 		t.Errorf("plan printed %s", out)
 	}
 }
+
+func TestAReplacementKeepsWhatTheNewVMNamesByID(t *testing.T) {
+	target, w := sandboxed(t, sandboxtest.Options{})
+	w.Configure(hcl(target, publicVMHCL))
+	w.Run("apply", "-auto-approve")
+	name := target.Name("web")
+	vm := target.Sandbox.Find(sandbox.KindVM, name)
+	disk, address := target.Sandbox.Find(sandbox.KindStorage, name+"-boot"), target.Sandbox.Find(sandbox.KindPublicIP, name+"-ip")
+
+	// A tainted VM is the hard case: no plan sees both its state and the new configuration.
+	w.Run("taint", "cloudless_vm.a")
+	w.Configure(hcl(target, strings.NewReplacer(
+		"volume_gb = 25", `storage_id = "`+disk.ID+`"`,
+		`{ type = "public" }`, "{\n type = \"public\"\n public_ip_id = \""+address.ID+"\"\n}",
+	).Replace(publicVMHCL)))
+	w.Run("apply", "-auto-approve")
+	if target.Sandbox.Find(sandbox.KindVM, name).ID == vm.ID {
+		t.Error("the VM was not replaced")
+	}
+	w.Run("destroy", "-auto-approve")
+	if billed := target.Sandbox.Billed(); len(billed) != 2 {
+		t.Errorf("the account is billed for %v, want the disk and the address", billed)
+	}
+}

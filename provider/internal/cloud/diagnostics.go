@@ -56,6 +56,8 @@ func advice(err error) string {
 		return "Time ran out. Apply again, or allow more in the resource's timeouts block."
 	case stuck && status.Status.Halted():
 		return "Only Fluence can end a suspension. Check the account's balance, or ask Fluence support."
+	case stuck && status.Status == fluence.Unknown:
+		return "Fluence has lost sight of the VM, which may pass. Apply again later."
 	case stuck:
 		return "Fluence does not recover from this status. The object stays in state, so that it can be replaced or destroyed."
 	case errors.Is(err, fluence.ErrNoDefaultSubnet):

@@ -67,6 +67,9 @@ func (m imageModel) reference() string {
 	return cmp.Or(m.OSImage.ValueString(), m.ImageID.ValueString())
 }
 
+// anonymous reports whether nothing shows that the disk was made from an image.
+func (m imageModel) anonymous() bool { return m.reference() == "" && !isSet(m.BootMode) }
+
 func (m imageModel) validate(parent path.Path, diags *diag.Diagnostics) {
 	if isSet(m.OSImage) && isSet(m.ImageID) && !fluence.SameID(m.OSImage.ValueString(), m.ImageID.ValueString()) {
 		diags.AddAttributeError(parent.AtName("image_id"), "Two images", "Set os_image or image_id, not both.")
@@ -123,7 +126,7 @@ func (m imageModel) differs(ctx context.Context, client *fluence.Client, have im
 	switch {
 	case !m.given():
 		return false
-	case want == "" || have.reference() == "" && !isSet(have.BootMode):
+	case want == "" || have.anonymous():
 		return true
 	case isURL(want):
 		// An imported disk has no reference, since the API never returns the URL.
@@ -138,7 +141,23 @@ func (m imageModel) differs(ctx context.Context, client *fluence.Client, have im
 		failed(diags, "compare the disk's image with "+want, errUnknownSettings)
 		return false
 	}
+	if have.untraceable(ctx, client) {
+		diags.AddWarning("Cannot tell whether the disk was made from "+want, fmt.Sprintf(
+			"Its image %s is no longer in the catalog, and may be an earlier build of %s, so the disk is kept. To get a new one, use `apply -replace`.",
+			have.ImageID.ValueString(), want))
+		return false
+	}
 	image, err := client.FindImage(ctx, want)
 	failed(diags, "look up the image "+want, err)
 	return !fluence.SameID(image.ID, have.ImageID.ValueString()) && !strings.EqualFold(image.Slug, have.OSImage.ValueString())
+}
+
+// untraceable reports whether neither state nor the catalog knows the slug of the disk's image.
+func (m imageModel) untraceable(ctx context.Context, client *fluence.Client) bool {
+	if named := m.OSImage.ValueString(); !isSet(m.ImageID) || named != "" && !isURL(named) && !fluence.IsID(named) {
+		return false
+	}
+	_, err := client.FindImage(ctx, m.ImageID.ValueString())
+	_, retired := errors.AsType[*fluence.UnknownImageError](err)
+	return retired
 }

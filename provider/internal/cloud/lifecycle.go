@@ -84,11 +84,13 @@ func record(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, m model, d
 
 // lost handles the error of a refresh, and reports whether there was one.
 func (r *managed) lost(ctx context.Context, resp *resource.ReadResponse, id types.String, err error) bool {
-	if errors.Is(err, fluence.ErrGone) {
+	switch {
+	case errors.Is(err, fluence.ErrGone):
 		r.drop(ctx, resp, id)
-		return true
+	case !errors.Is(err, fluence.ErrInterfacesHidden):
+		r.failed(&resp.Diagnostics, "read", id, err)
 	}
-	return r.failed(&resp.Diagnostics, "read", id, err)
+	return err != nil
 }
 
 // drop takes an object that is gone out of state. To another account's key everything
@@ -107,6 +109,15 @@ func (r *managed) drop(ctx context.Context, resp *resource.ReadResponse, id type
 	default:
 		resp.State.RemoveResource(ctx)
 	}
+}
+
+// detached handles the error of deleting an attachment. A VM that is not running cannot be changed, which must not block its destroy.
+func (r *managed) detached(id types.String, err error, diags *diag.Diagnostics) {
+	if stopped, ok := errors.AsType[*fluence.StatusError](err); ok && (stopped.Status.Halted() || stopped.Status == fluence.Unknown) {
+		diags.AddWarning(fmt.Sprintf("The %s %s was left as it is", r.noun, id.ValueString()),
+			sentence(err)+" If you are keeping the VM, undo the attachment in the Fluence console once it runs again.")
+	}
+	r.failed(diags, "delete", id, fluence.IgnoreStopped(err))
 }
 
 // deleteInUse deletes an object that running VMs may still hold. Terraform destroys

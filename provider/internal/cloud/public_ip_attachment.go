@@ -125,5 +125,5 @@ func (r *addressAttachmentResource) Delete(ctx context.Context, req resource.Del
 	err := r.client.ChangeVM(ctx, vmID, func(fluence.VM) error {
 		return r.client.RemoveInterfaces(ctx, vmID, m.holds)
 	})
-	r.failed(&resp.Diagnostics, "delete", m.ID, fluence.IgnoreStopped(err))
+	r.detached(m.ID, err, &resp.Diagnostics)
 }

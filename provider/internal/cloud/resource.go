@@ -21,10 +21,6 @@ import (
 
 const defaultTimeout = 30 * time.Minute
 
-// importedKey marks, in private state, an object whose state was read from the API
-// and not yet written from a configuration.
-const importedKey = "imported"
-
 // managed is what every resource embeds: its name, client, identity and import.
 type managed struct {
 	typeName string // after "cloudless_"
@@ -120,23 +116,4 @@ func identify(ctx context.Context, identity *tfsdk.ResourceIdentity, id types.St
 	if identity != nil {
 		diags.Append(identity.SetAttribute(ctx, path.Root("id"), id)...)
 	}
-}
-
-// privateState is the framework's type of that name, which cannot be imported.
-type privateState interface {
-	GetKey(context.Context, string) ([]byte, diag.Diagnostics)
-	SetKey(context.Context, string, []byte) diag.Diagnostics
-}
-
-func marked(ctx context.Context, private privateState, key string) bool {
-	value, _ := private.GetKey(ctx, key)
-	return len(value) > 0
-}
-
-func mark(ctx context.Context, private privateState, key string, on bool, diags *diag.Diagnostics) {
-	var value []byte
-	if on {
-		value = []byte("true")
-	}
-	diags.Append(private.SetKey(ctx, key, value)...)
 }

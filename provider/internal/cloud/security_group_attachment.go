@@ -137,5 +137,5 @@ func (r *groupAttachmentResource) Delete(ctx context.Context, req resource.Delet
 	err := r.client.ChangeVM(ctx, m.VMID.ValueString(), func(vm fluence.VM) error {
 		return r.client.UnbindSecurityGroup(ctx, vm.ID, m.ID.ValueString(), m.SecurityGroupID.ValueString())
 	})
-	r.failed(&resp.Diagnostics, "delete", m.ID, fluence.IgnoreStopped(err))
+	r.detached(m.ID, err, &resp.Diagnostics)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -153,7 +152,7 @@ func (r *subnetResource) makeDefault(ctx context.Context, id, clusterID string, 
 		return err
 	}
 	if err == nil && !fluence.SameID(former.ID, id) {
-		diags.Append(private.SetKey(ctx, formerDefaultKey, []byte(strconv.Quote(former.ID)))...)
+		note(ctx, private, formerDefaultKey, former.ID, diags)
 	}
 	return r.client.SetDefaultSubnet(ctx, id)
 }
@@ -202,8 +201,7 @@ func (r *subnetResource) Delete(ctx context.Context, req resource.DeleteRequest,
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	stored, _ := req.Private.GetKey(ctx, formerDefaultKey)
-	if former, err := strconv.Unquote(string(stored)); err == nil {
+	if former := noted(ctx, req.Private, formerDefaultKey); former != "" {
 		subnet, err := r.client.Subnet(ctx, m.ID.ValueString())
 		if err == nil && subnet.IsDefault {
 			err = r.client.SetDefaultSubnet(ctx, former)

@@ -78,6 +78,14 @@ func normalIDs(ids []string) []string {
 	return normal
 }
 
+// with returns the IDs and one more, unless that is unset or among them.
+func with(ids []string, id types.String) []string {
+	if !isSet(id) || fluence.HasID(ids, id.ValueString()) {
+		return ids
+	}
+	return append(ids, id.ValueString())
+}
+
 // without returns the IDs that others lacks.
 func without(ids []string, others ...string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return fluence.HasID(others, id) })

@@ -31,11 +31,15 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	}
 	r.account.refreshed.Store(m.ID.ValueString(), true)
 	vm, err := r.client.RecentVM(ctx, m.ID.ValueString())
-	if errors.Is(err, fluence.ErrGone) {
-		r.readEnded(ctx, resp, m)
-		return
+	gone := errors.Is(err, fluence.ErrGone)
+	if err = fluence.IgnoreGone(err); err == nil {
+		err = m.inheritAddress(ctx, r.client, vm)
 	}
 	if r.failed(&resp.Diagnostics, "read", m.ID, err) {
+		return
+	}
+	if gone {
+		r.readEnded(ctx, resp, m)
 		return
 	}
 	imported := m.BootDisk == nil
@@ -71,7 +75,7 @@ func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse,
 }
 
 func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM) error {
-	imported, inherited := m.BootDisk == nil, m.OwnedPublicIPIDs.IsNull() && m.BootDisk != nil
+	imported := m.BootDisk == nil
 	owned := m.owned()
 	m.observe(vm)
 	m.UserID = r.userID(ctx, m.UserID)
@@ -90,8 +94,7 @@ func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM) err
 
 	m.setOwned(owned)
 	nics, err := r.client.RecentInterfaces(ctx, vm)
-	if fluence.Refused(err) && (vm.Status == fluence.Failed || vm.Status.Ending()) {
-		// Such a VM may have none to list, and an error here would block its destroy.
+	if errors.Is(err, fluence.ErrInterfacesHidden) {
 		return nil
 	}
 	if err != nil {
@@ -105,9 +108,6 @@ func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM) err
 		if ip, err = r.client.RecentPublicIP(ctx, id); fluence.IgnoreGone(err) != nil {
 			return err
 		}
-	}
-	if inherited && publicBlock(m.Interfaces) >= 0 && madeTogether(vm, ip) {
-		m.OwnedPublicIPIDs = textList([]string{ip.ID})
 	}
 	m.observeNetwork(nics, ip.Address)
 	return nil
@@ -162,7 +162,8 @@ func (r *vmResource) Delete(ctx context.Context, req resource.DeleteRequest, res
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	if !r.failed(&resp.Diagnostics, "destroy", m.Name, r.client.DeleteVM(ctx, m.ID.ValueString(), m.owned())) {
+	owned := spareBorrowed(ctx, req.Private, m.owned())
+	if !r.failed(&resp.Diagnostics, "destroy", m.Name, r.client.DeleteVM(ctx, m.ID.ValueString(), owned)) {
 		warnOfKept(m, &resp.Diagnostics)
 	}
 }

@@ -44,6 +44,10 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 	if err == nil {
 		err = r.observeRunning(ctx, &m, l.want, &resp.Diagnostics)
 	}
+	if err == nil {
+		m.claimInline(l.want)
+		l.save()
+	}
 	if err == nil && m.BootDisk.inline() {
 		var disk fluence.Storage
 		disk, err = r.client.Storage(ctx, m.BootDiskID.ValueString())

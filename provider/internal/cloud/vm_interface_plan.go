@@ -38,12 +38,19 @@ func planNetwork(config, state []interfaceModel, imported bool) networkPlan {
 	var p networkPlan
 	want := wantedInterfaces(config, state, imported)
 	pairs := pair(want, state)
+	// Fluence may have given the default role to the address. Only state that we wrote has the configuration's word for it.
+	public := publicBlock(state)
+	roleTaken := imported && public >= 0 && state[public].Default.ValueBool()
 	var blocks []interfaceModel
 	for i, w := range want {
 		if pairs[i] < 0 {
 			blocks = append(blocks, p.add(w, len(state) == 0))
 		} else {
-			blocks = append(blocks, p.keep(w, state[pairs[i]], imported))
+			h := state[pairs[i]]
+			if roleTaken && isKnown(w.Default) {
+				h.Default = w.Default
+			}
+			blocks = append(blocks, p.keep(w, h, imported))
 		}
 	}
 	for j, h := range state {

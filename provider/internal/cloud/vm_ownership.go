@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -19,8 +19,8 @@ import (
 func ownedAfter(config, state vmModel) fluence.Resources {
 	owned := state.owned()
 	adopt := func(ids []string, id types.String) []string {
-		if config.AdoptInline.ValueBool() && isSet(id) && !fluence.HasID(ids, id.ValueString()) {
-			return append(ids, id.ValueString())
+		if config.AdoptInline.ValueBool() {
+			return with(ids, id)
 		}
 		return ids
 	}
@@ -38,21 +38,39 @@ func ownedAfter(config, state vmModel) fluence.Resources {
 	return owned
 }
 
-// draftingTime is how soon after a draft the existing provider has given it its address.
-const draftingTime = 3 * time.Second
-
-// madeTogether reports whether an address was made on a VM's draft, which state from the
-// existing provider does not say. A reserved one was ready before the VM was made, or was
-// made after it launched. Should this guess wrong, ownedAfter corrects it in the first plan.
-func madeTogether(vm fluence.VM, ip fluence.PublicIP) bool {
-	// A missing time is the zero one, which fails the comparisons.
-	at := func(s string) time.Time {
-		t, _ := time.Parse(time.RFC3339Nano, s)
-		return t
+// claimInline counts a new VM's inline boot disk and address as its own, in case
+// Fluence made them at provisioning, too late for the draft's receipt.
+func (m *vmModel) claimInline(configured []interfaceModel) {
+	owned := m.owned()
+	if m.BootDisk.inline() {
+		owned.StorageIDs = with(owned.StorageIDs, m.BootDiskID)
 	}
-	drafted, made := at(vm.CreatedAt), at(ip.CreatedAt)
-	return !made.Before(drafted) && made.Sub(drafted) < draftingTime &&
-		made.Before(at(vm.ReadySince)) && at(ip.ReadySince).After(drafted)
+	if slices.ContainsFunc(configured, interfaceModel.ownsAddress) {
+		owned.PublicIPIDs = with(owned.PublicIPIDs, m.PublicIPID)
+	}
+	m.setOwned(owned)
+}
+
+// borrowedKey holds, in the private state of a plan, the disk and address that a new VM names by ID.
+// Terraform hands that to both halves of a replacement, and it is all that the old VM's
+// Delete learns of the configuration.
+const borrowedKey = "borrowed"
+
+func noteBorrowed(ctx context.Context, private privateState, config vmModel, diags *diag.Diagnostics) {
+	var ids []string
+	if config.BootDisk != nil {
+		ids = with(ids, config.BootDisk.StorageID)
+	}
+	for _, block := range config.Interfaces {
+		ids = with(ids, block.PublicIPID)
+	}
+	note(ctx, private, borrowedKey, strings.Join(ids, " "), diags)
+}
+
+// spareBorrowed leaves out what the VM's successor is going to use.
+func spareBorrowed(ctx context.Context, private privateState, owned fluence.Resources) fluence.Resources {
+	borrowed := strings.Fields(noted(ctx, private, borrowedKey))
+	return fluence.Resources{StorageIDs: without(owned.StorageIDs, borrowed...), PublicIPIDs: without(owned.PublicIPIDs, borrowed...)}
 }
 
 // warnOfKept names the boot disk and address that will outlive a VM because nothing shows that it made them.

@@ -31,6 +31,7 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 }
 
 func (r *vmResource) planCreation(ctx context.Context, resp *resource.ModifyPlanResponse, config vmModel) {
+	noteBorrowed(ctx, resp.Private, config, &resp.Diagnostics)
 	if config.BootDisk.inline() {
 		at := path.Root("boot_disk")
 		refuseSmallBootDisk(&resp.Diagnostics, at.AtName("volume_gb"), config.BootDisk.VolumeGB)
@@ -67,7 +68,7 @@ func (r *vmResource) planChange(ctx context.Context, req resource.ModifyPlanRequ
 	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
 	c.replaceIf(differs(config.ConfigurationID, state.ConfigurationID, fluence.SameID), "configuration_id")
 	c.replaceIf(idsDiffer(config.SSHKeyIDs, state.SSHKeyIDs), "ssh_key_ids")
-	c.replaceIf(cloudInitDiffers(config, state), "cloud_init")
+	c.replaceIf(cloudInitDiffers(config, state, imported), "cloud_init")
 	c.replaceIf(r.bootDiskDiffers(ctx, config.BootDisk, state, imported, &resp.Diagnostics), "boot_disk")
 	c.replaceIf(network.static, "network_interface")
 	c.replaceIf(state.status() == fluence.Failed || state.status() == fluence.Draft || state.status().Ending(), "status")
@@ -96,9 +97,9 @@ func (r *vmResource) planChange(ctx context.Context, req resource.ModifyPlanRequ
 	c.conclude(ctx, req, resp, &config, &state)
 }
 
-func cloudInitDiffers(config, state vmModel) bool {
+func cloudInitDiffers(config, state vmModel, imported bool) bool {
 	// The API never returns user data, so after an import there is nothing to compare with.
-	if state.CloudInit.IsNull() && state.HasCloudInit.ValueBool() {
+	if imported && state.HasCloudInit.ValueBool() {
 		return false
 	}
 	return config.CloudInit.IsUnknown() || config.CloudInit.ValueString() != state.CloudInit.ValueString()
@@ -116,6 +117,8 @@ func (r *vmResource) bootDiskDiffers(ctx context.Context, want *bootDiskModel, s
 		return true
 	case !imported && (want.Replicated.IsUnknown() || !want.Replicated.IsNull() && want.Replicated.ValueBool() != have.Replicated.ValueBool()):
 		return true
+	case imported && have.anonymous():
+		return false
 	default:
 		return want.differs(ctx, r.client, have.imageModel, diags)
 	}

@@ -74,33 +74,47 @@ func (u *vmUpdate) rename(ctx context.Context) error {
 }
 
 func (u *vmUpdate) changeHardware(ctx context.Context) error {
-	id := u.state.ID.ValueString()
-	err := u.client.ChangeVM(ctx, id, func(vm fluence.VM) error {
-		if err := u.changeDisks(ctx, vm); err != nil || !u.network.changes() {
+	var unwanted []string
+	if !slices.ContainsFunc(u.config.Interfaces, interfaceModel.ownsAddress) {
+		unwanted = u.owned.PublicIPIDs
+	}
+	err := u.client.ChangeVM(ctx, u.state.ID.ValueString(), func(vm fluence.VM) error {
+		if err := u.changeDisks(ctx, vm); err != nil {
 			return err
 		}
-		w := rewiring{client: u.client, vm: vm, want: slices.Clone(wantedInterfaces(u.config.Interfaces, u.state.Interfaces, u.imported))}
-		if !u.imported {
-			w.had = u.state.Interfaces
+		if err := u.changeNetwork(ctx, vm); err != nil || len(unwanted) == 0 || u.network.public {
+			return err
 		}
-		if i := publicBlock(w.want); i >= 0 && w.want[i].ownsAddress() {
-			address, err := u.ownAddress(ctx, vm, u.network.blocks[i])
-			if err != nil {
-				return err
-			}
-			w.want[i].PublicIPID = text(address)
-		}
-		return w.run(ctx)
+		// An unfinished update may have attached an address that no block in state names.
+		return u.client.RemoveInterfaces(ctx, vm.ID, func(nic fluence.Interface) bool { return fluence.HasID(unwanted, nic.PublicIPID) })
 	})
-	if i := publicBlock(u.config.Interfaces); err != nil || i >= 0 && u.config.Interfaces[i].ownsAddress() {
+	if err != nil {
 		return err
 	}
-	// The restart has released an address that the VM made and no longer wants.
-	if err := u.client.DeleteResources(ctx, fluence.Resources{PublicIPIDs: u.owned.PublicIPIDs}); err != nil {
+	// The restart has released them.
+	if err := u.client.DeleteResources(ctx, fluence.Resources{PublicIPIDs: unwanted}); err != nil {
 		return err
 	}
-	u.owned.PublicIPIDs = nil
+	u.owned.PublicIPIDs = without(u.owned.PublicIPIDs, unwanted...)
 	return nil
+}
+
+func (u *vmUpdate) changeNetwork(ctx context.Context, vm fluence.VM) error {
+	if !u.network.changes() {
+		return nil
+	}
+	w := rewiring{client: u.client, vm: vm, want: slices.Clone(wantedInterfaces(u.config.Interfaces, u.state.Interfaces, u.imported))}
+	if !u.imported {
+		w.had = u.state.Interfaces
+	}
+	if i := slices.IndexFunc(w.want, interfaceModel.ownsAddress); i >= 0 {
+		address, err := u.ownAddress(ctx, vm, u.network.blocks[i])
+		if err != nil {
+			return err
+		}
+		w.want[i].PublicIPID = text(address)
+	}
+	return w.run(ctx)
 }
 
 func (u *vmUpdate) changeDisks(ctx context.Context, vm fluence.VM) error {

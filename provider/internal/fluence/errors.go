@@ -14,6 +14,9 @@ import (
 // ErrGone means that several looks agree: the object is removed or was never there.
 var ErrGone = errors.New("does not exist in this account")
 
+// ErrInterfacesHidden means that a VM which is not running does not say what interfaces it has.
+var ErrInterfacesHidden = errors.New("the VM lists no interfaces in its present status")
+
 // An Error is a refusal by the API.
 type Error struct {
 	Method, Path string
@@ -137,6 +140,13 @@ func inTransition(e *Error) bool {
 func hasStatus(err error, statuses ...int) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && slices.Contains(statuses, e.Status)
+}
+
+func limited(err error) bool { return hasStatus(err, http.StatusTooManyRequests) }
+
+// untimely reports whether a refusal may be due to the status that the object had at that moment.
+func untimely(err error) bool {
+	return Refused(err) && hasStatus(err, http.StatusNotFound, http.StatusNotAcceptable, http.StatusConflict)
 }
 
 func mentions(err error, words ...string) bool {

@@ -49,12 +49,15 @@ func (c *Client) Interfaces(ctx context.Context, vmID string) ([]Interface, erro
 }
 
 // RecentInterfaces lists a VM's interfaces for a refresh. Callers must not modify the result.
-// A list that lacks an interface which the VM names is read again.
+// A list that lacks an interface which the VM names is read again. The error may be ErrInterfacesHidden.
 func (c *Client) RecentInterfaces(ctx context.Context, vm VM) ([]Interface, error) {
 	return remember(ctx, &c.recent, "interfaces of "+vm.ID, func() ([]Interface, error) {
 		found, err := c.Interfaces(ctx, vm.ID)
 		if err == nil && len(found) < len(vm.InterfaceIDs) {
-			return c.Interfaces(ctx, vm.ID)
+			found, err = c.Interfaces(ctx, vm.ID)
+		}
+		if vm.Status != Launched && (untimely(err) || err == nil && len(found) == 0) {
+			return nil, ErrInterfacesHidden
 		}
 		return found, err
 	})

@@ -2,8 +2,8 @@ package fluence
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"time"
 )
 
 // A PublicIP is an address on the internet.
@@ -34,7 +34,7 @@ func (c *Client) RecentPublicIP(ctx context.Context, id string) (PublicIP, error
 
 // CreatePublicIP asks for an IPv4 address and does not wait for it.
 func (c *Client) CreatePublicIP(ctx context.Context, clusterID, name string) (PublicIP, error) {
-	return c.publicIPs.create(ctx, map[string]string{"clusterId": NormalID(clusterID), "name": name, "addressType": "V4"})
+	return c.publicIPs.create(ctx, map[string]string{"clusterId": NormalID(clusterID), "name": name, "addressType": "V4"}, nil)
 }
 
 // AwaitPublicIP waits until an address is ready and known.
@@ -44,10 +44,18 @@ func (c *Client) AwaitPublicIP(ctx context.Context, id string) (PublicIP, error)
 
 // AwaitFreePublicIP waits a short while for another VM to release an address.
 func (c *Client) AwaitFreePublicIP(ctx context.Context, id string) error {
-	start := time.Now()
-	ip, err := c.publicIPs.awaitUsable(ctx, id, func(ip PublicIP) bool { return ip.VMID == "" || time.Since(start) > busyPatience })
-	if err == nil && ip.VMID != "" {
-		return fmt.Errorf("public IP %s is attached to VM %s, and can serve only one", id, ip.VMID)
+	var holder string
+	free, err := poll(ctx, busyPatience, func() (bool, error) {
+		ip, err := c.publicIPs.awaitUsable(ctx, id, nil)
+		if holder = ip.VMID; err != nil || holder == "" {
+			return err == nil, err
+		}
+		// An address may go on naming a VM that has ended.
+		vm, err := c.VM(ctx, holder)
+		return errors.Is(err, ErrGone) || vm.Status == Failed, IgnoreGone(err)
+	})
+	if !free && err == nil {
+		return fmt.Errorf("public IP %s is attached to VM %s, and can serve only one", id, holder)
 	}
 	return err
 }

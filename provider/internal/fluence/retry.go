@@ -39,14 +39,14 @@ type health struct {
 
 // do is the path of every call: it tries, and repeats while that is safe and may help.
 func (c *Client) do(ctx context.Context, r request, out any) error {
-	start := time.Now()
-	c.health.firstTry.CompareAndSwap(nil, &start)
+	c.health.firstTry.CompareAndSwap(nil, new(time.Now()))
 	replay, stop := Outlive(ctx, replayGrace)
 	defer stop()
 
 	key := uuid.NewString()
 	uncertain := false // whether some try may have taken effect unseen
 	var last error
+	var streak failures
 	for tries := 0; ; tries++ {
 		live := ctx
 		if uncertain && r.creates {
@@ -55,11 +55,12 @@ func (c *Client) do(ctx context.Context, r request, out any) error {
 		if err := sleep(live, c.pause(last, tries)); err != nil {
 			return giveUp(r, interrupted(ctx, last), uncertain)
 		}
-		if last != nil && r.done != nil && !hasStatus(last, http.StatusTooManyRequests) {
+		if last != nil && r.done != nil && (uncertain || !limited(last)) {
 			if done, err := r.done(live); done || err != nil {
 				return giveUp(r, err, uncertain)
 			}
 		}
+		began := time.Now()
 		err := c.finishTry(live, r, key, out)
 		if err == nil {
 			return nil
@@ -68,7 +69,8 @@ func (c *Client) do(ctx context.Context, r request, out any) error {
 			last = err
 		}
 		uncertain = uncertain || r.method != http.MethodGet && mayHaveActed(err)
-		if time.Since(start)+retryAfter(err) >= c.patience(r, err, tries, uncertain) {
+		streak.add(err, began)
+		if time.Since(streak.since) >= c.patience(r, err, streak.count, uncertain) || retryAfter(err) >= rateLimitPatience {
 			return giveUp(r, confirmRefusal(live, r, err, uncertain), uncertain)
 		}
 		if !uncertain && !Transient(err) {
@@ -76,6 +78,21 @@ func (c *Client) do(ctx context.Context, r request, out any) error {
 			key = uuid.NewString()
 		}
 	}
+}
+
+// failures counts a call's latest failed tries, those that were rate limited apart from
+// the others, so that a long rate limit does not use up the patience for the 503 after it.
+type failures struct {
+	limited bool
+	count   int
+	since   time.Time
+}
+
+func (f *failures) add(err error, began time.Time) {
+	if f.count == 0 || f.limited != limited(err) {
+		*f = failures{limited: limited(err), since: began}
+	}
+	f.count++
 }
 
 // finishTry lets a create that is under way run on for a moment after a cancellation.
@@ -86,7 +103,7 @@ func (c *Client) finishTry(ctx context.Context, r request, key string, out any) 
 		defer stop()
 	}
 	err := c.try(ctx, r, key, out)
-	if hasStatus(err, http.StatusTooManyRequests) && retryAfter(err) < rateLimitPatience {
+	if limited(err) && retryAfter(err) < rateLimitPatience {
 		c.health.notBefore.Store(new(time.Now().Add(retryAfter(err))))
 	}
 	return err
@@ -102,20 +119,20 @@ func confirmRefusal(ctx context.Context, r request, err error, uncertain bool) e
 	return err
 }
 
-// patience returns how long after its start a call that failed so is still repeated.
-func (c *Client) patience(r request, err error, tries int, uncertain bool) time.Duration {
+// patience returns for how long a call is repeated that has failed so many times in a row.
+func (c *Client) patience(r request, err error, count int, uncertain bool) time.Duration {
 	refusal, refused := errors.AsType[*Error](err)
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case hasStatus(err, http.StatusTooManyRequests):
+	case limited(err):
 		return rateLimitPatience
 	case Transient(err) && uncertain && r.creates:
 		return createPatience
-	case hasStatus(err, http.StatusNotFound) && tries < strayRetries && r.method != http.MethodDelete:
+	case hasStatus(err, http.StatusNotFound) && count <= strayRetries && r.method != http.MethodDelete:
 		return outagePatience
 	case refused && r.busy != nil && r.busy(refusal):
 		return busyPatience
-	case !Transient(err), badCertificate, errors.Is(err, errNotTheAPI) && tries >= strayRetries:
+	case !Transient(err), badCertificate, errors.Is(err, errNotTheAPI) && count > strayRetries:
 		return 0
 	case !c.health.answered.Load():
 		// Measured from the client's first try, so that a large plan fails once and not once per resource.

@@ -47,7 +47,8 @@ func (c *Client) CreateSecurityGroup(ctx context.Context, vpcID string, spec Sec
 			body[field] = policy.distinct()
 		}
 	}
-	return c.securityGroups.create(ctx, body)
+	// The VPC may be parking.
+	return c.securityGroups.create(ctx, body, inTransition)
 }
 
 // ApplySecurityGroup waits for a group, changes what differs from the spec, and waits until that is live.

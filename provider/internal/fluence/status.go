@@ -8,6 +8,7 @@ const (
 	Draft       Status = "draft"
 	Ready       Status = "ready"
 	Launched    Status = "launched"
+	Restarting  Status = "restarting"
 	Dormant     Status = "dormant"
 	Parking     Status = "parking"
 	Suspending  Status = "suspending"
@@ -31,6 +32,9 @@ func (s Status) Halted() bool { return s == Suspending || s == Suspended }
 
 // stuck reports whether waiting will not make the object usable.
 func (s Status) stuck() bool { return s == Failed || s.Ending() || s.Halted() }
+
+// settled reports whether no change is under way, other than a removal.
+func (s Status) settled() bool { return s.Usable() || s == Draft || s.stuck() && s != Suspending }
 
 func (s Status) ended() bool { return s == Removed || s == Terminated }
 

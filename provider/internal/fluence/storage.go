@@ -50,7 +50,7 @@ func (c *Client) RecentStorage(ctx context.Context, id string) (Storage, error) 
 // CreateStorage asks for a disk and does not wait for it.
 func (c *Client) CreateStorage(ctx context.Context, spec StorageSpec) (Storage, error) {
 	spec.ClusterID = NormalID(spec.ClusterID)
-	return c.storages.create(ctx, spec)
+	return c.storages.create(ctx, spec, nil)
 }
 
 // AwaitStorage waits until a disk is ready.

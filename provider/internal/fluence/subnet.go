@@ -88,7 +88,9 @@ func (c *Client) CreateSubnet(ctx context.Context, vpcID string, spec SubnetSpec
 }
 
 func (c *Client) subnetsOf(ctx context.Context, vpcID string) ([]Subnet, error) {
-	return c.subnets.list(ctx, url.Values{"vpcId": {vpcID}})
+	found, err := c.subnets.list(ctx, url.Values{"vpcId": {vpcID}})
+	// A subnet of another VPC must never pass for one that we made, whatever the API does with the filter.
+	return slices.DeleteFunc(found, func(s Subnet) bool { return !SameID(s.VPCID, vpcID) }), err
 }
 
 func (c *Client) postSubnet(ctx context.Context, vpcID string, spec SubnetSpec, before []Subnet) (Subnet, error) {

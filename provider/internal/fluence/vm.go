@@ -128,7 +128,7 @@ func (c *Client) SetBootDisk(ctx context.Context, vmID, storageID string) error 
 // ProvisionVM starts a draft, and its bill. It does not wait.
 func (c *Client) ProvisionVM(ctx context.Context, id string) error {
 	return c.do(ctx, request{
-		method: http.MethodPost, path: join(c.vms.path, id, "provision"), busy: inUse,
+		method: http.MethodPost, path: join(c.vms.path, id, "provision"), busy: inTransition,
 		done: c.vms.check(id, func(vm VM) bool { return vm.Status != Draft }),
 	}, nil)
 }

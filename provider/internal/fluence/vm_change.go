@@ -22,7 +22,14 @@ func (c *Client) withVM(ctx context.Context, id string, use func(VM) error) erro
 		return err
 	}
 	defer unlock()
-	vm, err := c.vms.awaitUsable(ctx, id, nil)
+	start := time.Now()
+	vm, err := c.vms.await(ctx, id, func(vm VM) (bool, error) {
+		// Nothing says that this status ends, and a destroy must get past the VM's attachments.
+		if vm.Status == Unknown && time.Since(start) > outagePatience {
+			return false, c.vms.statusError(vm)
+		}
+		return c.vms.usable(vm, start)
+	})
 	if err != nil {
 		return err
 	}
@@ -42,34 +49,6 @@ func (c *Client) GrowAttachedStorage(ctx context.Context, id string, volumeGB in
 		}
 	}
 	return grow(VM{})
-}
-
-// restartIfRequired needs a settled VM: while one is updating, its flag may be stale.
-func (c *Client) restartIfRequired(ctx context.Context, before VM) error {
-	if !before.RestartRequired {
-		return nil
-	}
-	began := func(vm VM) bool {
-		return vm.Status != Launched || !vm.RestartRequired || vm.ReadySince != before.ReadySince
-	}
-	err := c.do(ctx, request{
-		method: http.MethodPost, path: join(c.vms.path, before.ID, "restart"), busy: inTransition,
-		done: func(ctx context.Context) (bool, error) {
-			// A refused restart is repeated after the VM has settled, and an accepted one has cleared the flag by then.
-			vm, err := c.vms.awaitUsable(ctx, before.ID, nil)
-			return err == nil && began(vm), err
-		},
-	}, nil)
-	if err != nil {
-		return err
-	}
-	// The VM may show "launched" for a moment before the restart begins.
-	start := time.Now()
-	if _, err := c.vms.await(ctx, before.ID, func(vm VM) (bool, error) { return began(vm) || time.Since(start) > busyPatience, nil }); err != nil {
-		return err
-	}
-	_, err = c.vms.awaitUsable(ctx, before.ID, nil)
-	return err
 }
 
 // editVM sends one change of a running VM and waits until the VM has settled again.
@@ -105,13 +84,4 @@ func (c *Client) DetachDisk(ctx context.Context, vmID, storageID string) error {
 		method: http.MethodDelete, path: join(c.vms.path, vmID, "storages", storageID),
 		done: c.vms.check(vmID, func(vm VM) bool { return !HasID(vm.DataDiskIDs, storageID) }),
 	})
-}
-
-// restartNow is for a caller inside withVM whose next step needs the last one to be live.
-func (c *Client) restartNow(ctx context.Context, id string) error {
-	vm, err := c.vms.awaitUsable(ctx, id, nil)
-	if err != nil {
-		return err
-	}
-	return c.restartIfRequired(ctx, vm)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // DeleteVM ends a VM in any status, and then deletes the given disks and addresses.
@@ -31,44 +32,45 @@ func (c *Client) DeleteResources(ctx context.Context, r Resources) error {
 	return errors.Join(errs...)
 }
 
+// endVM succeeds also for a VM that ends as failed. Whether such a VM can be terminated
+// is not specified, but it runs nothing, so its disks can go.
 func (c *Client) endVM(ctx context.Context, id string) error {
 	vm, err := c.VM(ctx, id)
-	for tries := 0; err == nil && !vm.Status.Ending(); tries++ {
+	for start := time.Now(); err == nil && !vm.Status.Ending(); {
 		refusal := c.requestEnd(ctx, vm)
 		if refusal == nil {
 			break
 		}
-		if !Refused(refusal) || hasStatus(refusal, http.StatusUnauthorized, http.StatusForbidden) || tries == absenceLooks {
+		switch {
+		case !Refused(refusal), hasStatus(refusal, http.StatusUnauthorized, http.StatusForbidden):
+			return refusal
+		case vm.Status == Failed && !hasStatus(refusal, http.StatusNotFound):
+			return nil
+		case !vm.Status.settled():
+			// A transition may take minutes, which do not count against the patience.
+			vm, err = c.awaitSettled(ctx, id)
+			start = time.Now()
+			continue
+		case !untimely(refusal), time.Since(start) > busyPatience:
 			return refusal
 		}
-		if vm.Status == Failed && !hasStatus(refusal, http.StatusNotFound) {
-			// Whether a failed VM can be terminated is not specified. It runs nothing, so its disks can go.
-			return nil
+		if err = sleep(ctx, pollInterval(start)); err == nil {
+			vm, err = c.VM(ctx, id)
 		}
-		// The VM was between two statuses, or has changed since it was read.
-		vm, err = c.vms.await(ctx, id, func(vm VM) (bool, error) {
-			return vm.Status.Usable() || vm.Status == Draft || vm.Status.stuck() && vm.Status != Suspending, nil
-		})
 	}
-	if err != nil {
+	if err != nil || vm.Status == Draft {
 		return err
 	}
-	if vm.Status == Draft {
-		return nil
-	}
-	_, err = c.vms.await(ctx, id, func(VM) (bool, error) { return false, nil })
-	return err
+	return IgnoreStopped(c.vms.awaitGone(ctx, id))
+}
+
+func (c *Client) awaitSettled(ctx context.Context, id string) (VM, error) {
+	return c.vms.await(ctx, id, func(vm VM) (bool, error) { return vm.Status.settled(), nil })
 }
 
 func (c *Client) requestEnd(ctx context.Context, vm VM) error {
 	if vm.Status == Draft {
-		return c.do(ctx, request{
-			method: http.MethodDelete, path: join(c.vms.path, vm.ID),
-			done: c.vms.check(vm.ID, func(vm VM) bool { return vm.Status.Ending() }),
-		}, nil)
+		return c.do(ctx, c.vms.removal(vm.ID, nil), nil)
 	}
-	return c.do(ctx, request{
-		method: http.MethodPost, path: join(c.vms.path, vm.ID, "terminate"), keyed: true,
-		busy: func(e *Error) bool { return e.Status == http.StatusNotAcceptable && vm.Status != Failed },
-	}, nil)
+	return c.do(ctx, request{method: http.MethodPost, path: join(c.vms.path, vm.ID, "terminate"), keyed: true}, nil)
 }

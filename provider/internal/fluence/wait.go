@@ -10,7 +10,7 @@ import (
 const (
 	firstPoll = 100 * time.Millisecond
 	maxPoll   = 15 * time.Second
-	// A new object may take this long to show in reads.
+	// A new object or an accepted change may take this long to show in reads.
 	visibilityLag = 10 * time.Second
 )
 
@@ -44,12 +44,37 @@ func (x *index[T]) await(ctx context.Context, id string, done func(T) (bool, err
 func (x *index[T]) awaitUsable(ctx context.Context, id string, also func(T) bool) (T, error) {
 	start := time.Now()
 	return x.await(ctx, id, func(item T) (bool, error) {
-		o := item.object()
-		if o.Status.stuck() || o.Status == Draft && time.Since(start) > visibilityLag {
-			return false, &StatusError{Noun: x.noun, ID: id, Status: o.Status, Reason: item.failure()}
-		}
-		return o.Status.Usable() && (also == nil || also(item)), nil
+		ok, err := x.usable(item, start)
+		return ok && (also == nil || also(item)), err
 	})
+}
+
+// usable reports whether an object can be used, or why a wait that began at start is in vain.
+func (x *index[T]) usable(item T, start time.Time) (bool, error) {
+	status := item.object().Status
+	if status.stuck() || status == Draft && time.Since(start) > visibilityLag {
+		return false, x.statusError(item)
+	}
+	return status.Usable(), nil
+}
+
+func (x *index[T]) statusError(item T) error {
+	return &StatusError{Noun: x.noun, ID: item.object().ID, Status: item.object().Status, Reason: item.failure()}
+}
+
+// awaitGone waits for a removal that was accepted. One that fails is a *StatusError.
+func (x *index[T]) awaitGone(ctx context.Context, id string) error {
+	start, begun := time.Now(), false
+	_, err := x.await(ctx, id, func(item T) (bool, error) {
+		failed := item.object().Status == Failed
+		// An object that had failed before may show that status for a while yet.
+		if failed && (begun || time.Since(start) > visibilityLag) {
+			return false, x.statusError(item)
+		}
+		begun = begun || !failed
+		return false, nil
+	})
+	return IgnoreGone(err)
 }
 
 // awaitNew is awaitUsable for an object that was just created, and may not be listed yet.

@@ -7,10 +7,10 @@ import (
 	"net/http"
 )
 
-// create posts an object of a kind that takes an idempotency key.
-func (x *index[T]) create(ctx context.Context, body any) (T, error) {
+// create posts an object of a kind that takes an idempotency key. busy is as in a request.
+func (x *index[T]) create(ctx context.Context, body any, busy func(*Error) bool) (T, error) {
 	var item T
-	err := x.client.do(ctx, request{method: http.MethodPost, path: x.path, body: body, keyed: true, creates: true, busy: inTransition}, &item)
+	err := x.client.do(ctx, request{method: http.MethodPost, path: x.path, body: body, keyed: true, creates: true, busy: busy}, &item)
 	return item, err
 }
 
@@ -28,17 +28,7 @@ func (x *index[T]) remove(ctx context.Context, id string) error {
 	if err := x.requestRemoval(ctx, id); err != nil {
 		return IgnoreGone(err)
 	}
-	// An object that had failed before may show that status for a while yet.
-	started := false
-	_, err := x.await(ctx, id, func(item T) (bool, error) {
-		status := item.object().Status
-		if status == Failed && started {
-			return false, &StatusError{Noun: x.noun, ID: id, Status: status, Reason: item.failure()}
-		}
-		started = started || status != Failed
-		return false, nil
-	})
-	return IgnoreGone(err)
+	return x.awaitGone(ctx, id)
 }
 
 func (x *index[T]) removal(id string, busy func(*Error) bool) request {

@@ -144,6 +144,20 @@ func (d *Driver) Get(reference string) string {
 	return text
 }
 
+// Forget sets the attributes with these names to null, at any depth, as state from another provider might have them.
+func (d *Driver) Forget(name string, attributes ...string) {
+	i, _ := d.instance(name)
+	var err error
+	i.value, err = tftypes.Transform(i.value, func(at *tftypes.AttributePath, value tftypes.Value) (tftypes.Value, error) {
+		if last, ok := at.LastStep().(tftypes.AttributeName); ok && slices.Contains(attributes, string(last)) {
+			return tftypes.NewValue(value.Type(), nil), nil
+		}
+		return value, nil
+	})
+	testenv.Must(d.t, err)
+	d.store(name, i)
+}
+
 func (d *Driver) instance(name string) (instance, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
