@@ -89,6 +89,18 @@ func (m imageModel) source(ctx context.Context, client *fluence.Client) (*fluenc
 	}
 }
 
+// bootSource is source for a disk that must boot, with or without an image of its own.
+func (m imageModel) bootSource(ctx context.Context, client *fluence.Client) (*fluence.ImageSource, error) {
+	if m.reference() == "" {
+		image, err := client.DefaultImage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		m.ImageID = text(image.ID)
+	}
+	return m.source(ctx, client)
+}
+
 // checkCatalog fails the plan of a new disk whose image does not exist, before a replacement destroys the old one.
 func (m imageModel) checkCatalog(ctx context.Context, client *fluence.Client, parent path.Path, diags *diag.Diagnostics) {
 	if client == nil {

@@ -64,7 +64,7 @@ func (l launch) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reserved := slices.IndexFunc(spec.Interfaces, func(nic fluence.InterfaceSpec) bool { return nic.PublicIPID != "" })
+	reserved := slices.IndexFunc(spec.Interfaces, fluence.InterfaceSpec.Reserved)
 	if reserved >= 0 {
 		if err := l.client.AwaitFreePublicIP(ctx, spec.Interfaces[reserved].PublicIPID); err != nil {
 			return err
@@ -95,7 +95,7 @@ func (l launch) spec(ctx context.Context) (spec fluence.VMSpec, err error) {
 	}
 	if boot.inline() {
 		spec.BootDisk = &fluence.DiskSpec{Kind: "new", Name: boot.Name.ValueString(), VolumeGB: boot.VolumeGB.ValueInt64()}
-		if spec.BootDisk.Source, err = boot.source(ctx, l.client); err != nil {
+		if spec.BootDisk.Source, err = boot.bootSource(ctx, l.client); err != nil {
 			return spec, err
 		}
 	}

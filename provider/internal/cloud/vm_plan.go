@@ -113,7 +113,7 @@ func (r *vmResource) bootDiskDiffers(ctx context.Context, want *bootDiskModel, s
 		return differs(want.StorageID, state.BootDiskID, fluence.SameID)
 	case have == nil:
 		return false
-	case have.VolumeGB.IsNull():
+	case !imported && !have.inline():
 		return true
 	case !imported && (want.Replicated.IsUnknown() || !want.Replicated.IsNull() && want.Replicated.ValueBool() != have.Replicated.ValueBool()):
 		return true

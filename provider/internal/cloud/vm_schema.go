@@ -117,7 +117,8 @@ func (m *bootDiskModel) validate(diags *diag.Diagnostics) {
 	case m == nil:
 		diags.AddAttributeError(at, "Missing boot_disk", help)
 	case isGiven(m.StorageID):
-	case !m.given():
+	// The existing provider's first generation asks for these three and the size, but for no image.
+	case !m.given() && (m.Name.IsNull() || m.StorageType.IsNull() || m.Replicated.IsNull()):
 		diags.AddAttributeError(at, "Missing boot_disk.os_image", help)
 	case m.VolumeGB.IsNull():
 		diags.AddAttributeError(at, "Missing boot_disk.volume_gb", help)

@@ -1,7 +1,9 @@
 package fluence
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -91,6 +93,15 @@ func (c *Client) Configurations(ctx context.Context) ([]Configuration, error) {
 // Images lists the catalog's images. Callers must not modify the result.
 func (c *Client) Images(ctx context.Context) ([]Image, error) {
 	return catalog[Image](ctx, c, "/v3/images")
+}
+
+// DefaultImage returns the image that Fluence boots unless told otherwise.
+func (c *Client) DefaultImage(ctx context.Context) (Image, error) {
+	images, err := c.Images(ctx)
+	if i := slices.IndexFunc(images, func(image Image) bool { return image.IsDefault }); i >= 0 {
+		return images[i], nil
+	}
+	return Image{}, cmp.Or(err, errors.New("the catalog has no default image: name one"))
 }
 
 // FindImage looks an image up by its ID or slug, in any letter case. A miss is an *UnknownImageError.

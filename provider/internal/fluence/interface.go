@@ -40,6 +40,9 @@ type InterfaceSpec struct {
 	StaticIPs       []string `json:"staticIps,omitempty"`
 }
 
+// Reserved reports whether the spec names an existing public IP.
+func (s InterfaceSpec) Reserved() bool { return s.PublicIPID != "" }
+
 // Interfaces lists a VM's interfaces as they are now: private ones first, the default first among them.
 func (c *Client) Interfaces(ctx context.Context, vmID string) ([]Interface, error) {
 	found, err := items[Interface](ctx, c, join(c.vms.path, vmID, "interfaces"), nil)

@@ -19,7 +19,7 @@ const (
 	outagePatience    = time.Minute      // 5xx, or a lost connection
 	busyPatience      = 2 * time.Minute  // the object is in use or in transition
 	createPatience    = 5 * time.Minute  // an outage hides whether something was created
-	rateLimitPatience = 15 * time.Minute
+	rateLimitPatience = 15 * time.Minute // 429, and all reasons together
 
 	// After a cancellation, a create may finish its try, and then replay, for this long.
 	finishGrace = 3 * time.Second
@@ -39,7 +39,8 @@ type health struct {
 
 // do is the path of every call: it tries, and repeats while that is safe and may help.
 func (c *Client) do(ctx context.Context, r request, out any) error {
-	c.health.firstTry.CompareAndSwap(nil, new(time.Now()))
+	start := time.Now()
+	c.health.firstTry.CompareAndSwap(nil, &start)
 	replay, stop := Outlive(ctx, replayGrace)
 	defer stop()
 
@@ -70,7 +71,7 @@ func (c *Client) do(ctx context.Context, r request, out any) error {
 		}
 		uncertain = uncertain || r.method != http.MethodGet && mayHaveActed(err)
 		streak.add(err, began)
-		if time.Since(streak.since) >= c.patience(r, err, streak.count, uncertain) || retryAfter(err) >= rateLimitPatience {
+		if time.Since(streak.since) >= c.patience(r, err, streak.count, uncertain) || time.Since(start)+retryAfter(err) >= rateLimitPatience {
 			return giveUp(r, confirmRefusal(live, r, err, uncertain), uncertain)
 		}
 		if !uncertain && !Transient(err) {

@@ -112,8 +112,13 @@ func (c *Client) CreateVM(ctx context.Context, spec VMSpec) (Receipt, error) {
 		}
 	}
 	spec.SSHKeyIDs = keys
+	// The VPC may be parking. With a reserved address, a conflict may instead be the lasting refusal of that.
+	busy := inTransition
+	if slices.ContainsFunc(spec.Interfaces, InterfaceSpec.Reserved) {
+		busy = inUse
+	}
 	var receipt Receipt
-	err := c.do(ctx, request{method: http.MethodPost, path: c.vms.path, body: spec, keyed: true, creates: true, busy: inUse}, &receipt)
+	err := c.do(ctx, request{method: http.MethodPost, path: c.vms.path, body: spec, keyed: true, creates: true, busy: busy}, &receipt)
 	return receipt, err
 }
 

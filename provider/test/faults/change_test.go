@@ -10,6 +10,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/plugintest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
 )
 
 func TestInterfaceChangesTakeOneRestartAtMost(t *testing.T) {
@@ -109,5 +110,17 @@ func TestDriftIsMended(t *testing.T) {
 		a.fails(stack.With(`"is_default": true`, `"is_default": false`), "cannot be cleared")
 		a.apply()
 		a.holds()
+	})
+}
+
+func TestTheFirstGenerationsBootDiskNeedsNoImage(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		const described = `"name": "own", "storage_type": "NVME", "volume_gb": 25, "replicated": false`
+		disk, inline := plugintest.InCluster("storage", "disk", `"volume_gb": 25, "os_image": "${image}"`), plugintest.VM("web", `"boot_disk": {`+described+`}`)
+		testenv.Must(a.t, plugintest.Validate(a.t, inline))
+		a.apply(plugintest.Stack{disk, inline}.With(described, described+`, "storage_id": "${disk.id}"`)...)
+		a.plans("replace web", disk, inline)
+		a.apply(disk, inline)
+		a.holds("disk", "own", "web")
 	})
 }

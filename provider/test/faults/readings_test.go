@@ -65,11 +65,12 @@ func TestARemovalThatFailsAtOnceIsReported(t *testing.T) {
 
 func TestAConflictIsWaitedOutOnlyWhereItCanPass(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		a.refuses("POST .*/provision", 5, http.StatusConflict, "conflict")
-		a.apply(web)
-		a.refuses("POST .*/terminate", 8, http.StatusConflict, "conflict")
-		a.apply()
-		a.holds()
+		for _, call := range []string{"POST /v3/vms", "POST .*/provision", "POST .*/terminate"} {
+			a.refuses(call, 8, http.StatusConflict, "conflict")
+			a.apply(web)
+			a.apply()
+			a.holds()
+		}
 		a.refuses("POST /v3/vpcs", 1000, http.StatusConflict, "conflict")
 		a.within(time.Second, func() { a.fails(plugintest.Stack{plugintest.InCluster("vpc", "vpc")}, "409 conflict") })
 	})
