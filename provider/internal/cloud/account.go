@@ -60,7 +60,7 @@ func connect(providerData any, diags *diag.Diagnostics) (*Account, *fluence.Clie
 		diags.AddError("Missing Fluence API key",
 			"This configuration uses Fluence, which needs an API key. Create one in the Fluence console, "+
 				"and set FLUENCE_API_KEY or api_key in the provider block.\n\n"+
-				"To try the configuration without an account, run it under `cloudless-sandbox run --`.")
+				"To try the configuration without an account, run a copy of it that has no state under `cloudless-sandbox run --`.")
 	case errors.Is(err, fluence.ErrMalformedAPIKey):
 		diags.AddError("Malformed Fluence API key", sentence(err)+" Copy it again into FLUENCE_API_KEY or api_key.")
 	case err != nil && !errors.Is(err, errUnknownSettings):

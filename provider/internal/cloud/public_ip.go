@@ -66,7 +66,7 @@ func (r *publicIPResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 
 func (r *publicIPResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m publicIPModel
-	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -88,7 +88,7 @@ func (r *publicIPResource) Create(ctx context.Context, req resource.CreateReques
 
 func (r *publicIPResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m publicIPModel
-	ctx, cancel := beginRead(ctx, req, resp, &m)
+	ctx, cancel := r.beginRead(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
@@ -105,7 +105,7 @@ func (r *publicIPResource) Read(ctx context.Context, req resource.ReadRequest, r
 
 func (r *publicIPResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state publicIPModel
-	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -118,7 +118,7 @@ func (r *publicIPResource) Update(ctx context.Context, req resource.UpdateReques
 
 func (r *publicIPResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m publicIPModel
-	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return

@@ -122,7 +122,7 @@ func (r *securityGroupResource) ModifyPlan(ctx context.Context, req resource.Mod
 
 func (r *securityGroupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m securityGroupModel
-	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -156,7 +156,7 @@ func (r *securityGroupResource) network(ctx context.Context, m securityGroupMode
 
 func (r *securityGroupResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m securityGroupModel
-	ctx, cancel := beginRead(ctx, req, resp, &m)
+	ctx, cancel := r.beginRead(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
@@ -173,7 +173,7 @@ func (r *securityGroupResource) Read(ctx context.Context, req resource.ReadReque
 
 func (r *securityGroupResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state securityGroupModel
-	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -188,7 +188,7 @@ func (r *securityGroupResource) Update(ctx context.Context, req resource.UpdateR
 
 func (r *securityGroupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m securityGroupModel
-	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return

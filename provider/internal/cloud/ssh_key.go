@@ -72,7 +72,7 @@ func (r *sshKeyResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 
 func (r *sshKeyResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m sshKeyResourceModel
-	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -107,7 +107,7 @@ To use it and leave it alone, replace the resource with the data source:
 
 func (r *sshKeyResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m sshKeyResourceModel
-	ctx, cancel := beginRead(ctx, req, resp, &m)
+	ctx, cancel := r.beginRead(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
@@ -123,7 +123,7 @@ func (r *sshKeyResource) Read(ctx context.Context, req resource.ReadRequest, res
 
 func (r *sshKeyResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state sshKeyResourceModel
-	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
 	defer cancel()
 	if !resp.Diagnostics.HasError() {
 		recordUpdated(ctx, req, resp, &plan)
@@ -132,7 +132,7 @@ func (r *sshKeyResource) Update(ctx context.Context, req resource.UpdateRequest,
 
 func (r *sshKeyResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m sshKeyResourceModel
-	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
 	defer cancel()
 	if !resp.Diagnostics.HasError() {
 		r.failed(&resp.Diagnostics, "delete", m.Name, r.client.DeleteSSHKey(ctx, m.ID.ValueString()))

@@ -115,7 +115,7 @@ func (r *storageResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 
 func (r *storageResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m storageModel
-	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -144,7 +144,7 @@ func (r *storageResource) Create(ctx context.Context, req resource.CreateRequest
 
 func (r *storageResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m storageModel
-	ctx, cancel := beginRead(ctx, req, resp, &m)
+	ctx, cancel := r.beginRead(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
@@ -161,7 +161,7 @@ func (r *storageResource) Read(ctx context.Context, req resource.ReadRequest, re
 
 func (r *storageResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state storageModel
-	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -178,7 +178,7 @@ func (r *storageResource) Update(ctx context.Context, req resource.UpdateRequest
 
 func (r *storageResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m storageModel
-	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return

@@ -104,7 +104,7 @@ func (r *subnetResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 
 func (r *subnetResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m subnetResourceModel
-	ctx, cancel := beginCreate(ctx, req, resp, &m)
+	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -159,7 +159,7 @@ func (r *subnetResource) makeDefault(ctx context.Context, id, clusterID string, 
 
 func (r *subnetResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m subnetResourceModel
-	ctx, cancel := beginRead(ctx, req, resp, &m)
+	ctx, cancel := r.beginRead(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
@@ -176,7 +176,7 @@ func (r *subnetResource) Read(ctx context.Context, req resource.ReadRequest, res
 
 func (r *subnetResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state subnetResourceModel
-	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return
@@ -196,7 +196,7 @@ func (r *subnetResource) Update(ctx context.Context, req resource.UpdateRequest,
 
 func (r *subnetResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m subnetResourceModel
-	ctx, cancel := beginDelete(ctx, req, resp, &m)
+	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return

@@ -15,7 +15,7 @@ const restartOwedKey = "restart_owed"
 
 func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state vmModel
-	ctx, cancel := beginUpdate(ctx, req, resp, &plan, &state)
+	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
 	defer cancel()
 	if resp.Diagnostics.HasError() {
 		return

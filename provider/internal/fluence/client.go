@@ -100,6 +100,12 @@ func (c *Client) AccountID(ctx context.Context) (string, error) {
 	})
 }
 
+// Local reports whether the endpoint is on this machine, as a sandbox is.
+func (c *Client) Local() bool {
+	u, err := url.Parse(c.config.Endpoint)
+	return err == nil && isLoopback(u.Hostname())
+}
+
 // trim removes what editors and clipboards put around a value.
 func trim(s string) string {
 	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })

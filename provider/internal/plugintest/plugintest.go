@@ -67,6 +67,9 @@ func New(t testing.TB, cloud *sandboxtest.Cloud) *Driver {
 // Redirect makes the provider talk to another handler from now on.
 func (d *Driver) Redirect(handler http.Handler) { d.endpoint = Serve(d.t, handler) }
 
+// UseEndpoint makes the provider talk to a server that listens, from now on.
+func (d *Driver) UseEndpoint(url string) { d.endpoint = url }
+
 // Refresh reads every resource.
 func (d *Driver) Refresh(ctx context.Context) error { return d.start().refresh(ctx) }
 

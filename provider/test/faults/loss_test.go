@@ -71,9 +71,21 @@ func TestAnotherAccountsKeyDropsNothing(t *testing.T) {
 		})
 		a.Redirect(other)
 		a.fails(nil, "another account")
-		a.Redirect(a.Handler())
+		a.reverts()
 		a.plans("", web)
 	})
+}
+
+func TestASandboxDropsNothingThatIsAtFluence(t *testing.T) {
+	t.Parallel()
+	service := sandboxtest.New(t, sandboxtest.Options{})
+	service.RefuseScope("account:read")
+	a, ip := account{service, plugintest.New(t, service), t}, plugintest.InCluster("public_ip", "ip")
+	testenv.Must(t, a.Apply(t.Context(), plugintest.Stack{ip}))
+	a.UseEndpoint(sandboxtest.Start(t, sandboxtest.Options{}).URL)
+	a.fails(nil, "not a sandbox's")
+	a.reverts()
+	a.plans("", ip)
 }
 
 func TestAFailedCreationLeavesNothingBehind(t *testing.T) {
