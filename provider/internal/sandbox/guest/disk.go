@@ -150,3 +150,17 @@ func (g *Guest) prepareBoot() error {
 	w.file(bootIDFile, 0o644, uuid.NewString()+"\n")
 	return w.err
 }
+
+// Remove deletes a folder that holds a Nix store, whose folders are read-only.
+func Remove(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return os.Chmod(path, 0o700)
+	})
+	return errors.Join(err, os.RemoveAll(dir))
+}

@@ -8,12 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 )
 
@@ -86,49 +82,6 @@ func (g *Guest) Stop() error {
 
 // Path returns where a file of the guest lies on this machine.
 func (g *Guest) Path(name string) string { return filepath.Join(g.config.Dir, "root", name) }
-
-// Log returns what the guest's boot script and sshd have printed.
-func (g *Guest) Log() string {
-	file, err := g.openLog()
-	if err != nil {
-		return err.Error()
-	}
-	defer file.Close()
-	log, _ := io.ReadAll(file) // what could be read is the log
-	return string(log)
-}
-
-// openLog follows no link out of the guest's disk.
-func (g *Guest) openLog() (*os.File, error) {
-	disk, err := os.OpenRoot(g.Path("/"))
-	if err != nil {
-		return nil, err
-	}
-	defer disk.Close()
-	return disk.OpenFile(consoleLog, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
-}
-
-// consoleName is the argv[0] under which this program prepares an ordinary user's console.
-const consoleName = "cloudless-console"
-
-// Console prepares a shell script to run as the guest's root without SSH.
-// Unlike a login, it may mount file systems in the guest.
-func (g *Guest) Console(ctx context.Context, script string, args ...string) (*exec.Cmd, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.current == nil {
-		return nil, fmt.Errorf("guest %s is not running", g.config.Name)
-	}
-	cmd := exec.CommandContext(ctx, "nsenter", append([]string{
-		"--target", strconv.Itoa(g.current.process.Pid), "--preserve-credentials",
-		"--user", "--mount", "--pid", "--uts", "--ipc", "/bin/sh", "-c", script, "console",
-	}, args...)...)
-	if !mapsManyIDs() {
-		cmd.Path, cmd.Args = "/proc/self/exe", append([]string{consoleName, cmd.Path}, cmd.Args[1:]...)
-	}
-	cmd.Env = g.environment()
-	return cmd, nil
-}
 
 func (g *Guest) environment() []string {
 	return []string{"PATH=" + g.tools.path(), "HOME=/root", "USER=root"}
@@ -205,18 +158,4 @@ func (g *Guest) rebootAfter(ended *boot) {
 		g.current = nil
 		_ = g.powerOn(context.Background()) // like a real machine it stays down, with the cause in Log
 	}
-}
-
-// Remove deletes a folder that holds a Nix store, whose folders are read-only.
-func Remove(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() {
-			return err
-		}
-		return os.Chmod(path, 0o700)
-	})
-	return errors.Join(err, os.RemoveAll(dir))
 }
