@@ -55,7 +55,7 @@ func TestSystemMayComeFromTheDeployersCacheOrTheHosts(t *testing.T) {
 		f.store.Run("nix-store", "--delete", path)
 		return path
 	}
-	const settings = "substituters = file://%s\nrequire-sigs = false\n" //nolint:misspell // the name of a Nix setting
+	const settings = "substituters = file://%s\nrequire-sigs = false\n"
 
 	onHost := cache(nginx("1.26.0"), f.host.Path("/var/cache/nix"))
 	f.host.Run(`printf %s "$1" >>/etc/nix/nix.conf`, fmt.Sprintf(settings, "/var/cache/nix"))
