@@ -17,7 +17,10 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
 
-const maxImageURLBytes = 16384
+const (
+	maxImageURLBytes = 16384
+	defaultBootMode  = "BIOS"
+)
 
 var imageSuffixes = []string{".qcow2", ".img", ".raw", ".raw.xz", ".raw.gz", ".img.xz", ".img.gz"}
 
@@ -82,7 +85,7 @@ func (m imageModel) source(ctx context.Context, client *fluence.Client) (*fluenc
 	case reference == "":
 		return nil, nil
 	case isURL(reference):
-		return &fluence.ImageSource{Type: "http", URL: reference, BootMode: cmp.Or(m.BootMode.ValueString(), "BIOS")}, nil
+		return &fluence.ImageSource{Type: "http", URL: reference, BootMode: cmp.Or(m.BootMode.ValueString(), defaultBootMode)}, nil
 	default:
 		image, err := client.FindImage(ctx, reference)
 		return &fluence.ImageSource{Type: "catalog", ImageID: image.ID}, err
@@ -121,7 +124,11 @@ func (m *imageModel) observe(disk fluence.Storage) {
 	if !isKnown(m.ImageID) {
 		m.ImageID = text(disk.ImageID)
 	}
-	if !isKnown(m.BootMode) && !m.fromOldCatalog() {
+	switch {
+	case isKnown(m.BootMode), m.fromOldCatalog():
+	case isURL(m.OSImage.ValueString()):
+		m.BootMode = text(cmp.Or(disk.BootMode, defaultBootMode))
+	default:
 		m.BootMode = text(disk.BootMode)
 	}
 }

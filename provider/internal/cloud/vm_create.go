@@ -44,19 +44,17 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 	if err == nil {
 		err = r.observeRunning(ctx, &m, l.want, &resp.Diagnostics)
 	}
-	if err == nil {
-		m.claimInline(l.want)
-		l.save()
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
 	}
-	if err == nil && m.BootDisk.inline() {
-		var disk fluence.Storage
-		disk, err = r.client.Storage(ctx, m.BootDiskID.ValueString())
-		m.BootDisk.observe(disk)
+	m.claimInline(l.want)
+	if m.BootDisk.inline() {
+		// An error here would taint a running VM, and the next refresh reads the disk anyway.
+		disk, _ := r.client.Storage(ctx, m.BootDiskID.ValueString())
+		m.BootDisk.imageModel.observe(disk)
 	}
-	if !r.failed(&resp.Diagnostics, "create", m.Name, err) {
-		m.UserID = r.userID(ctx, m.UserID)
-		l.save()
-	}
+	m.UserID = r.userID(ctx, m.UserID)
+	l.save()
 }
 
 func (l launch) run(ctx context.Context) error {

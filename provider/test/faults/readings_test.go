@@ -11,6 +11,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/plugintest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
 )
 
 // within fails a step that sits out a time-out on the simulated clock.
@@ -26,7 +27,7 @@ func (a account) within(limit time.Duration, step func()) {
 func TestALongRetryAfterUsesUpNoPatience(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		for name, statuses := range map[string][]int{"outage": {503}, "limited": {429, 503}, "stray": {429, 429, 404}} {
-			a.answers("GET /v3/storages", func(nth int64, w http.ResponseWriter, _ *http.Request) bool {
+			a.answers("POST /v3/vms", func(nth int64, w http.ResponseWriter, _ *http.Request) bool {
 				if int(nth) > len(statuses) {
 					return false
 				}
@@ -36,7 +37,19 @@ func TestALongRetryAfterUsesUpNoPatience(t *testing.T) {
 				return refuse(w, statuses[nth-1], name)
 			})
 			a.apply(web)
+			a.apply()
 		}
+	})
+}
+
+func TestAnOutageAfterTheLaunchDoesNotTaintTheVM(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		custom := plugintest.Stack{web}.With(`"image_id": "${image}"`, `"os_image": "https://example.org/a.qcow2"`)
+		a.refuses("GET /v3/storages", 1000, http.StatusServiceUnavailable, "service_unavailable")
+		testenv.Must(a.t, a.Apply(a.t.Context(), custom))
+		a.reverts()
+		a.plans("", custom...)
+		a.plans("replace web", web)
 	})
 }
 
