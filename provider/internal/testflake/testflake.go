@@ -6,12 +6,12 @@ import (
 	_ "embed"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
 )
 
 //go:embed nixos-system.nix
@@ -43,9 +43,6 @@ func Write(t testing.TB, dir, configurations string) {
 // Track makes dir a git repository, if need be, and adds all that it holds now.
 func Track(t testing.TB, dir string) {
 	t.Helper()
-	for _, args := range [][]string{{"init", "--quiet"}, {"-c", "core.compression=0", "add", "--force", "."}} {
-		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "git"), args...)
-		cmd.Dir = dir
-		testenv.Output(t, cmd)
-	}
+	testrepo.Git(t, dir, "init")
+	testrepo.Git(t, dir, "-c", "core.compression=0", "add", "--force", ".")
 }

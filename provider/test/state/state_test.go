@@ -18,6 +18,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
@@ -28,13 +29,6 @@ func TestMain(m *testing.M) { tftest.Main(m) }
 
 func stateFile(release string) string {
 	return filepath.Join("testdata", release, tftest.CLI()+".json")
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	testenv.Must(t, err)
-	return string(content)
 }
 
 // keyVariables gives the same key pair on every run, since the public half is in the recorded state.
@@ -61,7 +55,7 @@ func apply(t *testing.T, release string) *tftest.Workspace {
 		"PATH="+testhost.NewAnywhere(t).Bin+":"+os.Getenv("PATH"),
 		"TF_VAR_system="+store.Run("nix-store", "--add", "testdata/system"),
 		"TF_VAR_disk_script="+store.DiskScript("disko"))
-	w.Write("main.tf", read(t, filepath.Join("testdata", release, "main.tf")))
+	w.Write("main.tf", testrepo.ReadFile(t, filepath.Join("testdata", release, "main.tf")))
 	w.Run("init")
 	w.Run("apply", "-auto-approve")
 	// The attachments change what their VM reports.
@@ -76,12 +70,12 @@ func TestStateOfEveryReleaseOpensWithAnEmptyPlan(t *testing.T) {
 		release := filepath.Base(filepath.Dir(configuration))
 		t.Run(release, func(t *testing.T) {
 			w := apply(t, release)
-			fresh := read(t, filepath.Join(w.Dir, "terraform.tfstate"))
+			fresh := testrepo.ReadFile(t, filepath.Join(w.Dir, "terraform.tfstate"))
 			if _, err := os.Stat(stateFile(release)); err != nil && *record && release == version.String() {
 				testenv.Must(t, os.WriteFile(stateFile(release), []byte(fresh), 0o644))
 			}
 
-			w.Write("terraform.tfstate", transplant(t, read(t, stateFile(release)), fresh))
+			w.Write("terraform.tfstate", transplant(t, testrepo.ReadFile(t, stateFile(release)), fresh))
 			w.Run("plan", "-detailed-exitcode", "-refresh=false")
 			if out := w.Run("plan", "-detailed-exitcode"); strings.Contains(out, "Warning") {
 				t.Errorf("refresh did not read everything:\n%s", out)
@@ -95,7 +89,7 @@ func TestThisVersionHasRecordedEveryResource(t *testing.T) {
 	schemas, err := provider.Server().GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
 	testenv.Must(t, err)
 	recorded := map[string]bool{}
-	for _, resource := range parse(t, read(t, stateFile(version.String()))) {
+	for _, resource := range parse(t, testrepo.ReadFile(t, stateFile(version.String()))) {
 		recorded[resource.Type] = recorded[resource.Type] || resource.Mode == "managed"
 	}
 	for name := range schemas.ResourceSchemas {
