@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,11 +26,15 @@ func TestTheLevelFitsTheLinkAndTheProcessor(t *testing.T) {
 type simulatedLink struct {
 	rate      float64
 	roundTrip time.Duration
+
+	mu        sync.Mutex
 	busyUntil time.Time
 	written   int
 }
 
 func (l *simulatedLink) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.busyUntil = time.Now().Add(max(time.Until(l.busyUntil), 0) + time.Duration(float64(len(p))/l.rate*1e9))
 	l.written += len(p)
 	return len(p), nil
@@ -37,7 +42,10 @@ func (l *simulatedLink) Write(p []byte) (int, error) {
 
 func (l *simulatedLink) gauge() *gauge {
 	return &gauge{roundTrip: l.roundTrip, ping: func(context.Context) error {
-		time.Sleep(max(time.Until(l.busyUntil), 0) + l.roundTrip)
+		l.mu.Lock()
+		queued := max(time.Until(l.busyUntil), 0)
+		l.mu.Unlock()
+		time.Sleep(queued + l.roundTrip)
 		return nil
 	}}
 }
@@ -79,16 +87,16 @@ func TestTheGaugeFindsTheRateOfALinkThatIsFull(t *testing.T) {
 func TestOnlyANearbyLinkIsProbed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, c := range []struct {
-			link    simulatedLink
+			link    *simulatedLink
 			fast    bool
 			written int
 		}{
-			{simulatedLink{rate: 1e9, roundTrip: 200 * time.Microsecond}, true, smallestParcel},
-			{simulatedLink{rate: 125e6, roundTrip: 200 * time.Microsecond}, false, 3 * smallestParcel},
-			{simulatedLink{rate: 12.5e6, roundTrip: time.Millisecond}, false, smallestParcel},
-			{simulatedLink{rate: 1e9, roundTrip: 50 * time.Millisecond}, false, 0},
+			{&simulatedLink{rate: 1e9, roundTrip: 200 * time.Microsecond}, true, smallestParcel},
+			{&simulatedLink{rate: 125e6, roundTrip: 200 * time.Microsecond}, false, 3 * smallestParcel},
+			{&simulatedLink{rate: 12.5e6, roundTrip: time.Millisecond}, false, smallestParcel},
+			{&simulatedLink{rate: 1e9, roundTrip: 50 * time.Millisecond}, false, 0},
 		} {
-			if fast := c.link.gauge().provesFast(t.Context(), &c.link, defaultTuning.fast); fast != c.fast || c.link.written != c.written {
+			if fast := c.link.gauge().provesFast(t.Context(), c.link, defaultTuning.fast); fast != c.fast || c.link.written != c.written {
 				t.Errorf("%+v is fast: %v", c.link, fast)
 			}
 		}
