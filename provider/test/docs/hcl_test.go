@@ -15,6 +15,8 @@ import (
 var (
 	hclBlock  = regexp.MustCompile("(?ms)^ *```(?:hcl|terraform)\n(.*?)^ *```")
 	ourModule = regexp.MustCompile(`(source\s*=\s*)"[^"]*modules/(host|image|nixos)"`)
+	// The reference offers these imports for Terraform alone.
+	byIdentity = regexp.MustCompile(`(?m)^ *identity *=`)
 )
 
 // newWorkspace returns a folder with our modules, and the files that examples read.
@@ -40,6 +42,9 @@ func TestEveryHCLExampleValidates(t *testing.T) {
 	count := 0
 	for name, text := range pages(t) {
 		for i, block := range hclBlock.FindAllStringSubmatch(text, -1) {
+			if tftest.OpenTofu() && byIdentity.MatchString(block[1]) {
+				continue
+			}
 			count++
 			t.Run(fmt.Sprintf("%s/%d", name, i+1), func(t *testing.T) {
 				t.Parallel()
