@@ -16,6 +16,7 @@ import (
 func (r *managed) beginCreate(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse, m model) (context.Context, context.CancelFunc) {
 	resp.Diagnostics.Append(req.Plan.Get(ctx, m)...)
 	r.markRemote(ctx, resp.Private, &resp.Diagnostics)
+	r.noteAPIKey(ctx, resp.Private, &resp.Diagnostics)
 	return limit(ctx, m.shared().Timeouts.Create, &resp.Diagnostics)
 }
 

@@ -160,6 +160,19 @@ func TestAccCurrentGenerationChangesInPlace(t *testing.T) {
 	}}})
 }
 
+func TestAccImportByIdentity(t *testing.T) {
+	t.Parallel()
+	if tftest.OpenTofu() {
+		t.Skip("OpenTofu 1.11 has no resource identity")
+	}
+	target := acctest.Start(t, sandboxtest.Options{})
+	steps := []resource.TestStep{{Config: hcl(target, olderHCL)}}
+	for _, kind := range []string{"vm", "vm_public_ip_attachment"} {
+		steps = append(steps, resource.TestStep{ResourceName: "cloudless_" + kind + ".a", ImportState: true, ImportStateKind: resource.ImportBlockWithResourceIdentity})
+	}
+	tftest.Run(t, resource.TestCase{CheckDestroy: target.CheckDestroy, Steps: steps})
+}
+
 func TestAccOlderGenerationAppliesUnchanged(t *testing.T) {
 	t.Parallel()
 	target := acctest.Start(t, sandboxtest.Options{Strict: true})

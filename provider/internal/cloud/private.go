@@ -36,7 +36,7 @@ func noted(ctx context.Context, private privateState, key string) string {
 	return ids
 }
 
-// note stores one or more IDs.
+// note stores one or more IDs, or a fingerprint.
 func note(ctx context.Context, private privateState, key, ids string, diags *diag.Diagnostics) {
 	diags.Append(private.SetKey(ctx, key, []byte(strconv.Quote(ids)))...)
 }

@@ -42,6 +42,7 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		r.readEnded(ctx, resp, m)
 		return
 	}
+	r.noteAPIKey(ctx, resp.Private, &resp.Diagnostics)
 	imported := m.BootDisk == nil
 	if r.failed(&resp.Diagnostics, "read", text(vm.Name), r.refresh(ctx, &m, vm)) {
 		return

@@ -4,6 +4,8 @@ package fluence
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -98,6 +100,12 @@ func (c *Client) AccountID(ctx context.Context) (string, error) {
 		}
 		return account.ID, err
 	})
+}
+
+// KeyFingerprint tells API keys apart. It is too short to give a key away.
+func (c *Client) KeyFingerprint() string {
+	sum := sha256.Sum256([]byte(c.config.APIKey))
+	return hex.EncodeToString(sum[:4])
 }
 
 // Local reports whether the endpoint is on this machine, as a sandbox is.

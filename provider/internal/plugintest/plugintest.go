@@ -45,6 +45,7 @@ func (s Stack) With(edits ...string) Stack {
 type Driver struct {
 	t        testing.TB
 	endpoint string
+	apiKey   string
 
 	mu       sync.Mutex
 	state    map[string]instance
@@ -61,7 +62,7 @@ type instance struct {
 
 // New returns a driver with an empty state, whose provider uses the sandbox.
 func New(t testing.TB, cloud *sandboxtest.Cloud) *Driver {
-	return &Driver{t: t, endpoint: Serve(t, cloud.Handler()), state: map[string]instance{}}
+	return &Driver{t: t, endpoint: Serve(t, cloud.Handler()), apiKey: sandboxtest.APIKey, state: map[string]instance{}}
 }
 
 // Redirect makes the provider talk to another handler from now on.
@@ -69,6 +70,9 @@ func (d *Driver) Redirect(handler http.Handler) { d.endpoint = Serve(d.t, handle
 
 // UseEndpoint makes the provider talk to a server that listens, from now on.
 func (d *Driver) UseEndpoint(url string) { d.endpoint = url }
+
+// UseAPIKey makes the provider send another key from now on.
+func (d *Driver) UseAPIKey(key string) { d.apiKey = key }
 
 // Refresh reads every resource.
 func (d *Driver) Refresh(ctx context.Context) error { return d.start().refresh(ctx) }

@@ -14,7 +14,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/provider"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
 )
 
@@ -36,7 +35,7 @@ type run struct {
 
 func (d *Driver) start() run {
 	r := run{d, provider.Server()}
-	config := r.parse(schemas().Provider.ValueType(), fmt.Sprintf(`{"endpoint": %q, "api_key": %q}`, d.endpoint, sandboxtest.APIKey))
+	config := r.parse(schemas().Provider.ValueType(), fmt.Sprintf(`{"endpoint": %q, "api_key": %q}`, d.endpoint, d.apiKey))
 	resp, err := r.server.ConfigureProvider(context.Background(), &tfprotov6.ConfigureProviderRequest{Config: r.encode(config)})
 	testenv.Must(d.t, err)
 	testenv.Must(d.t, r.check(resp.Diagnostics))

@@ -76,6 +76,26 @@ func TestAnotherAccountsKeyDropsNothing(t *testing.T) {
 	})
 }
 
+func TestAnotherKeyThatCannotNameItsAccountDropsNothing(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		a.RefuseScope("account:read")
+		stack := plugintest.Stack{web, plugintest.InCluster("public_ip", "ip")}
+		for _, resource := range stack {
+			b := a.elsewhere()
+			testenv.Must(a.t, b.Apply(a.t.Context(), plugintest.Stack{resource}))
+			b.UseAPIKey("another")
+			b.Redirect(sandboxtest.New(a.t, sandboxtest.Options{}).Handler())
+			b.fails(nil, "may belong to another account", "state rm")
+
+			// A rotated key that has seen the object is believed when it no longer does.
+			b.reverts()
+			b.plans("", resource)
+			b.Redirect(sandboxtest.New(a.t, sandboxtest.Options{}).Handler())
+			b.plans("create "+resource.Name, resource)
+		}
+	})
+}
+
 func TestASandboxDropsNothingThatIsAtFluence(t *testing.T) {
 	t.Parallel()
 	service := sandboxtest.New(t, sandboxtest.Options{})
