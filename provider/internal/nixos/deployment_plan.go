@@ -67,7 +67,7 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 	}
 	p.plan.hostFacts = p.facts(ctx, planned)
 	p.warnOfRebuild(planned)
-	p.warnOfMissingFiles(ctx)
+	p.warnOfLocalFiles(ctx)
 	p.diags.Append(resp.Plan.Set(ctx, p.plan)...)
 }
 
@@ -245,8 +245,8 @@ func pathOrUnknown(path nixstore.Path) types.String {
 	return types.StringValue(string(path))
 }
 
-func (p *planner) warnOfMissingFiles(ctx context.Context) {
-	p.defaults.warnOfMissingKey(p.diags, p.plan.SSH)
+func (p *planner) warnOfLocalFiles(ctx context.Context) {
+	p.defaults.warnOfKeys(ctx, p.diags, p.plan.Host, p.plan.SSH)
 	files, _ := p.plan.files(ctx)
 	for _, file := range files {
 		warnIfMissing(p.diags, file.argument, trimmed(file.secret.SourceFile))

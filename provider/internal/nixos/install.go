@@ -52,7 +52,7 @@ func (r *installResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 			return
 		}
 	}
-	r.defaults.warnOfMissingKey(&resp.Diagnostics, plan.SSH)
+	r.defaults.warnOfKeys(ctx, &resp.Diagnostics, plan.Host, plan.SSH)
 	if _, err := (install.Request{}).FindAnywhere(); err != nil {
 		resp.Diagnostics.AddWarning(noAnywhereSummary, "The install will fail unless the host runs NixOS already. "+noAnywhereAdvice)
 	}

@@ -14,7 +14,7 @@ import (
 // PortVariable names the environment variable that is the last default for the port before 22.
 const PortVariable = "CLOUDLESS_SSH_PORT"
 
-// Config says how to reach a host. Files that it names are read only when connecting.
+// Config says how to reach a host. Files that it names are read anew for each connection.
 type Config struct {
 	// Host is [user@]name[:port], an address or an ssh_config alias, as the user typed it.
 	Host string

@@ -71,6 +71,17 @@ func loadKeys(ctx context.Context, config Config, h hop) (*keyring, error) {
 	return ring, nil
 }
 
+// CheckKeys reports, without connecting, a key that config names and that could not sign.
+func CheckKeys(ctx context.Context, config Config) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	hops, err := route(ctx, config)
+	if err == nil {
+		_, err = loadKeys(ctx, config, hops[len(hops)-1])
+	}
+	return err
+}
+
 func agentSocket(h hop) string {
 	socket := cmp.Or(append(h.settings.all("identityagent"), "SSH_AUTH_SOCK")...)
 	switch {

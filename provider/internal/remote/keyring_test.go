@@ -77,6 +77,10 @@ func TestKeyThatOnlyTheAgentCanUse(t *testing.T) {
 		config.PrivateKeyFile, withAgent.PrivateKeyFile = file, file
 		wantError[*remote.ConfigError](t, dialError(t, config), file, want)
 		dial(t, withAgent)
+		if err := remote.CheckKeys(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("CheckKeys = %v, want %q in it", err, want)
+		}
+		testenv.Must(t, remote.CheckKeys(t.Context(), withAgent))
 	}
 }
 

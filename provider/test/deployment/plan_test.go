@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
 )
 
 func nginx(version string) system {
@@ -112,6 +114,33 @@ resource "cloudless_nixos_deployment" "web" {
 	wantEqual(t, "activations", f.switches(), switches)
 	f.wantOn(path, path)
 	f.wantEmptyPlan()
+}
+
+func TestAKeyThatCannotSignShowsBeforeTheHostExists(t *testing.T) {
+	t.Parallel()
+	w, key := tftest.NewWorkspace(t), testhost.NewKey(t)
+	w.Configure(`
+variable "key" { type = string }
+resource "terraform_data" "vm" {}
+resource "cloudless_nixos_deployment" "web" {
+  system = terraform_data.vm.id
+  host   = terraform_data.vm.id
+  ssh    = { private_key_file = var.key, host_key = terraform_data.vm.id, config_file = "none" }
+}`)
+	wantText(t, w.Run("plan", "-var=key="+key.File+".pub"), "Warning: Unusable SSH settings", "it is a public key")
+	wantEqual(t, "a warning about a sound key", strings.Contains(w.Run("plan", "-var=key="+key.File), "Warning"), false)
+}
+
+func TestSSHPortsImportWithTheirPort(t *testing.T) {
+	t.Parallel()
+	w := tftest.NewWorkspace(t)
+	w.Configure(`resource "cloudless_ssh_ports" "web" {
+  host = "127.0.0.1"
+  port = 2222
+}`)
+	wantText(t, w.Fail("import", "cloudless_ssh_ports.web", "127.0.0.1"), "Give the host and the port")
+	w.Run("import", "cloudless_ssh_ports.web", "127.0.0.1:2222")
+	w.Run("plan", "-detailed-exitcode")
 }
 
 func TestImportByHostPlansNothing(t *testing.T) {
