@@ -12,6 +12,8 @@ const (
 	makeDisk = "make-disk.sh"
 	// cloned gives disks one partition table ID, as disks made from one image have.
 	cloned = "label: gpt\nlabel-id: 11111111-2222-3333-4444-555555555555\nstart=1MiB, size=16MiB\n"
+	// byDisko has partitions named as disko names them. The second holds nothing.
+	byDisko = "label: gpt\nstart=1MiB, size=16MiB, name=disk-main-root\nsize=1MiB, name=disk-main-boot\n"
 )
 
 func recordDisk(root string) string { return "on_stock " + root + " record-disk.sh" }
@@ -38,7 +40,8 @@ func TestDiskScripts(t *testing.T) {
 		oldRoot   = &disk{size: diskSize, table: partitioned, label: "nixos"}
 		oldESP    = &disk{size: diskSize, label: "ESP"}
 		twin      = stock(cloned, "")
-		protected = []*disk{data, bareData, blank, seed, oldRoot, oldESP, twin}
+		disko     = &disk{size: diskSize, table: byDisko, label: "root"}
+		protected = []*disk{data, bareData, blank, seed, oldRoot, oldESP, twin, disko}
 
 		// Each of these is erased by one case.
 		reordered = stock(partitioned, "")
@@ -127,6 +130,14 @@ func TestDiskScripts(t *testing.T) {
 		m.refuses(t, recordDisk("/dev/mapper/wide"), "/ is spread over the disks vda vdb")
 		m.refuses(t, "record-disk.sh", "not on a disk")
 		m.expect(t, "ls /etc/ssh", "")
+	})
+
+	step("finds an installed NixOS beside an installer that someone else started", func(t *testing.T) {
+		m.attach(t, kept, data, blank)
+		m.expect(t, "progress.sh", "blank")
+		m.attach(t, data, disko, oldRoot)
+		m.refuses(t, "progress.sh", "wipefs -a /dev/vdb1 /dev/vdc1 there")
+		m.expect(t, "touch "+record+"; progress.sh", "blank")
 	})
 
 	step("refuses in the installer when the disks have changed", func(t *testing.T) {

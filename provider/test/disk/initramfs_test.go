@@ -24,6 +24,7 @@ var kernelModules = []string{"virtio_pci", "virtio_blk", "ext4", "crc32c", "vfat
 
 var scripts = []string{
 	"provider/internal/deploy/install/record-disk.sh",
+	"provider/internal/deploy/install/progress.sh",
 	"nix/nixos/make-disk.sh",
 	"nix/nixos/link-boot-disk.sh",
 }

@@ -138,7 +138,7 @@ func TestRescueInstallerBesideAnInstalledSystemIsRefused(t *testing.T) {
 	s := newSite(t, testhost.System{})
 	// A guest has no block device, so a stand-in blkid reports the label.
 	s.host.Run(`printf 'ID=nixos\nVARIANT_ID=installer\n' >/etc/os-release
-		printf '#!/bin/sh\necho /dev/vda3\n' >/tmp/blkid; chmod +x /tmp/blkid
+		printf '#!/bin/sh\necho DEVNAME=/dev/vda3; echo LABEL=nixos\n' >/tmp/blkid; chmod +x /tmp/blkid
 		mount --bind /tmp/blkid "$(PATH=$PATH:/usr/sbin:/sbin command -v blkid)"`)
 	if _, ok := errors.AsType[*install.RefusedError](s.mustFail("/dev/vda3 looks like an installed NixOS")); !ok {
 		t.Error("the error is no RefusedError")

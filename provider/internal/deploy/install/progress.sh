@@ -22,9 +22,22 @@ if [ -d /mnt/nix/var/nix ]; then
   exit
 fi
 
+# Our disk script and NixOS's manual label the root "nixos"; disko names each partition disk-DISK-PARTITION.
+# Such a name outlasts wipefs, so it counts only on a partition that holds something.
+nixos_devices() {
+  blkid -c /dev/null -o export 2>/dev/null | while read -r line; do
+    case $line in
+    DEVNAME=*) device=${line#*=} filled='' ;;
+    TYPE=*) filled=1 ;;
+    LABEL=nixos) echo "$device" ;;
+    PARTLABEL=disk-*-*) [ -z "$filled" ] || echo "$device" ;;
+    esac
+  done | sort -u | xargs
+}
+
 if ! ours; then
-  for device in $(blkid -c /dev/null -t LABEL=nixos -o device 2>/dev/null); do
-    refuse "$device looks like an installed NixOS. Reboot into it or, to erase it on purpose, run wipefs -a $device there."
-  done
+  devices=$(nixos_devices)
+  [ -z "$devices" ] ||
+    refuse "$devices looks like an installed NixOS. Reboot into it or, to erase it on purpose, run wipefs -a $devices there."
 fi
 echo blank
