@@ -15,18 +15,20 @@ func Forget(identity string) error { return push.Forget(identity) }
 // findSystem looks for the system on the deployer. It may be missing if something else supplies it,
 // or if the host has had it before.
 func (d *deployment) findSystem(ctx context.Context) error {
+	store, done := d.Store.Shared()
+	defer done()
 	var err error
 	if d.Substitute || d.Rebuild != nil || d.Previous == d.System {
-		if d.local, err = d.Store.Has(ctx, d.System); errors.Is(err, nixstore.ErrNoNix) {
+		if d.local, err = store.Has(ctx, d.System); errors.Is(err, nixstore.ErrNoNix) {
 			err = nil
 		}
 	} else {
-		d.local, err = true, d.Store.Fetch(ctx, d.System)
+		d.local, err = true, store.Fetch(ctx, d.System)
 	}
 	if err != nil || !d.local {
 		return err
 	}
-	d.platform, err = PlatformOf(ctx, d.Store, d.System)
+	d.platform, err = PlatformOf(ctx, store, d.System)
 	return err
 }
 

@@ -22,7 +22,7 @@ import (
 // A planner works out one plan. Terraform plans again just before it applies and
 // fails if a known value differs, so what may change meanwhile is left unknown.
 type planner struct {
-	*deploymentResource
+	deploymentResource
 	plan, state deploymentModel
 	creating    bool
 	remembered  memory
@@ -39,7 +39,7 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 	if req.Plan.Raw.IsNull() {
 		return
 	}
-	p := planner{deploymentResource: r, creating: req.State.Raw.IsNull(), remembered: loadMemory(ctx, req.Private), diags: &resp.Diagnostics}
+	p := planner{deploymentResource: *r, creating: req.State.Raw.IsNull(), remembered: loadMemory(ctx, req.Private), diags: &resp.Diagnostics}
 	p.diags.Append(req.Plan.Get(ctx, &p.plan)...)
 	if !p.creating {
 		p.diags.Append(req.State.Get(ctx, &p.state)...)
@@ -57,6 +57,9 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 		return
 	}
 
+	var done func()
+	p.store, done = r.store.Shared()
+	defer done()
 	planned := p.checkSystem(ctx, system)
 	if p.diags.HasError() {
 		return

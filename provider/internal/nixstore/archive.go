@@ -2,9 +2,7 @@ package nixstore
 
 import (
 	"encoding/binary"
-	"errors"
 	"io"
-	"io/fs"
 	"path"
 )
 
@@ -79,17 +77,13 @@ type entry struct {
 }
 
 // walkArchive visits the entries of the next archive, each folder before what it holds.
-// A visit may return fs.SkipAll, which leaves the stream in the middle of the archive.
-func (d *decoder) walkArchive(visit func(entry) error) error {
+func (d *decoder) walkArchive(visit func(entry)) error {
 	d.expect(archiveMagic)
 	d.walkNode(".", 0, visit)
-	if errors.Is(d.err, fs.SkipAll) {
-		return nil
-	}
 	return d.err
 }
 
-func (d *decoder) walkNode(name string, depth int, visit func(entry) error) {
+func (d *decoder) walkNode(name string, depth int, visit func(entry)) {
 	if depth > maxDepth {
 		d.reject("an archive is nested more than %d deep", maxDepth)
 	}
@@ -102,11 +96,11 @@ func (d *decoder) walkNode(name string, depth int, visit func(entry) error) {
 	case "symlink":
 		d.expect("target")
 		if target := d.text(); d.err == nil {
-			d.fail(visit(entry{name: name, target: target}))
+			visit(entry{name: name, target: target})
 		}
 		d.expect(")")
 	case "directory":
-		d.fail(visit(entry{name: name}))
+		visit(entry{name: name})
 		word := d.text()
 		for ; word == "entry"; word = d.text() {
 			d.expect("(")
@@ -124,7 +118,7 @@ func (d *decoder) walkNode(name string, depth int, visit func(entry) error) {
 	}
 }
 
-func (d *decoder) walkFile(name string, visit func(entry) error) {
+func (d *decoder) walkFile(name string, visit func(entry)) {
 	word := d.text()
 	if word == "executable" {
 		d.expect("")
@@ -136,7 +130,7 @@ func (d *decoder) walkFile(name string, visit func(entry) error) {
 	size := d.number(maxSize)
 	contents := &io.LimitedReader{R: d.r, N: size}
 	if d.err == nil {
-		d.fail(visit(entry{name: name, contents: contents}))
+		visit(entry{name: name, contents: contents})
 	}
 	if d.err == nil {
 		_, err := io.CopyN(io.Discard, d.r, contents.N+padding(size))

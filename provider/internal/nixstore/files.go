@@ -102,27 +102,14 @@ func (s Store) find(ctx context.Context, path Path, name string, read bool) (nex
 }
 
 func (s Store) findInArchive(ctx context.Context, path Path, name string, read bool) (next string, contents []byte, err error) {
-	session, err := s.Open(ctx)
-	if err != nil {
-		return "", nil, err
-	}
-	defer session.Close()
-	if valid, err := session.Valid([]Path{path}); err != nil {
-		return "", nil, err
-	} else if len(valid) == 0 {
-		return "", nil, &MissingError{Path: path}
-	}
-
-	session.send(Request{}.Dump(path))
 	file := filepath.Join(string(path), name)
 	outcome := fs.ErrNotExist
-	err = session.replies.walkArchive(func(e entry) error {
+	visit := func(e entry) {
 		here := filepath.Join(string(path), e.name)
 		switch {
 		case e.target != "" && strings.HasPrefix(file+"/", here+"/"):
 			next, outcome = relink(here, e.target, file), nil
 		case e.name != name:
-			return nil
 		case !read:
 			outcome = nil
 		case e.contents == nil:
@@ -130,10 +117,18 @@ func (s Store) findInArchive(ctx context.Context, path Path, name string, read b
 		default:
 			contents, outcome = readCapped(e.contents)
 		}
-		return fs.SkipAll
+	}
+	err = s.ask(ctx, func(session *Session) error {
+		if valid, err := session.Valid([]Path{path}); err != nil {
+			return err
+		} else if len(valid) == 0 {
+			return &MissingError{Path: path}
+		}
+		session.send(Request{}.Dump(path))
+		return session.check(session.replies.walkArchive(visit))
 	})
 	if err != nil {
-		return "", nil, session.check(err)
+		return "", nil, err
 	}
 	return next, contents, outcome
 }

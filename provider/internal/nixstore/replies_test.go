@@ -88,7 +88,7 @@ func TestAnArchiveEndsAtItsLastByte(t *testing.T) {
 		if got, err := io.ReadAll(replies.Archive()); err != nil || !bytes.Equal(got, archive) {
 			t.Fatalf("read %d of %d bytes: %v", len(got), len(archive), err)
 		}
-		if err := replies.walkArchive(func(entry) error { entries--; return nil }); err != nil || entries != 0 {
+		if err := replies.walkArchive(func(entry) { entries-- }); err != nil || entries != 0 {
 			t.Fatalf("%d entries were missed: %v", entries, err)
 		}
 		if err := replies.Imported(); err != nil {
@@ -107,7 +107,7 @@ var readers = map[string]func(*Replies) error{
 	"Paths":    func(r *Replies) error { _, err := r.Paths(); return err },
 	"Infos":    func(r *Replies) error { _, err := r.Infos(); return err },
 	"Archive":  func(r *Replies) error { _, err := io.Copy(io.Discard, r.Archive()); return err },
-	"walk":     func(r *Replies) error { return r.walkArchive(func(entry) error { return nil }) },
+	"walk":     func(r *Replies) error { return r.walkArchive(func(entry) {}) },
 }
 
 func TestAbsurdLengthsAndStrayTextAreRefused(t *testing.T) {

@@ -19,6 +19,8 @@ type Store struct {
 	Program string
 	// Env holds NAME=value pairs added to its environment.
 	Env []string
+
+	shared *sharedSession
 }
 
 // ErrNoNix says that this machine has no Nix.
@@ -52,24 +54,22 @@ func ImpatientOptions() []string {
 }
 
 // Has reports whether a path is valid in the store.
-func (s Store) Has(ctx context.Context, path Path) (bool, error) {
-	session, err := s.Open(ctx)
-	if err != nil {
-		return false, err
-	}
-	defer session.Close()
-	valid, err := session.Valid([]Path{path})
-	return len(valid) == 1, err
+func (s Store) Has(ctx context.Context, path Path) (has bool, err error) {
+	err = s.ask(ctx, func(session *Session) error {
+		valid, err := session.Valid([]Path{path})
+		has = len(valid) == 1
+		return err
+	})
+	return has, err
 }
 
-// Closure is Session.Closure in a session of its own.
-func (s Store) Closure(ctx context.Context, paths ...Path) ([]Info, error) {
-	session, err := s.Open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer session.Close()
-	return session.Closure(paths...)
+// Closure is Session.Closure for a caller without a session.
+func (s Store) Closure(ctx context.Context, paths ...Path) (closure []Info, err error) {
+	err = s.ask(ctx, func(session *Session) (err error) {
+		closure, err = session.Closure(paths...)
+		return err
+	})
+	return closure, err
 }
 
 // Fetch makes a path valid by taking it from the store's binary caches, unless it is valid already.
@@ -82,6 +82,8 @@ func (s Store) Fetch(ctx context.Context, path Path) error {
 	if strings.HasSuffix(path.Name(), ".drv") {
 		return &MissingError{Path: path}
 	}
+	// The session would go on saying that the path is missing.
+	s.shared.close()
 	if err := s.run(ctx, append(ImpatientOptions(), "--realise", string(path))...); err != nil {
 		return cmp.Or[error](ctx.Err(), &MissingError{Path: path, Detail: err.Error()})
 	}

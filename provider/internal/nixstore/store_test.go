@@ -111,6 +111,27 @@ func TestFilesAreReadThroughLinksInAChrootStore(t *testing.T) {
 	})
 }
 
+func TestASharedStoreStartsNixOnce(t *testing.T) {
+	withEachNix(t, func(t *testing.T, s *testhost.Store) {
+		store, starts := open(t, s), filepath.Join(t.TempDir(), "starts")
+		store.Program = testenv.WriteFile(t, starts+".sh", "#!/bin/sh\necho >>"+starts+"\nexec "+store.Program+` "$@"`)
+		testenv.Must(t, os.Chmod(store.Program, 0o755))
+		store, done := store.Shared()
+		defer done()
+
+		testenv.Must(t, store.Fetch(t.Context(), topPath))
+		if got, err := store.ReadFile(t.Context(), topPath, "relative/version"); err != nil || string(got) != "1.0" {
+			t.Errorf("the file holds %q, %v", got, err)
+		}
+		if closure, err := store.Closure(t.Context(), topPath); err != nil || len(closure) != 2 {
+			t.Errorf("the closure is %v, %v", closure, err)
+		}
+		if lines, err := os.ReadFile(starts); err != nil || len(lines) != 1 {
+			t.Errorf("nix-store started %d times: %v", len(lines), err)
+		}
+	})
+}
+
 func TestLinksResolveToStorePaths(t *testing.T) {
 	s := testhost.NewStore(t, testhost.Nix{})
 	s.Add(library, top)
@@ -142,10 +163,14 @@ func TestAMissingPathIsFetchedFromTheCaches(t *testing.T) {
 		s.Run("nix", "--extra-experimental-features", "nix-command", "copy", "--to", cache, top.Path)
 		settings := strings.Join([]string{testenv.NixConfig, "require-sigs = false", "substituters = " + cache}, "\n")
 		store := open(t, testhost.NewStore(t, s.Nix), "NIX_CONFIG="+settings)
+		store, done := store.Shared()
+		defer done()
 
 		testenv.Must(t, store.Fetch(t.Context(), topPath))
-		if has, err := store.Has(t.Context(), libraryPath); !has {
-			t.Errorf("the reference was not fetched: %v", err)
+		for _, path := range []nixstore.Path{topPath, libraryPath} {
+			if has, err := store.Has(t.Context(), path); !has {
+				t.Errorf("%s was not fetched: %v", path, err)
+			}
 		}
 		if err := store.Fetch(t.Context(), absent); !errors.As(err, new(*nixstore.MissingError)) {
 			t.Errorf("a path in no cache gives %v", err)
