@@ -92,7 +92,7 @@ func TestOnlyANearbyLinkIsProbed(t *testing.T) {
 			written int
 		}{
 			{&simulatedLink{rate: 1e9, roundTrip: 200 * time.Microsecond}, true, smallestParcel},
-			{&simulatedLink{rate: 125e6, roundTrip: 200 * time.Microsecond}, false, 3 * smallestParcel},
+			{&simulatedLink{rate: 125e6, roundTrip: 200 * time.Microsecond}, false, maxProbes * smallestParcel},
 			{&simulatedLink{rate: 12.5e6, roundTrip: time.Millisecond}, false, smallestParcel},
 			{&simulatedLink{rate: 1e9, roundTrip: 50 * time.Millisecond}, false, 0},
 		} {

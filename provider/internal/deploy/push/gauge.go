@@ -12,6 +12,9 @@ import (
 // Less than this in a sample says more about the scheduler than about the link.
 const leastSample = 128 << 10
 
+// Both ends are starting programs while a link is probed, which can spoil several tries in a row.
+const maxProbes = 8
+
 // A gauge measures a link with the data that crosses it anyway. sshd answers a
 // ping once it has read all that came before, however slowly the host imports.
 type gauge struct {
@@ -52,7 +55,7 @@ func (g *gauge) provesFast(ctx context.Context, to io.Writer, fast fastLink) boo
 		return false
 	}
 	filler := label("skip", make([]byte, smallestParcel))
-	for range 3 {
+	for range maxProbes {
 		began := time.Now()
 		if _, err := to.Write(filler); err != nil || g.ping(ctx) != nil {
 			return false
