@@ -57,19 +57,22 @@ func firstSlow(l *lab, b *testing.B) bench.Case {
 	return bench.Case{Input: l.describe(system), Runs: l.compare(b, slowLink, "", system, bench.Apply, bench.CopyClosure, bench.NixCopy, bench.NixCopyCompressed)}
 }
 
-// firstLoopback takes the median of three, in turns, since a run lasts seconds and the disk's mood shows.
+// firstLoopback takes medians, since a run lasts seconds and the state of the disk and the page cache shows.
+// The order of the methods alternates.
 func firstLoopback(l *lab, b *testing.B) bench.Case {
 	system := l.system(l.server("1"))
 	all := map[string][]bench.Run{}
-	for range 3 {
-		for method, run := range l.compare(b, loopback, "", system, bench.Apply, bench.CopyClosure, bench.NixCopy) {
+	methods := []string{bench.Apply, bench.CopyClosure, bench.NixCopy}
+	for range 7 {
+		for method, run := range l.compare(b, loopback, "", system, methods...) {
 			all[method] = append(all[method], run)
 		}
+		slices.Reverse(methods)
 	}
 	medians := l.compare(b, loopback, "", system, bench.NixCopyCompressed)
 	for method, runs := range all {
 		slices.SortFunc(runs, func(x, y bench.Run) int { return cmp.Compare(x.Seconds, y.Seconds) })
-		medians[method] = runs[1]
+		medians[method] = runs[len(runs)/2]
 	}
 	return bench.Case{Input: l.describe(system), Runs: medians}
 }
