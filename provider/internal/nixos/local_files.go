@@ -32,7 +32,7 @@ func warnIfMissing(diags *diag.Diagnostics, argument path.Path, name string) (mi
 	return missing
 }
 
-// warnOfKeys looks at the keys that a resource names, even while its host is unknown.
+// warnOfKeys looks at the keys that a resource will offer, even while its host is unknown.
 func (d *Defaults) warnOfKeys(ctx context.Context, diags *diag.Diagnostics, host types.String, ssh types.Object) {
 	name, known := keyFile(ssh)
 	if known && name == "" && d != nil {
@@ -41,16 +41,18 @@ func (d *Defaults) warnOfKeys(ctx context.Context, diags *diag.Diagnostics, host
 	if warnIfMissing(diags, path.Root("ssh"), name) {
 		return
 	}
-	if host.IsUnknown() {
+	toBeRented := host.IsUnknown()
+	if toBeRented {
 		host = types.StringValue(unknownHost)
 	}
 	config, err := d.remoteConfig(ctx, sshTarget{Host: host, SSH: withoutUnknowns(ctx, ssh)})
-	if err != nil || !known || name == "" && len(config.PrivateKey) == 0 {
+	if err != nil || !known {
 		return
 	}
-	if err := remote.CheckKeys(ctx, config); err != nil {
+	// A host that exists may need no key, as under Tailscale SSH, and costs nothing to try.
+	if err := remote.CheckKeys(ctx, config); err != nil && (toBeRented || !errors.Is(err, remote.ErrNoKey)) {
 		diags.AddAttributeWarning(path.Root("ssh"), "Unusable SSH settings",
-			sentence(err)+"\n\nThe apply will fail at this resource unless that has changed by then.")
+			sentence(err)+"\n\nUnless that changes before the apply, it cannot log in.")
 	}
 }
 

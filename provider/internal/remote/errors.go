@@ -41,7 +41,7 @@ type LoginError struct {
 }
 
 func (e *LoginError) Error() string {
-	keys := "no key was found to offer"
+	keys := ErrNoKey.Error()
 	if len(e.Offered) > 0 {
 		keys = "keys offered: " + strings.Join(e.Offered, ", ")
 	}

@@ -71,15 +71,22 @@ func loadKeys(ctx context.Context, config Config, h hop) (*keyring, error) {
 	return ring, nil
 }
 
-// CheckKeys reports, without connecting, a key that config names and that could not sign.
+// ErrNoKey means that a login would have no key to offer.
+var ErrNoKey = errors.New("no key was found to offer")
+
+// CheckKeys reports, without connecting, a key that config names and that could not sign, or else ErrNoKey.
 func CheckKeys(ctx context.Context, config Config) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	hops, err := route(ctx, config)
-	if err == nil {
-		_, err = loadKeys(ctx, config, hops[len(hops)-1])
+	if err != nil {
+		return err
 	}
-	return err
+	ring, err := loadKeys(ctx, config, hops[len(hops)-1])
+	if err != nil || len(ring.signers) > 0 {
+		return err
+	}
+	return fmt.Errorf("%w: %s", ErrNoKey, cmp.Or(strings.Join(ring.notes, "; "), "name one with ssh.private_key_file, or load one into ssh-agent"))
 }
 
 func agentSocket(h hop) string {

@@ -120,7 +120,7 @@ func TestAKeyThatCannotSignShowsBeforeTheHostExists(t *testing.T) {
 	t.Parallel()
 	w, key := tftest.NewWorkspace(t), testhost.NewKey(t)
 	w.Configure(`
-variable "key" { type = string }
+variable "key" { default = null }
 resource "terraform_data" "vm" {}
 resource "cloudless_nixos_deployment" "web" {
   system = terraform_data.vm.id
@@ -128,6 +128,7 @@ resource "cloudless_nixos_deployment" "web" {
   ssh    = { private_key_file = var.key, host_key = terraform_data.vm.id, config_file = "none" }
 }`)
 	wantText(t, w.Run("plan", "-var=key="+key.File+".pub"), "Warning: Unusable SSH settings", "it is a public key")
+	wantText(t, w.Run("plan"), "Warning: Unusable SSH settings", "No key was found to offer")
 	wantEqual(t, "a warning about a sound key", strings.Contains(w.Run("plan", "-var=key="+key.File), "Warning"), false)
 }
 
