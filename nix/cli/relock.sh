@@ -35,7 +35,9 @@ mend_block() {
   [[ $version ]] || return 0
 
   local lines=("${block%%provider*}provider \"$address\" {")
-  if [[ $block =~ constraints[[:space:]]*=[[:space:]]*(\"[^\"]*\") ]]; then
+  # Damaged constraints are dropped, and init writes them again.
+  local constraints='constraints[[:space:]]*=[[:space:]]*("[-+.,<>=!~ [:alnum:]]*")'
+  if [[ $block =~ $constraints ]]; then
     lines+=("  version     = \"$version\"" "  constraints = ${BASH_REMATCH[1]}")
   else
     lines+=("  version = \"$version\"")

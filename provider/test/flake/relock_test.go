@@ -154,6 +154,8 @@ func FuzzRelock(f *testing.F) {
 	f.Add(registryEntry(address, "1.0.0"))
 	f.Add(registryEntry("example.org/a/c", "1.0.0") + `provider "` + address + `" {`)
 	f.Add("\uFEFFprovider \"" + address + "\" { constraints = \"%s\" }\r\n\xff")
+	f.Add(`provider "` + address + `" { constraints = ">= 1.0.0-rc1, ~> 2.0" }`)
+	f.Add(`provider "` + address + "\" { constraints = \"1\n}\"")
 	mirror := filepath.Dir(testenv.WriteFile(f, filepath.Join(f.TempDir(), "lock"), address+" 2.0.0 h1:new\n"))
 	script := filepath.Join(testenv.Root(f), "nix", "cli", "relock.sh")
 
