@@ -3,6 +3,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# Cached findings hold absolute paths, and their nolint comments are read from there. A cache
+# that is shared with another checkout, or was moved with this one, reports them once that path is gone.
+export GOLANGCI_LINT_CACHE=$PWD/.tools/lint-cache$PWD
+
 status=0
 check() {
   echo "lint: $1"
