@@ -77,9 +77,7 @@ func TestKeyThatOnlyTheAgentCanUse(t *testing.T) {
 		config.PrivateKeyFile, withAgent.PrivateKeyFile = file, file
 		wantError[*remote.ConfigError](t, dialError(t, config), file, want)
 		dial(t, withAgent)
-		if err := remote.CheckKeys(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("CheckKeys = %v, want %q in it", err, want)
-		}
+		wantError[error](t, remote.CheckKeys(t.Context(), config), file, want)
 		testenv.Must(t, remote.CheckKeys(t.Context(), withAgent))
 	}
 }
