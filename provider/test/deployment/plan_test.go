@@ -120,7 +120,10 @@ func TestAKeyThatCannotSignShowsBeforeTheHostExists(t *testing.T) {
 	t.Parallel()
 	w, key := tftest.NewWorkspace(t), testhost.NewKey(t)
 	w.Configure(`
-variable "key" { default = null }
+variable "key" {
+  type    = string
+  default = null
+}
 resource "terraform_data" "vm" {}
 resource "cloudless_nixos_deployment" "web" {
   system = terraform_data.vm.id
