@@ -50,9 +50,12 @@ linters:
           files: ["**/provider/internal/nixos/**", "!$test"]
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/install
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/target
           deny: *ours
         deploy:
           list-mode: lax
@@ -60,12 +63,38 @@ linters:
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/subprocess
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/target
           deny: &ours-and-terraform
             - *any-of-ours
             - pkg: github.com/hashicorp/terraform-plugin
               desc: only provider, cloud and nixos know Terraform
+        install:
+          list-mode: lax
+          files: ["**/provider/internal/install/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/target
+          deny: *ours-and-terraform
+        push:
+          list-mode: lax
+          files: ["**/provider/internal/push/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/delta
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+          deny: *ours-and-terraform
+        target:
+          list-mode: lax
+          files: ["**/provider/internal/target/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+          deny: *ours-and-terraform
         nixeval:
           list-mode: lax
           files: ["**/provider/internal/nixeval/**", "!$test"]
@@ -78,10 +107,11 @@ linters:
           files: ["**/provider/internal/sandbox/**", "!$test"]
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/guest
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/machine
           deny: *ours-and-terraform
         leaves:
           list-mode: lax
-          files: ["**/provider/internal/{fluence,nixstore,remote,subprocess,version}/**", "!$test"]
+          files: ["**/provider/internal/{delta,fluence,nixstore,remote,subprocess,version}/**", "!$test"]
           deny: *ours-and-terraform
   exclusions:
     presets:

@@ -1,9 +1,13 @@
-# `make help` lists the targets. Those of one topic are in mk/.
+# `make help` lists the targets.
 .DEFAULT_GOAL := help
 SHELL := bash
 
 # scripts/tools.sh puts there what PATH lacks. Debian keeps sshd in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
+# Set by `nix develop`, whose own terraform and tofu would ignore the provider that make builds.
+ifdef CLOUDLESS_PLAIN_CLIS
+export PATH := $(CLOUDLESS_PLAIN_CLIS):$(PATH)
+endif
 export CGO_ENABLED := 0
 export CHECKPOINT_DISABLE := 1
 # Property tests draw the same cases on every run, unless you give another seed.
@@ -15,6 +19,8 @@ export FLUENCE_OPENAPI
 endif
 
 .PHONY: help demo test race lint fmt fuzz
+.PHONY: test-kernel bench bench-docs bench-cloud docs check-docs
+.PHONY: vendor-hash check-flake install check-release acceptance sweep need-api-key
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 18
@@ -25,7 +31,7 @@ demo: ## Rent, deploy to, roll back and destroy a VM in the sandbox
 	@go build -o .tools/build/ ./provider/cmd/terraform-provider-cloudless ./provider/cmd/cloudless-sandbox
 	@PATH="$(CURDIR)/.tools/build:$$PATH" CLOUDLESS_DEMO_PLUGIN="$(CURDIR)/.tools/build/terraform-provider-cloudless" scripts/demo.sh
 
-test: ## Run every test, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
+test: test-kernel ## Run every test, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
 	@scripts/tools.sh test
 	@scripts/test.sh $(TESTFLAGS)
 
@@ -45,4 +51,63 @@ FUZZTIME ?= 1m
 fuzz: ## Run each fuzz target for FUZZTIME
 	@scripts/fuzz.sh $(FUZZTIME)
 
-include $(wildcard mk/*.mk)
+test-kernel: ## Unpack the kernel that the disk tests boot in QEMU
+	@scripts/tools.sh test
+	@scripts/test-kernel.sh
+
+CASE ?= .
+PEERS ?= yes
+BENCH_REPORT := go run ./provider/test/bench/report -results .tools/bench/results.json
+
+bench: ## Time deploys beside Nix's own copying; CASE=NAME runs one case, PEERS=no only ours
+	@scripts/tools.sh demo
+	@cd provider/test/bench && CLOUDLESS_BENCH_PEERS=$(PEERS) go test -run '^$$' -bench 'Deploy/$(CASE)' -benchtime 1x -timeout 1h
+	@$(BENCH_REPORT) -chart .tools/bench/chart.svg
+
+bench-docs: ## Put the figures and chart of the last `make bench` in docs/performance.md
+	@$(BENCH_REPORT) -chart docs/performance.svg -page docs/performance.md
+
+# The contract check is off, since it would take most of the time.
+bench-cloud: ## Count and time the Fluence requests of 50 and 500 servers, against the sandbox
+	@scripts/tools.sh demo
+	@FLUENCE_OPENAPI= TF_ACC= go test ./provider/internal/cloud -run '^$$' -bench . -benchtime 1x -timeout 1h
+
+docs: ## Write the reference in docs/ from the schemas, examples and modules
+	@scripts/tools.sh docs
+	@scripts/docs.sh
+
+check-docs: ## Fail if the reference in docs/ is stale
+	@scripts/tools.sh docs
+	@scripts/docs.sh --check
+
+vendor-hash: ## Renew vendorHash, after a change to go.mod or to imports
+	@scripts/tools.sh flake
+	@scripts/vendor-hash.sh
+
+check-flake: ## Evaluate every flake output for every system; NIXPKGS=DIR replaces the pinned nixpkgs
+	@scripts/tools.sh flake
+	@scripts/check-flake.sh "$$NIXPKGS"
+
+# The flags of .goreleaser.yml, so that the same Go gives the bytes of a release.
+INSTALL_FLAGS ?= -trimpath -buildvcs=false -ldflags='-s -w -buildid='
+
+install: ## Build the provider into your local mirror, where plain `init` finds it
+	@scripts/tools.sh install
+	@echo "Building the provider."
+	@go build $(INSTALL_FLAGS) -o .tools/install/ ./provider/cmd/terraform-provider-cloudless
+	@scripts/install.sh .tools/install/terraform-provider-cloudless
+
+check-release: ## Build and check a signed snapshot release for all platforms; takes minutes
+	@scripts/tools.sh test
+	go test -count=1 -timeout=60m ./provider/test/release -compile
+
+need-api-key:
+	@test -n "$$FLUENCE_API_KEY" || { echo "Set FLUENCE_API_KEY first; docs/acceptance-tests.md says what the key needs." >&2; exit 1; }
+
+# Two tests at a time keep the bill and the rate limit low.
+acceptance: need-api-key ## Run the acceptance tests on the live API; they rent real resources
+	@scripts/tools.sh test
+	TF_ACC=1 go test -v -count=1 -timeout=3h -parallel=2 -run='^TestAcc[A-Z]' $(TESTFLAGS) ./provider/internal/cloud
+
+sweep: need-api-key ## Delete everything named tf-acc-* from the account of FLUENCE_API_KEY
+	@go run ./provider/internal/testutil/acctest/sweep

@@ -11,7 +11,7 @@ status=0
 echo "Testing with $(terraform version 2>/dev/null | sed -n 1p)"
 CLOUDLESS_TEST_CLI=terraform go test "${flags[@]}" ./... | grep --line-buffered -v 'no test files' || status=1
 
-packages=$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/\[.*internal\/tftest/ { print $1 }')
+packages=$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/\[.*internal\/testutil\/tftest/ { print $1 }')
 echo "Testing with $(tofu version 2>/dev/null | sed -n 1p)"
 # shellcheck disable=SC2086 # one word for each package
 CLOUDLESS_TEST_CLI=tofu go test "${flags[@]}" $packages || status=1

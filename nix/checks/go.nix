@@ -22,12 +22,12 @@ let
   # sshd, Nix builds or virtual machines, which a build sandbox need not allow; `make test` runs them.
   packagesIn = names: toString (map (name: "./provider/${name}") names);
   plain = packagesIn [
-    "internal/acctest"
-    "internal/deploy/push/delta"
+    "internal/testutil/acctest"
+    "internal/delta"
     "internal/fluence"
     "internal/nixos"
     "internal/sandbox"
-    "internal/sandboxtest"
+    "internal/testutil/sandboxtest"
     "internal/subprocess"
   ];
   throughCLI = packagesIn [

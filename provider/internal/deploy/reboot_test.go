@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
 // newBootedFixture's host has booted its system, so that it has something to compare a kernel with.

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/plugintest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/plugintest"
 )
 
 func TestRulesSurviveTextAndTheWire(t *testing.T) {

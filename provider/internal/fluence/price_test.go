@@ -7,8 +7,8 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 // shop returns a strict sandbox, whose call for all clusters leaves out the first one, and a client of it.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 // scriptedNix stands in for releases of Nix that are not installed, and for slow evaluations.

@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 )
 
 const (

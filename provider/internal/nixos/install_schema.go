@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/install"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/install"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 

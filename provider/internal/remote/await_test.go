@@ -11,8 +11,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
 // listen serves each connection on a loopback port, and returns the address.

@@ -11,8 +11,8 @@ import (
 	"testing/iotest"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
 func setShell(host *testhost.Host, shell string) {

@@ -10,8 +10,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
 func TestAnyOfSeveralHostKeysCanBePinned(t *testing.T) {

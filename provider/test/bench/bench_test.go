@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/tftest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/test/bench"
 )
 

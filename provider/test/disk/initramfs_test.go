@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 // The programs whose real behaviour matters. BusyBox supplies the rest.
@@ -23,8 +23,8 @@ var programs = []string{
 var kernelModules = []string{"virtio_pci", "virtio_blk", "ext4", "crc32c", "vfat", "nls_cp437", "nls_ascii", "nls_iso8859-1", "dm_mod"}
 
 var scripts = []string{
-	"provider/internal/deploy/install/record-disk.sh",
-	"provider/internal/deploy/install/progress.sh",
+	"provider/internal/install/record-disk.sh",
+	"provider/internal/install/progress.sh",
 	"nix/nixos/make-disk.sh",
 	"nix/nixos/link-boot-disk.sh",
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/tftest"
 )
 
 var (

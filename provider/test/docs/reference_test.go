@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/provider"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 func checkAttributes(t *testing.T, parent string, attributes []*tfprotov6.SchemaAttribute) {

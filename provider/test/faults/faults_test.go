@@ -14,9 +14,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/plugintest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/plugintest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
 )
 
 var seed = flag.Uint64("seed", 1, "chooses the sandbox's timing and how many requests in a row a fault strikes")

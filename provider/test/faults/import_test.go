@@ -3,8 +3,8 @@ package faults_test
 import (
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/plugintest"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/plugintest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 // imports applies a stack, and returns another state into which each of its resources is imported.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/plugintest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/plugintest"
 )
 
 func TestBadInputNamesTheAttributeAndTheRule(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/plugintest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/plugintest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 // within fails a step that sits out a time-out on the simulated clock.

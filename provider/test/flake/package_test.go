@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
 )
 
 func TestVendorHashIsCurrent(t *testing.T) {
@@ -45,7 +45,7 @@ func TestOnlyCodeChangesRebuildPackages(t *testing.T) {
 	before := edit()
 	after := edit("README.md", "docs/new/page.md", "modules/host/README.md", "modules/host/tests/new.tftest.hcl",
 		"provider/internal/version/notes/README.md", "provider/internal/version/new_test.go",
-		"provider/internal/version/testdata/new.json", "provider/internal/testenv/new.go", "provider/test/new/new.go")
+		"provider/internal/version/testdata/new.json", "provider/internal/testutil/testenv/new.go", "provider/test/new/new.go")
 	for name, path := range before {
 		equal(t, name+" after editing docs and tests", after[name], path)
 	}

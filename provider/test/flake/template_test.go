@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testflake"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testflake"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
 )
 
 // fromTemplate follows the template's instructions in an empty folder outside the checkout.

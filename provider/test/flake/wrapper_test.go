@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
 )
 
 func TestEverySpellingOfTheAddressResolves(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testflake"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testflake"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/tftest"
 )
 
 // inputsOfTerraformNixOSNG is a module block as that project's users have it, but for its source.

@@ -15,11 +15,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/provider"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandboxtest"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testrepo"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/tftest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/tftest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/guest"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testenv"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
 // login prepares OpenSSH's client to run a command on the host.

@@ -1,0 +1,176 @@
+package push
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/delta"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+)
+
+const (
+	// A lane waits for another at most once a batch, so batches keep round trips from growing with the paths.
+	batchBytes = 4 << 20
+	batchPaths = 1024
+	// Each batch of deltas starts a nix-store on the host.
+	deltaBatchBytes = 16 << 20
+	// Deltas are too small for SSH's window to stop one lane from taking all the work.
+	maxUnconfirmed = 40 << 20
+)
+
+// An item is a path that the host lacks.
+type item struct {
+	nixstore.Info
+	base *nixstore.Info
+	// needs are the references that the host lacks too.
+	needs []*item
+
+	lane *lane // nil while it waits
+	done bool
+}
+
+type batch []*item
+
+func (b batch) paths() (paths []nixstore.Path) {
+	for _, it := range b {
+		paths = append(paths, it.Path)
+	}
+	return paths
+}
+
+func (b batch) bases() (bases []nixstore.Info) {
+	for _, it := range b {
+		if it.base != nil {
+			bases = append(bases, *it.base)
+		}
+	}
+	return bases
+}
+
+// A queue deals the missing paths out to lanes. A store takes a path only after
+// its references, so each of those must be done or earlier in the same lane.
+type queue struct {
+	size, deltaSize int64
+
+	mu          sync.Mutex
+	waiting     []*item // each after its needs
+	unconfirmed map[*lane]int64
+	left        int
+	changed     chan struct{}
+	finished    chan struct{}
+}
+
+func newQueue(missing []nixstore.Info, bases map[nixstore.Path]nixstore.Info) *queue {
+	q := &queue{
+		size: nixstore.Size(missing), left: len(missing),
+		unconfirmed: map[*lane]int64{}, changed: make(chan struct{}), finished: make(chan struct{}),
+	}
+	items := make([]*item, len(missing))
+	byPath := make(map[nixstore.Path]*item, len(missing))
+	for i, info := range missing {
+		it := &item{Info: info}
+		if base, ok := bases[info.Path]; ok {
+			it.base = &base
+			q.deltaSize += info.NarSize
+		}
+		for _, reference := range info.References {
+			if need := byPath[reference]; need != nil {
+				it.needs = append(it.needs, need)
+			}
+		}
+		items[i], byPath[info.Path] = it, it
+	}
+
+	// Huge paths start early, or one lane would be left to finish alone. The
+	// rest stay mixed, so that the link is busy while the host works through tiny ones.
+	weight := func(it *item) int64 { return it.NarSize * 32 / q.size }
+	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(weight(b), weight(a)) })
+	var enqueue func(*item)
+	enqueue = func(it *item) {
+		if byPath[it.Path] == nil {
+			return
+		}
+		delete(byPath, it.Path)
+		for _, need := range it.needs {
+			enqueue(need)
+		}
+		q.waiting = append(q.waiting, it)
+	}
+	for _, it := range items {
+		enqueue(it)
+	}
+	return q
+}
+
+// next returns a lane's next batch, or none once all are dealt out. It calls idle before it waits, and before it says so.
+func (q *queue) next(ctx context.Context, l *lane, idle func() error) (batch, error) {
+	for {
+		q.mu.Lock()
+		b := q.deal(l)
+		empty, changed := len(q.waiting) == 0, q.changed
+		q.mu.Unlock()
+		if len(b) > 0 {
+			return b, nil
+		}
+		if err := idle(); err != nil || empty {
+			return nil, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (q *queue) deal(l *lane) (b batch) {
+	if q.unconfirmed[l] >= maxUnconfirmed {
+		return nil
+	}
+	var size, baseSize int64
+	for _, it := range q.waiting {
+		if !it.readyFor(l) {
+			continue
+		}
+		if it.base != nil {
+			// Several bases must fit in the window together. A larger one slides through it alone.
+			if baseSize > 0 && baseSize+it.base.NarSize > delta.WindowSize {
+				continue
+			}
+			baseSize += it.base.NarSize
+		}
+		it.lane, b, size = l, append(b, it), size+it.NarSize
+		if len(b) == batchPaths || size >= deltaBatchBytes || size >= batchBytes && baseSize == 0 {
+			break
+		}
+	}
+	if len(b) > 0 {
+		q.unconfirmed[l] += size
+		q.waiting = slices.DeleteFunc(q.waiting, func(it *item) bool { return it.lane != nil })
+	}
+	return b
+}
+
+func (it *item) readyFor(l *lane) bool {
+	if it.base != nil && !l.deltas {
+		return false
+	}
+	return !slices.ContainsFunc(it.needs, func(need *item) bool { return !need.done && need.lane != l })
+}
+
+// confirm records that the host has a path. Lanes that wait are woken only when wake is set, since each then searches the queue.
+func (q *queue) confirm(it *item, wake bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	it.done = true
+	q.unconfirmed[it.lane] -= it.NarSize
+	if q.left--; q.left == 0 {
+		close(q.finished)
+	}
+	if wake {
+		close(q.changed)
+		q.changed = make(chan struct{})
+	}
+}

@@ -1,0 +1,211 @@
+// Package plugintest drives the provider's real protocol server in process, as a small
+// stand-in for Terraform. It is far cheaper than a CLI and runs under testing/synctest,
+// but knows no unknown inputs and does not check plans: the CLIs' own tests show those.
+package plugintest
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+)
+
+// parallelism is Terraform's default.
+const parallelism = 10
+
+// A Resource is one block. Its Config is JSON in which ${name.attribute} or ${name.list.0}
+// refers to an earlier resource, and ${cluster}, ${size} and ${image} to the sandbox's catalog.
+type Resource struct{ Type, Name, Config string }
+
+// A Stack is resources in the order of their dependencies.
+type Stack []Resource
+
+// With returns the stack with pairs of old and new text replaced in every Config.
+func (s Stack) With(edits ...string) Stack {
+	edited := slices.Clone(s)
+	for i := range edited {
+		edited[i].Config = strings.NewReplacer(edits...).Replace(edited[i].Config)
+	}
+	return edited
+}
+
+// A Driver holds the state of one configuration.
+type Driver struct {
+	t        testing.TB
+	endpoint string
+	apiKey   string
+
+	mu       sync.Mutex
+	state    map[string]instance
+	order    []string
+	warnings []string
+}
+
+type instance struct {
+	typeName string
+	value    tftypes.Value
+	private  []byte
+	tainted  bool
+}
+
+// New returns a driver with an empty state, whose provider uses the sandbox.
+func New(t testing.TB, cloud *sandboxtest.Cloud) *Driver {
+	return &Driver{t: t, endpoint: Serve(t, cloud.Handler()), apiKey: sandboxtest.APIKey, state: map[string]instance{}}
+}
+
+// Redirect makes the provider talk to another handler from now on.
+func (d *Driver) Redirect(handler http.Handler) { d.endpoint = Serve(d.t, handler) }
+
+// UseEndpoint makes the provider talk to a server that listens, from now on.
+func (d *Driver) UseEndpoint(url string) { d.endpoint = url }
+
+// UseAPIKey makes the provider send another key from now on.
+func (d *Driver) UseAPIKey(key string) { d.apiKey = key }
+
+// Refresh reads every resource.
+func (d *Driver) Refresh(ctx context.Context) error { return d.start().refresh(ctx) }
+
+// Plan refreshes, and returns "ACTION NAME" for each resource up to the first that does not exist.
+func (d *Driver) Plan(ctx context.Context, stack Stack) (changes []string, err error) {
+	r := d.start()
+	if err := r.refresh(ctx); err != nil {
+		return nil, err
+	}
+	for _, resource := range stack {
+		p, err := r.plan(ctx, resource)
+		if p.action != "" {
+			changes = append(changes, p.action+" "+resource.Name)
+		}
+		if err != nil || p.action == "create" {
+			return changes, err
+		}
+	}
+	return changes, nil
+}
+
+// Apply refreshes, destroys what the stacks lack, and applies them side by side.
+// Each stops at its first error. With no stack, it is a destroy.
+func (d *Driver) Apply(ctx context.Context, stacks ...Stack) error {
+	if err := d.Refresh(ctx); err != nil {
+		return err
+	}
+	r, wanted := d.start(), map[string]bool{}
+	for _, resource := range slices.Concat(stacks...) {
+		wanted[resource.Name] = true
+	}
+	for _, name := range slices.Backward(slices.Clone(d.order)) {
+		if !wanted[name] {
+			if err := r.destroy(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	return concurrently(stacks, func(stack Stack) error {
+		for _, resource := range stack {
+			if err := r.apply(ctx, resource); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Warnings returns the warnings since the last call.
+func (d *Driver) Warnings() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	warnings := strings.Join(d.warnings, "\n")
+	d.warnings = nil
+	return warnings
+}
+
+// Get returns a string from state, such as "vm.id" or "vm.subnet_ids.0", or "" if there is none.
+func (d *Driver) Get(reference string) string {
+	steps := strings.Split(reference, ".")
+	at := tftypes.NewAttributePath()
+	for _, step := range steps[1:] {
+		if index, err := strconv.Atoi(step); err == nil {
+			at = at.WithElementKeyInt(index)
+		} else {
+			at = at.WithAttributeName(step)
+		}
+	}
+	var text string
+	if i, ok := d.instance(steps[0]); ok {
+		if found, _, err := tftypes.WalkAttributePath(i.value, at); err == nil {
+			testenv.Must(d.t, found.(tftypes.Value).As(&text))
+		}
+	}
+	return text
+}
+
+// Forget sets the attributes with these names to null, at any depth, as state from another provider might have them.
+func (d *Driver) Forget(name string, attributes ...string) {
+	i, _ := d.instance(name)
+	var err error
+	i.value, err = tftypes.Transform(i.value, func(at *tftypes.AttributePath, value tftypes.Value) (tftypes.Value, error) {
+		if last, ok := at.LastStep().(tftypes.AttributeName); ok && slices.Contains(attributes, string(last)) {
+			return tftypes.NewValue(value.Type(), nil), nil
+		}
+		return value, nil
+	})
+	testenv.Must(d.t, err)
+	d.store(name, i)
+}
+
+func (d *Driver) instance(name string) (instance, bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	i, ok := d.state[name]
+	return i, ok
+}
+
+// store puts an instance in state, or takes it out if its value is null.
+func (d *Driver) store(name string, i instance) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if i.value.IsNull() {
+		delete(d.state, name)
+		d.order = slices.DeleteFunc(d.order, func(other string) bool { return other == name })
+		return
+	}
+	if _, known := d.state[name]; !known {
+		d.order = append(d.order, name)
+	}
+	d.state[name] = i
+}
+
+var (
+	catalog    = sandbox.DefaultCatalog()
+	references = regexp.MustCompile(`\$\{[^}]+}`)
+	constants  = map[string]string{"cluster": catalog.Clusters[0].ID(), "size": catalog.Sizes[0].ID(), "image": catalog.Images[0].ID()}
+)
+
+// Expand fills in the references in a text.
+func (d *Driver) Expand(text string) string {
+	return references.ReplaceAllStringFunc(text, func(reference string) string {
+		name := strings.Trim(reference, "${}")
+		return cmp.Or(constants[name], d.Get(name))
+	})
+}
+
+func concurrently[T any](items []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelism)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
+	}
+	return group.Wait()
+}
