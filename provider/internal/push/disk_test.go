@@ -74,3 +74,18 @@ func TestGarbageCollectionOnTheHostDoesNoHarmUntilRelease(t *testing.T) {
 		}
 	})
 }
+
+func TestAnotherRootGetsThePathsAndHasItsOwnRoom(t *testing.T) {
+	inBothMixes(t, func(t *testing.T, r *rig) {
+		shrinkStore(r)
+		top := r.store.Add(system("1", 5, mb)...)
+		request := r.request(top)
+		request.Root = "/mnt"
+		_, err := r.try(request)
+		testenv.Must(t, err)
+		r.host.Run(`export NIX_REMOTE=/mnt; nix-store --verify-path $(nix-store --query --requisites "$1")`, top)
+		if r.hostHas(top) {
+			t.Error("the path is in the host's own store")
+		}
+	})
+}

@@ -37,6 +37,7 @@ type hostFacts struct {
 type hold struct {
 	*session // nil until the first question
 	via      *remote.Conn
+	root     string
 	tuning   tuning
 
 	id      string
@@ -51,8 +52,8 @@ type hold struct {
 }
 
 // newHold returns a hold that begins with its first question.
-func newHold(conn *remote.Conn, t tuning) *hold {
-	return &hold{via: conn, tuning: t, instructions: make(chan string, 16), ended: make(chan struct{})}
+func newHold(conn *remote.Conn, root string, t tuning) *hold {
+	return &hold{via: conn, root: root, tuning: t, instructions: make(chan string, 16), ended: make(chan struct{})}
 }
 
 // start opens a session that outlives ctx.
@@ -60,7 +61,7 @@ func (h *hold) start(ctx context.Context, question []byte) (err error) {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
 	defer stop()
-	h.session, err = insistOnSession(lasting, h.via, holdScript,
+	h.session, err = insistOnSession(lasting, h.via, h.root, holdScript,
 		fmt.Sprint(h.tuning.patience.Seconds()), fmt.Sprint(h.tuning.linger.Seconds()), base64.StdEncoding.EncodeToString(question))
 	if err != nil {
 		cancel()

@@ -44,5 +44,5 @@ if ! command -v nix-store >/dev/null; then
 fi
 zstd=no
 if command -v zstd >/dev/null; then zstd=yes; fi
-echo "$(identify $$) $zstd $(stat -f -c '%a %S %b' /nix/store 2>/dev/null || echo 0 0 0) $(readlink -f /run/current-system)"
+echo "$(identify $$) $zstd $(stat -f -c '%a %S %b' "$STORE_ROOT/nix/store" 2>/dev/null || echo 0 0 0) $(readlink -f "$STORE_ROOT/run/current-system")"
 follow | serve

@@ -23,6 +23,10 @@ type Request struct {
 	// Redial replaces a connection that was lost. Without it, a lost connection ends the push.
 	Redial func(context.Context) (*remote.Conn, error)
 
+	// Root is the folder in which the host has mounted another system's disk, such as /mnt.
+	// If it is set, the paths go to the store on that disk and not to the host's own.
+	Root string
+
 	// Substitute has the host ask its binary caches first. Paths may then be missing from Store.
 	Substitute bool
 	// Bases are systems that the host probably has, the likeliest first. A wrong one does no harm.
@@ -79,7 +83,7 @@ type push struct {
 }
 
 func closure(ctx context.Context, request Request, t tuning) (Result, error) {
-	p := &push{Request: request, tuning: t, hold: newHold(request.Conn, t), meter: meter{start: time.Now(), listen: request.Progress}}
+	p := &push{Request: request, tuning: t, hold: newHold(request.Conn, request.Root, t), meter: meter{start: time.Now(), listen: request.Progress}}
 	err := p.attempt(ctx)
 	for err != nil {
 		if err = p.recover(ctx, err); err != nil {
@@ -101,7 +105,7 @@ func (p *push) attempt(ctx context.Context) error {
 	defer cancel()
 
 	// The host starts its programs while we read the local store.
-	first := openFirstLane(ctx, p.Conn)
+	first := openFirstLane(ctx, p.Conn, p.Root)
 	local, err := p.Store.Open(ctx)
 	if err != nil {
 		return err
@@ -139,7 +143,7 @@ func (p *push) survey(ctx context.Context, local *nixstore.Session) (_ *survey, 
 		p.leftovers = append(append(p.leftovers, previous.id), previous.others()...)
 	}
 
-	p.hold = newHold(p.Conn, p.tuning)
+	p.hold = newHold(p.Conn, p.Root, p.tuning)
 	s := &survey{inventory: p.inventory, hold: p.hold, has: map[nixstore.Path]bool{}, hashes: map[nixstore.Path]string{}}
 	if err := s.begin(ctx, p.failures > 0); err != nil {
 		return nil, err

@@ -35,8 +35,8 @@ type session struct {
 }
 
 // startSession runs a script as root, since only a trusted user may add unsigned paths.
-func startSession(ctx context.Context, conn *remote.Conn, script string, args ...string) (*session, error) {
-	process, err := conn.Start(ctx, remote.Command{Script: groupScript, Args: append([]string{commonScript + script}, args...), Root: true})
+func startSession(ctx context.Context, conn *remote.Conn, root, script string, args ...string) (*session, error) {
+	process, err := conn.Start(ctx, remote.Command{Script: groupScript, Args: append([]string{root, commonScript + script}, args...), Root: true})
 	if err != nil {
 		return nil, err
 	}
@@ -45,8 +45,8 @@ func startSession(ctx context.Context, conn *remote.Conn, script string, args ..
 }
 
 // insistOnSession is startSession, over a connection of its own where sshd allows no more sessions on this one.
-func insistOnSession(ctx context.Context, conn *remote.Conn, script string, args ...string) (*session, error) {
-	s, err := startSession(ctx, conn, script, args...)
+func insistOnSession(ctx context.Context, conn *remote.Conn, root, script string, args ...string) (*session, error) {
+	s, err := startSession(ctx, conn, root, script, args...)
 	if !errors.Is(err, remote.ErrNoSession) {
 		return s, err
 	}
@@ -54,7 +54,7 @@ func insistOnSession(ctx context.Context, conn *remote.Conn, script string, args
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return startSession(ctx, conn, script, args...)
+	return startSession(ctx, conn, root, script, args...)
 }
 
 // greeting reads the script's first line: the ID by which another session can stop this one, and any further words.

@@ -39,7 +39,7 @@ func (p *push) pull(ctx context.Context, s *survey) error {
 // substitute has the host fetch what it can from its binary caches. That takes a
 // session of its own, because a failing cache may end it, and the hold must last.
 func substitute(ctx context.Context, conn *remote.Conn, h *hold, paths []nixstore.Path) error {
-	s, err := insistOnSession(ctx, conn, serveScript, append(nixstore.ImpatientOptions(), "--option", "keep-going", "true")...)
+	s, err := insistOnSession(ctx, conn, h.root, serveScript, append(nixstore.ImpatientOptions(), "--option", "keep-going", "true")...)
 	if err != nil {
 		return err
 	}

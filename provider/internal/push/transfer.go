@@ -100,11 +100,11 @@ type firstLane struct {
 	err     error
 }
 
-func openFirstLane(ctx context.Context, conn *remote.Conn) *firstLane {
+func openFirstLane(ctx context.Context, conn *remote.Conn, root string) *firstLane {
 	f := &firstLane{ready: make(chan struct{})}
 	go func() {
 		defer close(f.ready)
-		f.session, f.err = insistOnSession(ctx, conn, importScript)
+		f.session, f.err = insistOnSession(ctx, conn, root, importScript)
 	}()
 	return f
 }
@@ -112,7 +112,7 @@ func openFirstLane(ctx context.Context, conn *remote.Conn) *firstLane {
 func (l *lane) runFirst(ctx context.Context, s *session, local *nixstore.Session) (err error) {
 	if l.direct {
 		_ = s.Close()
-		if s, err = insistOnSession(ctx, l.conn, serveScript); err != nil {
+		if s, err = insistOnSession(ctx, l.conn, l.hold.root, serveScript); err != nil {
 			return err
 		}
 	}
@@ -129,7 +129,7 @@ func (l *lane) runExtra(ctx context.Context) error {
 	if l.direct {
 		script = serveScript
 	}
-	session, err := startSession(ctx, l.conn, script)
+	session, err := startSession(ctx, l.conn, l.hold.root, script)
 	if errors.Is(err, remote.ErrNoSession) {
 		return nil
 	} else if err != nil {
