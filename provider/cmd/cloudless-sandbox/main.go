@@ -24,6 +24,7 @@ Flags of run and serve:
   --boot-time DURATION    how long a VM takes to launch (default 2s)
   --no-guests             run the API only
   --strict                take the least convenient reading of Fluence's specification
+  --later-api             serve the API as Fluence's later documents describe it
 `
 
 // An exitError ends the program with a code of its own. Without a cause it does so silently.

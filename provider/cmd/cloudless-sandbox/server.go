@@ -23,6 +23,7 @@ type settings struct {
 	listen           string
 	bootTime         time.Duration
 	noGuests, strict bool
+	laterAPI         bool
 }
 
 func (s *settings) define(flags *flag.FlagSet) {
@@ -30,6 +31,7 @@ func (s *settings) define(flags *flag.FlagSet) {
 	flags.DurationVar(&s.bootTime, "boot-time", 2*time.Second, "")
 	flags.BoolVar(&s.noGuests, "no-guests", false, "")
 	flags.BoolVar(&s.strict, "strict", false, "")
+	flags.BoolVar(&s.laterAPI, "later-api", false, "")
 }
 
 // A server is a sandbox that is listening.
@@ -66,6 +68,7 @@ func start(s settings) (*server, error) {
 	}
 
 	options := sandbox.Options{Strict: s.strict, BootTime: s.bootTime, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	options.LaterAPI = s.laterAPI
 	if !s.noGuests {
 		if options.Guests, err = sandbox.NewGuests(); err != nil {
 			say("only the API runs, and VMs will not answer SSH: %v", err)

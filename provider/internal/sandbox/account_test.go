@@ -36,8 +36,14 @@ type account struct {
 
 func underReading(t *testing.T, strict bool, test func(a account)) {
 	t.Helper()
+	underOptions(t, sandboxtest.Options{Strict: strict}, test)
+}
+
+func underOptions(t *testing.T, options sandboxtest.Options, test func(a account)) {
+	t.Helper()
+	options.BootTime, options.StepTime = boot, step
 	synctest.Test(t, func(t *testing.T) {
-		test(account{sandboxtest.New(t, sandboxtest.Options{Strict: strict, BootTime: boot, StepTime: step}), t, strict})
+		test(account{sandboxtest.New(t, options), t, options.Strict})
 	})
 }
 

@@ -93,8 +93,16 @@ func (s *Sandbox) createAddress(r *request) (any, error) {
 	if err := cmp.Or(r.invalid(), err, s.ledger.afford(s.addressHourly(a))); err != nil {
 		return nil, err
 	}
+	if cluster.OutOfAddresses {
+		return nil, errOutOfAddresses(cluster)
+	}
 	s.rentAddress(s.addresses.add(a))
 	return current(a, (*address).view), nil
+}
+
+func errOutOfAddresses(cluster Cluster) error {
+	return unprocessable("unprocessable_entity", "cluster %s has no free public IP", cluster.Name).
+		with(doc{"type": "publicIpCapacity"})
 }
 
 func (s *Sandbox) updateAddress(r *request) (any, error) {

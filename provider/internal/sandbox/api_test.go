@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 func TestMalformedRequestsAreRefusedWithTheirField(t *testing.T) {
@@ -153,6 +155,7 @@ func TestAKeyIsKnownByItsMaterial(t *testing.T) {
 func TestTheCatalogAndItsPrices(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		a.answers(`200 "DE"`, "GET datacenters")
+		a.answers("404", "GET clusters/%s/vm-offerings", cluster)
 		a.equal(a.do("GET configurations?ids[0]=%s", catalog.Sizes[0].ID()).at("items.0.vcpu"), "2")
 		a.equal(a.do("GET storage-types").at("items.0.minVolumeGb"), "25")
 		a.equal(fmt.Sprint(len(a.do("GET images").at("items.0.id"))), a.either("36", "32"))
@@ -173,5 +176,61 @@ func TestTheCatalogAndItsPrices(t *testing.T) {
 		})
 		a.replied(a.Try("GET", "/v3/prices/vm", "", unchanged), "200")
 		a.equal(a.do("GET clusters").at("items.#")+a.do("GET subnets").at("items.#"), "55")
+	})
+}
+
+func TestAFullClusterSaysSoAndRefuses(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		a.EditCatalog(func(c *sandbox.Catalog) {
+			c.Clusters[0].OutOfAddresses = true
+			c.Clusters[0].MaxVolumeGB = 30
+		})
+		a.answers(`200 "V4":0 "volumeGb":30`, "GET clusters/%s/resources", cluster)
+		provision := func(want, spec string) {
+			a.t.Helper()
+			a.answers(want, "POST vms/%s/provision", a.do("POST vms %s", spec).at("id"))
+		}
+		provision("422 publicIpCapacity", `{"interfaces":[`+newPublic+`]}`)
+		provision("422 storageCapacity", `{"bootDisk":{"kind":"new","volumeGb":31}}`)
+		provision("200", `{"bootDisk":{"kind":"new","volumeGb":30}}`)
+		a.answers("422 free", `POST public-ips {"clusterId":%q,"name":"a","addressType":"V4"}`, cluster)
+		a.answers("422 room",
+			`POST storages {"clusterId":%q,"name":"a","storageType":"NVME","volumeGb":31,"replicated":false}`, cluster)
+	})
+}
+
+func TestTheLaterAPIHasItsOwnShapes(t *testing.T) {
+	underOptions(t, sandboxtest.Options{LaterAPI: true}, func(a account) {
+		clusters := a.do("GET clusters")
+		a.equal(clusters.at("items.0.location.cityName")+clusters.at("items.0.dcId"), "Frankfurt<nil>")
+		a.answers("404", "GET datacenters")
+		a.answers(`200 "maxVolumeGb"`, "GET clusters/%s/resources", cluster)
+		a.answers(`200 "currency":"USD" "unit"`, "GET prices/vm")
+
+		// Of eleven sizes, one is sold out in this cluster and one has no price.
+		offerings := a.do("GET clusters/%s/vm-offerings", catalog.Clusters[1].ID())
+		a.equal(offerings.at("items.#"), "9")
+		a.equal(offerings.at("items.0.configuration.slug"), "cpu-regular-2vcpu-4gb")
+		a.equal(offerings.at("items.0.priceInfo.pricePerHourPerQty"), "0.01323")
+
+		cost := `POST prices/cost {"resources":[{"storage":{%q:10,%q:
+			{"clusterId":%q,"storageType":"NVME","replicated":false}}}]}`
+		a.answers("200 0.0011", cost, "volumeGb", "resourceId", cluster)
+		a.answers("400 resourceId", cost, "volume_gb", "resource_id", cluster)
+
+		estimate := a.do("GET vms/%s/estimate", a.do(`POST vms {"interfaces":[%s]}`, newPublic).at("id"))
+		a.equal(estimate.at("monthlyTotal")+" "+estimate.at("monthlyIncremental"), "15.6585 15.6585")
+		a.equal(estimate.at("breakdown"), "map[publicIp:0.004 storage:0.00275 vm:0.0147]")
+
+		subnets := "/v3/vpcs/" + a.vpc("own") + "/subnets"
+		createSubnet := func() sandboxtest.Reply {
+			return a.Try("POST", subnets, `{"name":"a","ipv4Cidr":"10.0.0.0/24"}`, "Idempotency-Key: k-1")
+		}
+		a.replied(createSubnet(), "200 "+document{createSubnet().Fields}.at("id"))
+
+		key := a.do(`POST ssh-keys {"name":"agent","publicKey":%q}`, publicKey).at("id")
+		testenv.Must(a.t, a.ManageKey(key, "agents"))
+		a.answers(`200 "managedService":"agents"`, "GET ssh-keys")
+		a.answers("409 read-only", "DELETE ssh-keys/%s", key)
 	})
 }

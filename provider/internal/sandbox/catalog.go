@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,10 @@ type Cluster struct {
 	Markup int64
 	// SoldOut lists the slugs of the sizes that cannot be rented here now.
 	SoldOut []string
+	// OutOfAddresses is set where no public IP can be rented now.
+	OutOfAddresses bool
+	// MaxVolumeGB is the largest disk that can be rented here now. Zero means 100 TB.
+	MaxVolumeGB int
 }
 
 // A Size is a VM configuration.
@@ -99,6 +104,8 @@ func (c Cluster) storagePrice(gigabytes int, replicated bool) decimal.Decimal {
 }
 
 func (c Cluster) offers(size Size) bool { return !slices.Contains(c.SoldOut, size.Slug()) }
+
+func (c Cluster) maxVolumeGB() int { return cmp.Or(c.MaxVolumeGB, 100000) }
 
 // Slug names the size as Fluence does.
 func (s Size) Slug() string { return fmt.Sprintf("cpu-%s-%dvcpu-%dgb", s.Class, s.VCPU, s.RAMGB) }

@@ -19,6 +19,10 @@ func (s *Sandbox) getServiceStatus(*request) (any, error) {
 
 func (s *Sandbox) listClusters(*request) (any, error) {
 	return collection(s.catalog.Clusters, func(c Cluster) doc {
+		if s.later {
+			location := doc{"countryCode": c.Country, "cityCode": c.CityCode, "cityName": c.City}
+			return doc{"id": c.ID(), "name": c.Name, "location": location}
+		}
 		return doc{"id": c.ID(), "name": c.Name, "dcId": c.datacenterID()}
 	}), nil
 }
@@ -37,20 +41,47 @@ func (s *Sandbox) listConfigurations(r *request) (any, error) {
 	sizes := slices.DeleteFunc(slices.Clone(s.catalog.Sizes), func(size Size) bool {
 		return len(ids) > 0 && !slices.Contains(ids, size.ID())
 	})
-	return collection(sizes, func(size Size) doc {
-		family, preset := "AMD_ZEN3", "general"
-		if size.Class == "premium" {
-			family = "AMD_ZEN5"
-		}
-		if size.RAMGB > 2*size.VCPU {
-			preset = "memory_optimized"
-		}
-		return doc{
-			"id": size.ID(), "slug": size.Slug(), "name": size.Slug(), "vcpu": size.VCPU, "ramGb": size.RAMGB,
-			"dedicated": size.Class != "shared", "cpuFamilies": []string{family}, "preset": preset, "tags": []string{size.Class},
-			"description": fmt.Sprintf("%d %s vCPUs and %d GB of RAM", size.VCPU, size.Class, size.RAMGB),
-		}
-	}), r.invalid()
+	return collection(sizes, Size.view), r.invalid()
+}
+
+func (s Size) cpuFamily() string {
+	if s.Class == "premium" {
+		return "AMD_ZEN5"
+	}
+	return "AMD_ZEN3"
+}
+
+// summary has the fields of a size that an offering repeats.
+func (s Size) summary() doc {
+	return doc{
+		"id": s.ID(), "slug": s.Slug(), "vcpu": s.VCPU, "ramGb": s.RAMGB,
+		"dedicated": s.Class != "shared", "cpuFamilies": []string{s.cpuFamily()},
+	}
+}
+
+func (s Size) view() doc {
+	view := s.summary()
+	view["name"] = s.Slug()
+	view["description"] = fmt.Sprintf("%d %s vCPUs and %d GB of RAM", s.VCPU, s.Class, s.RAMGB)
+	view["tags"] = []string{s.Class}
+	view["preset"] = "general"
+	if s.RAMGB > 2*s.VCPU {
+		view["preset"] = "memory_optimized"
+	}
+	return view
+}
+
+func (s *Sandbox) listOfferings(r *request) (any, error) {
+	cluster, err := s.cluster(r.target)
+	priced := slices.DeleteFunc(s.sizesIn(cluster), func(size Size) bool { return size.Hourly.IsZero() })
+	return collection(priced, func(size Size) doc {
+		return doc{"configuration": size.summary(), "priceInfo": s.priceInfo(cluster.price(size.Hourly), "vm")}
+	}), err
+}
+
+// sizesIn returns the sizes for which a cluster has room.
+func (s *Sandbox) sizesIn(cluster Cluster) []Size {
+	return slices.DeleteFunc(slices.Clone(s.catalog.Sizes), func(size Size) bool { return !cluster.offers(size) })
 }
 
 func (s *Sandbox) listImages(*request) (any, error) {
@@ -93,13 +124,25 @@ func (s *Sandbox) listClusterResources(r *request) (any, error) {
 }
 
 func (s *Sandbox) resourcesView(cluster Cluster) doc {
-	offered := slices.DeleteFunc(slices.Clone(s.catalog.Sizes), func(size Size) bool { return !cluster.offers(size) })
+	volumeField := s.fieldName("volumeGb", "maxVolumeGb")
 	storage := mapped([]bool{false, true}, func(replicated bool) doc {
-		return doc{"storageType": "NVME", "replicated": replicated, "volumeGb": 100000}
+		return doc{"storageType": "NVME", "replicated": replicated, volumeField: cluster.maxVolumeGB()}
 	})
+	addresses := 1000
+	if cluster.OutOfAddresses {
+		addresses = 0
+	}
 	return doc{
-		"availableConfigurationIds": mapped(offered, Size.ID),
-		"availablePublicIps":        doc{"V4": 1000},
+		"availableConfigurationIds": mapped(s.sizesIn(cluster), Size.ID),
+		"availablePublicIps":        doc{"V4": addresses},
 		"availableStorage":          doc{"AMD_ZEN3": storage, "AMD_ZEN5": storage},
 	}
+}
+
+// fieldName picks the name of a field that the later API renamed.
+func (s *Sandbox) fieldName(earlier, later string) string {
+	if s.later {
+		return later
+	}
+	return earlier
 }

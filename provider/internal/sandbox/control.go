@@ -81,6 +81,20 @@ func (s *Sandbox) EditCatalog(edit func(*Catalog)) {
 	s.makeDefaultNetworks()
 }
 
+// ManageKey hands an SSH key over to a service of Fluence, which only the later API knows of.
+// The key is read-only from then on, and no longer counts among the user's Objects.
+func (s *Sandbox) ManageKey(id, service string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key, err := s.keys.find(id)
+	if err != nil {
+		return err
+	}
+	key.service = service
+	key.builtIn = true
+	return nil
+}
+
 // FailLaunches makes the next n VMs that finish booting end as `failed`.
 func (s *Sandbox) FailLaunches(n int) {
 	s.mu.Lock()

@@ -12,10 +12,16 @@ var keyAlgorithms = []string{ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDS
 type sshKey struct {
 	record
 	text, algorithm, fingerprint string
+	// service names the service of Fluence that manages this key, if any. The user cannot delete such a key.
+	service string
 }
 
 func (k *sshKey) view() doc {
-	return doc{"id": k.id, "name": k.name, "publicKey": k.text, "algorithm": k.algorithm, "fingerprint": k.fingerprint}
+	view := doc{"id": k.id, "name": k.name, "publicKey": k.text, "algorithm": k.algorithm, "fingerprint": k.fingerprint}
+	if k.service != "" {
+		view["managedService"] = k.service
+	}
+	return view
 }
 
 func (s *Sandbox) listKeys(r *request) (any, error) {
@@ -44,13 +50,17 @@ func (s *Sandbox) createKey(r *request) (any, error) {
 	if s.strict {
 		text = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(parsed)))
 	}
-	return s.keys.add(&sshKey{newRecord(name, "", statusReady), text, parsed.Type(), fingerprint}).view(), nil
+	key := &sshKey{record: newRecord(name, "", statusReady), text: text, algorithm: parsed.Type(), fingerprint: fingerprint}
+	return s.keys.add(key).view(), nil
 }
 
 func (s *Sandbox) deleteKey(r *request) (any, error) {
 	key, err := s.keys.find(r.target)
 	if err != nil {
 		return nil, err
+	}
+	if key.service != "" {
+		return nil, conflict("conflict", "SSH key %s is managed by %s and is read-only", key.name, key.service)
 	}
 	key.set(statusRemoved)
 	s.keys.drop(key)

@@ -92,16 +92,34 @@ func TestSubnets(t *testing.T) {
 		subnet := made.at("id")
 		a.equal(a.do(`PATCH subnets/%s {"egress":false}`, subnet).at("egress"), "false")
 
-		previous := a.do("POST subnets/%s/default", subnet).at("previousDefaultSubnetId")
-		a.equal(a.do("POST subnets/%s/default", subnet).at("previousDefaultSubnetId"), "<nil>")
-		a.ready("DELETE subnets/%s", subnet)
-		a.equal(a.do("GET subnets?ids[0]=%s", previous).at("items.0.isDefault"), "true")
-
 		a.SetStatus(vpc, "failed")
 		a.answers("422 parent_vpc_failed", create, `,"ipv4Cidr":"10.9.0.0/24"`)
 		a.SetStatus(vpc, "dormant")
 		a.do(create, `,"ipv4Cidr":"10.9.0.0/24"`)
 		a.equal(a.do(`PATCH vpcs/%s {"name":"awake"}`, vpc).at("status"), "ready")
+	})
+}
+
+func TestEachVPCHasADefaultSubnetOfItsOwn(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		makeDefault := func(id string) string { return a.do("POST subnets/%s/default", id).at("previousDefaultSubnetId") }
+		subnet := func(id string) document { return a.do("GET subnets?ids[0]=%s", id) }
+		joinedByDefault := func() string {
+			return a.do("GET vms/%s/interfaces", a.do("POST vms").at("id")).at("items.0.subnetId")
+		}
+		platforms, own := joinedByDefault(), a.vpc("own")
+		first, second := a.subnet(own, "10.1.0.0/24"), a.subnet(own, "10.2.0.0/24")
+		a.equal(makeDefault(first), "<nil>")
+		a.equal(makeDefault(second), first)
+		a.equal(makeDefault(second), "<nil>")
+		a.equal(subnet(platforms).at("items.0.isDefault"), "true")
+		a.equal(joinedByDefault(), platforms)
+
+		beside := a.subnet(subnet(platforms).at("items.0.vpcId"), "10.3.0.0/24")
+		a.equal(makeDefault(beside), platforms)
+		a.equal(subnet(second).at("items.0.isDefault"), "true")
+		a.ready("DELETE subnets/%s", beside)
+		a.equal(joinedByDefault(), platforms)
 	})
 }
 

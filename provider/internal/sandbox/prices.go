@@ -16,7 +16,10 @@ func (s *Sandbox) listVMPrices(r *request) (any, error) {
 	return s.priceList(r, func(c Cluster) (prices []doc) {
 		for _, size := range s.catalog.Sizes {
 			if !size.Hourly.IsZero() {
-				prices = append(prices, priceView("vmTypeId", doc{"clusterId": c.ID(), "vmConfigurationId": size.ID()}, c.price(size.Hourly)))
+				prices = append(prices, doc{
+					"vmTypeId":  doc{"clusterId": c.ID(), "vmConfigurationId": size.ID()},
+					"priceInfo": s.priceInfo(c.price(size.Hourly), "vm"),
+				})
 			}
 		}
 		return prices
@@ -26,19 +29,29 @@ func (s *Sandbox) listVMPrices(r *request) (any, error) {
 func (s *Sandbox) listStoragePrices(r *request) (any, error) {
 	return s.priceList(r, func(c Cluster) []doc {
 		return mapped([]bool{false, true}, func(replicated bool) doc {
-			return priceView("storageTypeId", doc{"clusterId": c.ID(), "storageType": "NVME", "replicated": replicated}, c.storagePrice(1, replicated))
+			return doc{
+				"storageTypeId": doc{"clusterId": c.ID(), "storageType": "NVME", "replicated": replicated},
+				"priceInfo":     s.priceInfo(c.storagePrice(1, replicated), "gb"),
+			}
 		})
 	})
 }
 
 func (s *Sandbox) listAddressPrices(r *request) (any, error) {
 	return s.priceList(r, func(c Cluster) []doc {
-		return []doc{priceView("publicIpTypeId", doc{"clusterId": c.ID(), "addressType": "V4"}, c.price(addressHourly))}
+		return []doc{{
+			"publicIpTypeId": doc{"clusterId": c.ID(), "addressType": "V4"},
+			"priceInfo":      s.priceInfo(c.price(addressHourly), "publicIp"),
+		}}
 	})
 }
 
-func priceView(field string, subject doc, hourly decimal.Decimal) doc {
-	return doc{field: subject, "priceInfo": doc{"pricePerHourPerQty": hourly}}
+// priceInfo gives the price of one unit. The later API has a field for the unit, whose values here are made up.
+func (s *Sandbox) priceInfo(hourly decimal.Decimal, unit string) doc {
+	if s.later {
+		return doc{"pricePerHourPerQty": hourly, "currency": "USD", "unit": unit}
+	}
+	return doc{"pricePerHourPerQty": hourly}
 }
 
 func (s *Sandbox) priceList(r *request, pricesIn func(Cluster) []doc) (any, error) {
@@ -83,24 +96,26 @@ func (s *Sandbox) calculateCost(r *request) (any, error) {
 // hourlyOf prices one resource of a cost request.
 func (s *Sandbox) hourlyOf(resource value) (decimal.Decimal, error) {
 	resource.object("vm", "storage", "publicIp")
+	idField := s.fieldName("resource_id", "resourceId")
 	unpriced := unprocessable("resource_price_unavailable", "%s has no price", resource.path)
 	if storage := resource.field("storage"); storage.present {
-		subject := storage.need("resource_id")
+		subject := storage.need(idField)
 		cluster, err := s.cluster(subject.need("clusterId").id())
 		if subject.need("storageType").enum("HDD", "SSD", "NVME") != "NVME" {
 			err = unpriced
 		}
-		return cluster.storagePrice(storage.need("volume_gb").gigabytes(0), subject.need("replicated").boolean()), err
+		gigabytes := storage.need(s.fieldName("volume_gb", "volumeGb")).gigabytes(0)
+		return cluster.storagePrice(gigabytes, subject.need("replicated").boolean()), err
 	}
 	if address := resource.field("publicIp"); address.present {
-		subject := address.need("resource_id")
+		subject := address.need(idField)
 		cluster, err := s.cluster(subject.need("clusterId").id())
 		if subject.need("addressType").enum("V4", "V6") != "V4" {
 			err = unpriced
 		}
 		return cluster.price(addressHourly), err
 	}
-	subject := resource.need("vm").need("resource_id")
+	subject := resource.need("vm").need(idField)
 	cluster, clusterErr := s.cluster(subject.need("clusterId").id())
 	size, err := s.size(subject.need("vmConfigurationId").id())
 	if err == nil && size.Hourly.IsZero() {

@@ -25,8 +25,11 @@ const (
 	optionalBody
 	takesKey
 	needsKey
+	// rejectsKey holds for specification 0.14.0. In the later API such an operation takes a key.
 	rejectsKey
 	vmEnvelope
+	earlierOnly
+	laterOnly
 )
 
 // BillPath is the one path that Fluence lacks. A GET of it gives a Bill.
@@ -46,7 +49,8 @@ var routes = []*route{
 	{"GET /v3/clusters", (*Sandbox).listClusters, 200, "clusters:read", 0, ""},
 	{"GET /v3/clusters/resources", (*Sandbox).listClusterResources, 200, "clusters:read", 0, "clusterIds[]"},
 	{"GET /v3/clusters/{cluster_id}/resources", (*Sandbox).getClusterResources, 200, "clusters:read", 0, ""},
-	{"GET /v3/datacenters", (*Sandbox).listDatacenters, 200, "clusters:read", 0, ""},
+	{"GET /v3/clusters/{cluster_id}/vm-offerings", (*Sandbox).listOfferings, 200, "clusters:read vm:list prices:read", laterOnly, ""},
+	{"GET /v3/datacenters", (*Sandbox).listDatacenters, 200, "clusters:read", earlierOnly, ""},
 	{"GET /v3/configurations", (*Sandbox).listConfigurations, 200, "vm:list", 0, "ids[]"},
 	{"GET /v3/images", (*Sandbox).listImages, 200, "", 0, ""},
 	{"GET /v3/storage-types", (*Sandbox).listStorageTypes, 200, "storage:read", 0, ""},
@@ -126,9 +130,28 @@ func (h routeHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.sandbox.serve(h.route, w, r)
 }
 
+// offeredRoutes returns the operations as they are in the API version that this sandbox serves.
+func (s *Sandbox) offeredRoutes() []*route {
+	absent := laterOnly
+	if s.later {
+		absent = earlierOnly
+	}
+	var offered []*route
+	for _, listed := range routes {
+		rt := *listed
+		if s.later && rt.traits&rejectsKey != 0 {
+			rt.traits = rt.traits&^rejectsKey | takesKey
+		}
+		if rt.traits&absent == 0 {
+			offered = append(offered, &rt)
+		}
+	}
+	return offered
+}
+
 func (s *Sandbox) newMux() *http.ServeMux {
 	mux := http.NewServeMux()
-	for _, rt := range routes {
+	for _, rt := range s.offeredRoutes() {
 		mux.Handle(rt.pattern, routeHandler{s, rt})
 		s.scopes = append(s.scopes, strings.Fields(rt.scopes)...)
 	}

@@ -13,6 +13,8 @@ import (
 type Options struct {
 	// Strict takes the least convenient reading wherever Fluence's sources disagree or are silent.
 	Strict bool
+	// LaterAPI serves the shapes of Fluence's later documents in place of those of specification 0.14.0.
+	LaterAPI bool
 	// BootTime is how long a VM stays in `launching`. A restart takes half as long.
 	BootTime time.Duration
 	// StepTime is how long every other passing status lasts. Zero derives it from BootTime.
@@ -26,6 +28,7 @@ type Options struct {
 // A Sandbox is one Fluence account. It is an http.Handler.
 type Sandbox struct {
 	strict     bool
+	later      bool
 	boot, step time.Duration
 	guests     *Guests
 	log        *slog.Logger
@@ -54,6 +57,7 @@ type Sandbox struct {
 func New(o Options) *Sandbox {
 	s := &Sandbox{
 		strict:  o.Strict,
+		later:   o.LaterAPI,
 		boot:    o.BootTime,
 		step:    o.StepTime,
 		guests:  o.Guests,

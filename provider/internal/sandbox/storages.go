@@ -83,6 +83,9 @@ func (s *Sandbox) createStorage(r *request) (any, error) {
 	if err := cmp.Or(r.invalid(), err, s.ledger.afford(s.storageHourly(d))); err != nil {
 		return nil, err
 	}
+	if d.gigabytes > cluster.maxVolumeGB() {
+		return nil, unprocessable("unprocessable_entity", "cluster %s has no room for %d GB", cluster.Name, d.gigabytes)
+	}
 	s.rentStorage(s.storages.add(d))
 	return current(d, s.storageView), nil
 }

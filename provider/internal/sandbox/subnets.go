@@ -59,11 +59,15 @@ func (s *Sandbox) makeDefaultNetworks() {
 	}
 }
 
+// defaultSubnet returns the subnet that a cluster's VMs join unless told otherwise. Each VPC may have
+// a default subnet, and the platform uses that of the VPC which it made itself.
 func (s *Sandbox) defaultSubnet(cluster string) *subnet {
-	for _, n := range s.subnets.rows {
-		if n.isDefault && n.cluster == cluster {
-			return n
-		}
+	return s.findSubnet(func(n *subnet) bool { return n.isDefault && n.vpc.builtIn && n.cluster == cluster })
+}
+
+func (s *Sandbox) findSubnet(fits func(*subnet) bool) *subnet {
+	if i := slices.IndexFunc(s.subnets.rows, fits); i >= 0 {
+		return s.subnets.rows[i]
 	}
 	return nil
 }
@@ -115,7 +119,7 @@ func (s *Sandbox) createSubnet(r *request) (any, error) {
 		return nil, conflict("conflict", "the range overlaps another subnet of VPC %s", parent.name)
 	}
 	s.materialize(&s.subnets.add(n).record)
-	return n.view(), nil
+	return current(n, (*subnet).view), nil
 }
 
 func errNoIPv6Egress() error {
@@ -144,7 +148,7 @@ func (s *Sandbox) setDefaultSubnet(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	previous := s.defaultSubnet(n.cluster)
+	previous := s.findSubnet(func(other *subnet) bool { return other.isDefault && other.vpc == n.vpc })
 	if previous == n {
 		previous = nil
 	} else if previous != nil {
@@ -176,10 +180,10 @@ func (s *Sandbox) retireSubnet(n *subnet) {
 	if !n.isDefault {
 		return
 	}
-	// A cluster always has a default, so the flag goes back to the platform's subnet.
+	// The platform's VPC always has a default, so there the flag goes back to the platform's subnet.
 	n.isDefault = false
 	for _, other := range s.subnets.rows {
-		if other.builtIn && other.cluster == n.cluster && !other.leaving() {
+		if other.builtIn && other.vpc == n.vpc && !other.leaving() {
 			other.isDefault = true
 		}
 	}

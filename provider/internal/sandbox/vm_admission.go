@@ -6,22 +6,31 @@ import (
 	"github.com/shopspring/decimal"
 )
 
-// quote returns what a VM costs an hour with its disks and addresses, and how much of that is not billed yet.
-func (s *Sandbox) quote(v *vm) (total, incremental decimal.Decimal) {
-	add := func(r *record, hourly decimal.Decimal) {
-		total = total.Add(hourly)
+const hoursPerMonth = 730
+
+// A quote is what a VM costs an hour.
+type quote struct {
+	vm, storage, publicIP decimal.Decimal
+	// incremental is the part of their sum that is not billed yet.
+	incremental decimal.Decimal
+}
+
+func (s *Sandbox) quote(v *vm) quote {
+	var q quote
+	add := func(part *decimal.Decimal, r *record, hourly decimal.Decimal) {
+		*part = part.Add(hourly)
 		if r.status == statusDraft {
-			incremental = incremental.Add(hourly)
+			q.incremental = q.incremental.Add(hourly)
 		}
 	}
-	add(&v.record, s.vmHourly(v))
+	add(&q.vm, &v.record, s.vmHourly(v))
 	for _, d := range v.disks() {
-		add(&d.record, s.storageHourly(d))
+		add(&q.storage, &d.record, s.storageHourly(d))
 	}
 	for _, a := range v.addresses() {
-		add(&a.record, s.addressHourly(a))
+		add(&q.publicIP, &a.record, s.addressHourly(a))
 	}
-	return total, incremental
+	return q
 }
 
 func (s *Sandbox) vmHourly(v *vm) decimal.Decimal {
@@ -51,21 +60,42 @@ func (s *Sandbox) estimate(v *vm) (any, error) {
 	if err := notProvisionable(v, specViolations(v)); err != nil {
 		return nil, err
 	}
-	total, incremental := s.quote(v)
-	return doc{"calculatedAt": now(), "currency": "USD", "hourlyTotal": total, "hourlyIncremental": incremental}, nil
+	q := s.quote(v)
+	total := decimal.Sum(q.vm, q.storage, q.publicIP)
+	reply := doc{"calculatedAt": now(), "currency": "USD", "hourlyTotal": total, "hourlyIncremental": q.incremental}
+	if s.later {
+		month := decimal.NewFromInt(hoursPerMonth)
+		reply["monthlyTotal"] = total.Mul(month)
+		reply["monthlyIncremental"] = q.incremental.Mul(month)
+		reply["breakdown"] = doc{"vm": q.vm, "storage": q.storage, "publicIp": q.publicIP}
+	}
+	return reply, nil
 }
 
 // admit decides whether a draft can be provisioned.
 func (s *Sandbox) admit(v *vm) error {
-	violations := append(specViolations(v), dependencyViolations(v)...)
-	if !s.clusterOf(&v.record).offers(v.size) {
-		violations = append(violations, doc{"type": "computeCapacity"})
-	}
+	cluster := s.clusterOf(&v.record)
+	violations := slices.Concat(specViolations(v), dependencyViolations(v), capacityViolations(v, cluster))
 	if err := notProvisionable(v, violations); err != nil {
 		return err
 	}
-	_, incremental := s.quote(v)
-	return s.ledger.afford(incremental)
+	isNew := func(a *address) bool { return a.status == statusDraft }
+	if cluster.OutOfAddresses && slices.ContainsFunc(v.addresses(), isNew) {
+		return errOutOfAddresses(cluster)
+	}
+	return s.ledger.afford(s.quote(v).incremental)
+}
+
+func capacityViolations(v *vm, cluster Cluster) (violations []doc) {
+	if !cluster.offers(v.size) {
+		violations = append(violations, doc{"type": "computeCapacity"})
+	}
+	for _, d := range v.disks() {
+		if d.status == statusDraft && d.gigabytes > cluster.maxVolumeGB() {
+			violations = append(violations, doc{"type": "storageCapacity", "id": d.id})
+		}
+	}
+	return violations
 }
 
 func notProvisionable(v *vm, violations []doc) error {

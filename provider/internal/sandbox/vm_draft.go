@@ -88,7 +88,7 @@ func (s *Sandbox) moveVM(r *request) (any, error) {
 		}
 	}
 	for _, n := range v.nics {
-		if n.subnet != nil && n.subnet.isDefault && len(n.static) == 0 {
+		if n.subnet != nil && n.subnet == s.defaultSubnet(v.cluster) && len(n.static) == 0 {
 			n.move(s.defaultSubnet(cluster.ID()))
 		}
 	}

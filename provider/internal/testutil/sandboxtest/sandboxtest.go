@@ -25,6 +25,8 @@ const APIKey = "sandbox-test-key"
 // Options configure a test's sandbox.
 type Options struct {
 	Strict bool
+	// LaterAPI serves the shapes of Fluence's later documents. No OpenAPI file describes them, so nothing is checked.
+	LaterAPI bool
 	// Guests runs a real guest for each VM that has a public address.
 	Guests bool
 	// BootTime is 20 ms and StepTime 3 ms unless given.
@@ -62,14 +64,17 @@ func New(t testing.TB, o Options) *Cloud {
 	t.Helper()
 	c := &Cloud{t: t}
 	var err error
-	c.contract, err = sharedContract()
-	testenv.Must(t, err)
+	if !o.LaterAPI {
+		c.contract, err = sharedContract()
+		testenv.Must(t, err)
+	}
 	if o.Guests {
 		c.Guests, err = sandbox.NewGuests()
 		testenv.Must(t, err)
 	}
 	c.Sandbox = sandbox.New(sandbox.Options{
 		Strict:   o.Strict,
+		LaterAPI: o.LaterAPI,
 		BootTime: cmp.Or(o.BootTime, 20*time.Millisecond),
 		StepTime: cmp.Or(o.StepTime, 3*time.Millisecond),
 		Guests:   c.Guests,
