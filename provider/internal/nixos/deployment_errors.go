@@ -12,6 +12,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 const (
@@ -49,7 +50,7 @@ func describeDeployError(err error) (summary, detail string) {
 	if summary != "" {
 		return summary, strings.TrimSpace(sentence(err) + "\n\n" + advice)
 	}
-	if summary, detail, ok := describeSSHError(err); ok {
+	if summary, detail, ok := remote.Explain(err); ok {
 		return summary, detail
 	}
 	switch {

@@ -103,7 +103,7 @@ func (m deploymentModel) healthChecks(ctx context.Context) []deploy.HealthCheck 
 }
 
 func (m deploymentModel) sshTarget(learntKey string) sshTarget {
-	return sshTarget{Host: m.Host, InstanceID: m.InstanceID, SSH: m.SSH, LearntKey: learntKey}
+	return sshTarget{Host: m.Host, InstanceID: m.InstanceID, SSH: m.SSH, PinnedKey: learntKey}
 }
 
 // system returns the one of the host's systems that packages describes.

@@ -41,7 +41,7 @@ func installDiagnostic(host string, err error) diag.Diagnostic {
 	case errors.Is(err, install.ErrNotNixOS):
 		return diag.NewErrorDiagnostic("Cannot import an install on "+host, err.Error()+"\n\nTo install NixOS there, apply with -replace for this resource.")
 	}
-	if summary, detail, ok := describeSSHError(err); ok {
+	if summary, detail, ok := remote.Explain(err); ok {
 		if remote.Disconnected(err) {
 			detail += "\n\n" + resumeAdvice
 		}

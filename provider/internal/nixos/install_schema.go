@@ -102,5 +102,5 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 
 // namesAnotherMachine is false for an ID that is merely written down or dropped, as after an import.
 func namesAnotherMachine(_ context.Context, req planmodifier.StringRequest, resp *stringplanmodifier.RequiresReplaceIfFuncResponse) {
-	resp.RequiresReplace = req.PlanValue.IsUnknown() || namesInstance(req.PlanValue) && namesInstance(req.StateValue)
+	resp.RequiresReplace = !sameMachine(req.StateValue, req.PlanValue)
 }

@@ -1,19 +1,16 @@
-package nixos
+package remote
 
 import (
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 // commandNotFound is the shell's exit status for a missing program.
 const commandNotFound = 127
 
-// describeSSHError words a failure of SSH for a diagnostic: what failed, then
-// what to do. ok is false for any other error.
-func describeSSHError(err error) (summary, detail string, ok bool) {
+// Explain words a failure of SSH for the user: what failed, then what to do. ok is false for any other error.
+func Explain(err error) (summary, detail string, ok bool) {
 	summary, advice := sshAdvice(err)
 	if summary == "" {
 		return "", "", false
@@ -22,47 +19,44 @@ func describeSSHError(err error) (summary, detail string, ok bool) {
 }
 
 func sshAdvice(err error) (summary, advice string) {
-	if e, ok := errors.AsType[*remote.HostKeyError](err); ok {
+	if e, ok := errors.AsType[*HostKeyError](err); ok {
 		return hostKeyAdvice(e)
 	}
-	if e, ok := errors.AsType[*remote.LoginError](err); ok {
+	if e, ok := errors.AsType[*LoginError](err); ok {
 		return "SSH login refused", fmt.Sprintf("Check that %s is the right user (stock Ubuntu images use ubuntu, NixOS uses root) and that the host "+
 			"authorises one of your keys. Name a key with ssh.private_key_file or the provider's ssh.private_key, or load it with ssh-add.", e.User)
 	}
-	if e, ok := errors.AsType[*remote.UnreachableError](err); ok {
+	if e, ok := errors.AsType[*UnreachableError](err); ok {
 		advice = "Check the address and the port, that the machine is running, and that its firewall admits SSH from here."
 		if e.ConfigSkipped != "" {
 			advice += fmt.Sprintf(" %s was not read, because OpenSSH is not installed: install it, or give the address and ssh.jump_host directly.", e.ConfigSkipped)
 		}
 		return "Host does not answer over SSH", advice
 	}
-	if e, ok := errors.AsType[*remote.SudoError](err); ok {
+	if e, ok := errors.AsType[*SudoError](err); ok {
 		return "Cannot become root on the host", fmt.Sprintf("Log in as root, or let %s use sudo without a password. "+
 			"On NixOS, put the user in the group wheel and set security.sudo.wheelNeedsPassword = false.", e.User)
 	}
-	if _, ok := errors.AsType[*remote.ShellError](err); ok {
+	if _, ok := errors.AsType[*ShellError](err); ok {
 		return "The SSH account cannot run commands", "Set ssh.user to an account that has a working shell and no forced command, and whose start-up files wait for nothing."
 	}
-	if _, ok := errors.AsType[*remote.LostError](err); ok {
+	if _, ok := errors.AsType[*LostError](err); ok {
 		return "SSH connection lost", "Apply again once the host is reachable. On a link that stalls for long, raise ServerAliveInterval in ssh.options."
 	}
-	if _, ok := errors.AsType[*remote.ConfigError](err); ok {
+	if _, ok := errors.AsType[*ConfigError](err); ok {
 		return "Unusable SSH settings", "Correct the ssh argument of the resource or the provider, or the file that is named above."
 	}
-	if e, ok := errors.AsType[*remote.ExitError](err); ok && e.Code == commandNotFound {
+	if e, ok := errors.AsType[*ExitError](err); ok && e.Code == commandNotFound {
 		return "A program is missing on the host", "A host needs /bin/sh, coreutils, util-linux, nix-store and nix-env. They are sought on the account's PATH, " +
 			"in /run/current-system/sw/bin, /nix/var/nix/profiles/default/bin and ~/.nix-profile/bin. A host without NixOS needs cloudless_nixos_install first."
 	}
-	switch {
-	case errors.Is(err, remote.ErrNoSession):
+	if errors.Is(err, ErrNoSession) {
 		return "SSH session refused", "Raise MaxSessions in the host's sshd settings; OpenSSH's default of 10 is enough."
-	case errors.Is(err, errSSHUnknown):
-		return "SSH settings not known yet", "The host is checked again at apply."
 	}
 	return "", ""
 }
 
-func hostKeyAdvice(e *remote.HostKeyError) (summary, advice string) {
+func hostKeyAdvice(e *HostKeyError) (summary, advice string) {
 	argument := "host_key"
 	if e.Jump {
 		argument = "jump_host_key"
@@ -80,7 +74,7 @@ func hostKeyAdvice(e *remote.HostKeyError) (summary, advice string) {
 	case e.KnownHosts != "":
 		advice += fmt.Sprintf("\n\nOr remove the old entry with: ssh-keygen -R '%s'", e.Name)
 	case !e.Jump:
-		advice += "\n\nWithout ssh.host_key, a new instance_id also says that this is a new machine, whose key is then learnt."
+		advice += "\n\nWithout ssh.host_key, changing instance_id from one value to another also says that this is a new machine, whose key is then learnt."
 	}
 	return "SSH host key changed", advice
 }
