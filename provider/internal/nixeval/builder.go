@@ -1,12 +1,33 @@
+// Package nixeval evaluates and builds the NixOS configurations of flakes, by running the user's nix.
+//
+// Builder.System takes these steps:
+//
+//  1. For a flake on this machine, it works out which files Nix would copy into
+//     the world-readable store, and refuses if Terraform's state is among them.
+//  2. `nix eval` applies select.nix to the flake's nixosConfigurations, which
+//     passes in Terraform's values and returns the system's derivation.
+//  3. `nix build` builds that derivation, and the result gets a garbage collector root.
+//
+// Evaluation and build are separate commands because only evaluations need a
+// limit: each takes gigabytes of memory, while Nix schedules builds itself.
 package nixeval
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/hashicorp/go-version"
+	"github.com/pbnjay/memory"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
@@ -46,17 +67,15 @@ type System struct {
 
 // A Builder serves the requests of one run of Terraform, and is safe for concurrent use.
 type Builder struct {
-	nix         Nix
 	started     time.Time
 	evaluations *semaphore.Weighted
-	flights     singleflight.Group
+	inFlight    singleflight.Group
 	rooting     sync.Mutex
 }
 
 // NewBuilder returns a Builder that runs at most the given number of evaluations at once.
-func NewBuilder(nix Nix, evaluations int) *Builder {
+func NewBuilder(evaluations int) *Builder {
 	return &Builder{
-		nix:         nix,
 		started:     time.Now(),
 		evaluations: semaphore.NewWeighted(int64(evaluations)),
 	}
@@ -66,12 +85,12 @@ func NewBuilder(nix Nix, evaluations int) *Builder {
 // from garbage collection. Equal requests in flight share the work.
 func (b *Builder) System(ctx context.Context, req Request) (System, error) {
 	key := fmt.Sprintf("%q %q %t %t %s", req.Flake, req.Arguments, req.Build, req.Installer, req.Values)
-	system, err, _ := b.flights.Do(key, func() (any, error) { return b.system(ctx, req) })
+	system, err, _ := b.inFlight.Do(key, func() (any, error) { return b.system(ctx, req) })
 	return system.(System), err
 }
 
 func (b *Builder) system(ctx context.Context, req Request) (System, error) {
-	release, err := b.nix.version(ctx)
+	release, err := nixVersion(ctx)
 	if err != nil {
 		return System{}, err
 	}
@@ -91,7 +110,7 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 	}
 
 	if req.Build && local != nil {
-		settings, err := b.flakeSettings(ctx, req, local)
+		settings, err := flakeSettings(ctx, req, local)
 		if err != nil {
 			return System{}, err
 		}
@@ -109,4 +128,133 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 		system.DiskScript, err = b.realise(ctx, req, release, described.DiskScript, warn)
 	}
 	return system, err
+}
+
+const (
+	// keptRuns is how many runs' systems stay rooted for each configuration.
+	// Counting runs, not systems, keeps a whole fleet that shares one name.
+	keptRuns = 5
+	// rootLifetime frees the systems of a configuration that is no longer planned.
+	rootLifetime = 30 * 24 * time.Hour
+)
+
+// realise returns the path of an output, built and rooted if the request wants that.
+func (b *Builder) realise(
+	ctx context.Context,
+	req Request,
+	release *version.Version,
+	out *output,
+	warn func(string),
+) (nixstore.Path, error) {
+	if !req.Build {
+		return nixstore.ParsePath(out.Path)
+	}
+	scratch, err := os.MkdirTemp("", "cloudless-build-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+
+	installable := out.Derivation
+	if !release.LessThan(hasOutputSyntax) {
+		installable += "^out"
+	}
+	// The link holds the result until it has its lasting root, and tells the path of a content-addressed one.
+	link := filepath.Join(scratch, "result")
+	args := slices.Concat([]string{"build", installable, "--out-link", link}, req.Arguments)
+	if _, err := runNix(ctx, req.log, args...); err != nil {
+		return "", explainBuild(err, out.Platform)
+	}
+	target, err := os.Readlink(link)
+	if err != nil {
+		return "", err
+	}
+	path, err := nixstore.ParsePath(target)
+	if err != nil {
+		return "", err
+	}
+	// A runner without a writable home cannot keep roots but can still deploy, so this is only a warning.
+	if err := b.keep(ctx, req.Flake, path); err != nil {
+		warn(fmt.Sprintf("%s is not protected from garbage collection, so a saved plan may not apply: %v. "+
+			"Set XDG_STATE_HOME to a writable folder.", path, err))
+	}
+	return path, nil
+}
+
+// keep protects a path from garbage collection, so that a saved plan still applies.
+func (b *Builder) keep(ctx context.Context, flake Flake, path nixstore.Path) error {
+	workspace, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	roots := nixstore.Roots{
+		Kind:   "plans",
+		Owner:  workspace + "\n" + flake.String(),
+		Limit:  keptRuns,
+		Batch:  b.started,
+		MaxAge: rootLifetime,
+	}
+	b.rooting.Lock()
+	defer b.rooting.Unlock()
+	return roots.Keep(ctx, path)
+}
+
+// settingsFunction writes a flake's nixConfig as nix.conf would.
+const settingsFunction = `flake: builtins.mapAttrs
+  (_: value: if builtins.isBool value then builtins.toJSON value else toString value)
+  (flake.nixConfig or { })`
+
+// flakeSettings returns a flake's nixConfig as arguments, if the user accepts it.
+// We build a derivation and not the flake, so Nix would miss the caches that it names.
+func flakeSettings(ctx context.Context, req Request, local *folder) ([]string, error) {
+	if !slices.Contains(req.Arguments, "--accept-flake-config") {
+		return nil, nil
+	}
+	file := filepath.Join(local.dir, "flake.nix")
+	out, err := runNix(ctx, req.log, "eval", "--json", "--file", file, "--apply", settingsFunction)
+	if err != nil {
+		return nil, err
+	}
+	var settings map[string]string
+	if err := json.Unmarshal(out, &settings); err != nil {
+		return nil, fmt.Errorf("cannot read the flake's nixConfig: %w", err)
+	}
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		args = append(args, "--option", name, settings[name])
+	}
+	return args, nil
+}
+
+// evaluationMemory is what is set aside for evaluating one NixOS configuration.
+const evaluationMemory = 2 << 30
+
+// MaxEvaluations returns how many evaluations may run at once: the value of
+// CLOUDLESS_MAX_EVALUATIONS, else what the processors and the memory allow.
+// Terraform reads ten data sources at a time, which would exhaust a small runner.
+func MaxEvaluations() (int, error) {
+	if text := strings.TrimSpace(os.Getenv("CLOUDLESS_MAX_EVALUATIONS")); text != "" {
+		count, err := strconv.Atoi(text)
+		if err != nil || count < 1 {
+			return 0, fmt.Errorf("CLOUDLESS_MAX_EVALUATIONS is %q; set it to a whole number of at least 1", text)
+		}
+		return count, nil
+	}
+	return evaluationsFor(usableMemory(), runtime.GOMAXPROCS(0)), nil
+}
+
+func evaluationsFor(bytes uint64, processors int) int {
+	return max(1, min(processors, int(bytes/evaluationMemory)))
+}
+
+// usableMemory is the machine's memory, or a container's share of it.
+func usableMemory() uint64 {
+	usable := memory.TotalMemory()
+	for _, file := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
+		text, _ := os.ReadFile(file) // A missing file, like "max", is no limit.
+		if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			usable = min(usable, limit)
+		}
+	}
+	return usable
 }

@@ -28,7 +28,8 @@ const configurations = `
   forgetful = nixosSystem (_: import (./. + "/new file.nix"));
   foreign = nixosSystem (_: { buildSystem = "riscv64-linux"; });
   failing = nixosSystem (_: { references = [ (derivation {
-    name = "failing"; system = import ./platform.nix; builder = "${./busybox}/busybox"; args = [ "sh" "-c" "echo no compiler; exit 1" ];
+    name = "failing"; system = import ./platform.nix; builder = "${./busybox}/busybox";
+    args = [ "sh" "-c" "echo no compiler; exit 1" ];
   }) ]; });
   warned = nixosSystem (_: builtins.trace "warning: stateVersion is not set" { });
   impure = nixosSystem (_: { name = builtins.getEnv "FLAVOUR"; });
@@ -48,6 +49,10 @@ func newFixture(t *testing.T, nix testhost.Nix, folder string) *fixture {
 	t.Setenv("XDG_STATE_HOME", "")
 	t.Setenv("XDG_CACHE_HOME", "")
 	f := &fixture{T: t, dir: filepath.Join(home, folder), store: testhost.NewStore(t, nix)}
+	for _, variable := range f.store.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
 	testflake.Write(t, f.dir, configurations)
 	f.newRun()
 	return f
@@ -64,7 +69,7 @@ func eachNix(t *testing.T, test func(f *fixture)) {
 }
 
 func (f *fixture) newRun() {
-	f.builder = NewBuilder(Nix{Bin: f.store.Nix.Bin, Env: f.store.Env()}, 2)
+	f.builder = NewBuilder(2)
 }
 
 func (f *fixture) try(flake string, req Request) (System, error) {
@@ -111,14 +116,16 @@ func TestBuildsWhatNixWould(t *testing.T) {
 		built := f.system(f.dir+"#web", Request{Build: true, Installer: true})
 		wanted := f.store.Run("nix", "--extra-experimental-features", "nix-command flakes", "eval", "--raw",
 			f.dir+"#nixosConfigurations.web.config.system.build.toplevel")
-		if string(built.Path) != wanted || built.Path != evaluated.Path || !f.has(built.Path) || !f.has(built.DiskScript) {
+		samePath := string(built.Path) == wanted && built.Path == evaluated.Path
+		if !samePath || !f.has(built.Path) || !f.has(built.DiskScript) {
 			f.Errorf("built %+v and evaluated %+v, want %s", built, evaluated, wanted)
 		}
 	})
 }
 
 func TestAnyStringSurvives(t *testing.T) {
-	const odd = "\"a\" 'b' ''c'' ${d} $${e} \\${f} \\n \\\\ \r\n\r\t\x01\x7f <&> %s é 日本 🙂 \u2028 /nix/store/x $"
+	const odd = "\"a\" 'b' ''c'' ${d} $${e} \\${f} \\n \\\\ \r\n\r\t\x01\x7f " +
+		"<&> %s é 日本 🙂 \u2028 /nix/store/x $"
 	eachNix(t, func(f *fixture) {
 		for _, wanted := range []string{odd, strings.Repeat("$", inlineLimit-20), strings.Repeat(odd, 10_000)} {
 			system := f.system(f.dir+"#echo", Request{Build: true, Values: text(t, wanted)})
@@ -136,7 +143,9 @@ func TestAnyStringSurvives(t *testing.T) {
 
 func TestNamesMayHoldDotsAndQuotes(t *testing.T) {
 	eachNix(t, func(f *fixture) {
-		for name, wanted := range map[string]string{`web.example.org`: "dotted", `"web.example.org"`: "dotted", `it's "${odd}"`: "odd"} {
+		for name, wanted := range map[string]string{
+			`web.example.org`: "dotted", `"web.example.org"`: "dotted", `it's "${odd}"`: "odd",
+		} {
 			if path := f.system(f.dir+"#"+name, Request{}).Path; !strings.Contains(path.Name(), wanted) {
 				f.Errorf("%s gave %s", name, path)
 			}
@@ -175,7 +184,12 @@ func TestFailuresNameTheirCauseAndCure(t *testing.T) {
 		f.fails(f.dir+"#broken", Request{}, "nginx needs a certificate")
 		f.fails(f.dir+"#echo", Request{}, "Set `values`")
 		f.fails(f.dir+"#warned", Request{Installer: true}, "import nixosModules.fluence")
-		f.fails(f.dir+"#foreign", Request{Build: true}, "cannot build the system, which is for riscv64-linux", "--build-host")
+		f.fails(
+			f.dir+"#foreign",
+			Request{Build: true},
+			"cannot build the system, which is for riscv64-linux",
+			"--build-host",
+		)
 		f.fails(f.dir+"#failing", Request{Build: true}, "no compiler")
 
 		if message := f.fails(f.dir+"#forgetful", Request{}, "new file.nix"); strings.Contains(message, "git add") {
@@ -193,13 +207,16 @@ func TestFailuresNameTheirCauseAndCure(t *testing.T) {
 func TestArgumentsAndWarningsPassThrough(t *testing.T) {
 	eachNix(t, func(f *fixture) {
 		f.Setenv("FLAVOUR", "salty")
-		if path := f.system(f.dir+"#impure", Request{Build: true, Arguments: []string{"--impure"}}).Path; !strings.Contains(path.Name(), "salty") {
+		impure := Request{Build: true, Arguments: []string{"--impure"}}
+		if path := f.system(f.dir+"#impure", impure).Path; !strings.Contains(path.Name(), "salty") {
 			f.Errorf("--impure gave %s", path)
 		}
-		if path := f.system(f.dir+"#impure", Request{Values: []byte("{}")}).Path; strings.Contains(path.Name(), "salty") {
+		path := f.system(f.dir+"#impure", Request{Values: []byte("{}")}).Path
+		if strings.Contains(path.Name(), "salty") {
 			f.Errorf("values made the evaluation impure: %s", path)
 		}
-		if warnings := f.system(f.dir+"#warned", Request{}).Warnings; len(warnings) != 1 || warnings[0] != "stateVersion is not set" {
+		warnings := f.system(f.dir+"#warned", Request{}).Warnings
+		if len(warnings) != 1 || warnings[0] != "stateVersion is not set" {
 			f.Errorf("got the warnings %q", warnings)
 		}
 	})
@@ -215,14 +232,20 @@ func TestInputsAndSettingsOfTheFlake(t *testing.T) {
 		  inputs.base.url = "path:`+inputs+`/stable";
 		  nixConfig = { max-jobs = 0; builders = ""; };
 		  outputs = { base, ... }: { nixosConfigurations.web.config.system.build.toplevel = derivation {
-		    inherit (base) name; system = import ./platform.nix; builder = "${./busybox}/busybox"; args = [ "sh" "-c" "echo >$out" ];
+		    inherit (base) name; system = import ./platform.nix; builder = "${./busybox}/busybox";
+		    args = [ "sh" "-c" "echo >$out" ];
 		  }; };
 		}`)
 		unlocked := f.system(f.dir+"#web", Request{})
-		if len(unlocked.Warnings) != 1 || !strings.Contains(unlocked.Warnings[0], "nix flake lock") || exists(filepath.Join(f.dir, "flake.lock")) {
+		reported := len(unlocked.Warnings) == 1 && strings.Contains(unlocked.Warnings[0], "nix flake lock")
+		if !reported || exists(filepath.Join(f.dir, "flake.lock")) {
 			f.Errorf("a missing lock file must be reported and not written; got %q", unlocked.Warnings)
 		}
-		f.fails(f.dir+"#web", Request{Build: true, Arguments: []string{"--accept-flake-config"}}, "cannot build the system")
+		f.fails(
+			f.dir+"#web",
+			Request{Build: true, Arguments: []string{"--accept-flake-config"}},
+			"cannot build the system",
+		)
 
 		override := Request{Build: true, Arguments: []string{"--override-input", "base", inputs + "/patched"}}
 		if system := f.system(f.dir+"#web", override); system.Path.Name() != "patched" || len(system.Warnings) > 0 {
@@ -231,4 +254,44 @@ func TestInputsAndSettingsOfTheFlake(t *testing.T) {
 		testenv.WriteFile(f, filepath.Join(inputs, "patched", "prod.tfvars"), "")
 		f.fails(f.dir+"#web", override, "--override-input", "prod.tfvars")
 	})
+}
+
+func TestTheSystemsOfRecentPlansSurviveGarbageCollection(t *testing.T) {
+	f := newFixture(t, testhost.Nix{}, "infra")
+	build := func(value string) nixstore.Path {
+		return f.system(f.dir+"#echo", Request{Build: true, Values: text(t, value)}).Path
+	}
+	kept := func(paths []nixstore.Path) (count int) {
+		f.store.Run("nix-store", "--gc")
+		for _, path := range paths {
+			if f.has(path) {
+				count++
+			}
+		}
+		return count
+	}
+
+	var fleet, later []nixstore.Path
+	for host := range keptRuns + 1 {
+		fleet = append(fleet, build(fmt.Sprint("host ", host)))
+	}
+	for plan := range keptRuns {
+		if plan == keptRuns-1 && kept(fleet) != len(fleet) {
+			t.Fatalf("the fleet of a saved plan was collected after %d more plans", plan)
+		}
+		f.newRun()
+		later = append(later, build(fmt.Sprint("plan ", plan)))
+	}
+	if old, recent := kept(fleet), kept(later); old != 0 || recent != keptRuns {
+		t.Errorf("%d systems of the oldest plan and %d of the %d later ones remain", old, recent, keptRuns)
+	}
+}
+
+func TestARootThatCannotBeMadeIsAWarning(t *testing.T) {
+	f := newFixture(t, testhost.Nix{}, "infra")
+	t.Setenv("XDG_STATE_HOME", filepath.Join(f.dir, "flake.nix"))
+	system := f.system(f.dir+"#web", Request{Build: true})
+	if !f.has(system.Path) || len(system.Warnings) != 1 || !strings.Contains(system.Warnings[0], "XDG_STATE_HOME") {
+		t.Errorf("got %+v", system)
+	}
 }

@@ -42,10 +42,11 @@ func (e *UnknownNameError) Error() string {
 }
 
 var (
-	// sourceFile finds the files of a flake that an error names, in the spellings of several releases.
+	// sourceFile finds the files of a flake that an error names, as several releases of Nix print them.
 	sourceFile = regexp.MustCompile(`(?:-source/|»/|[Pp]ath '/?)([^'"\n]+)['"]`)
 
-	cannotBuildHere = regexp.MustCompile(`(?i)is required to build|required system|platform mismatch|missing system features|unable to start any build`)
+	cannotBuildHere = regexp.MustCompile(`(?i)is required to build|required system|platform mismatch|` +
+		`missing system features|unable to start any build`)
 )
 
 // explain turns a failed run of Nix into a NixError, and leaves other errors as they are.
@@ -60,7 +61,8 @@ func explain(err error, hint func(output string) string) error {
 func explainEvaluation(ctx context.Context, err error, req Request, local *folder) error {
 	return explain(err, func(output string) string {
 		if file := untrackedFileIn(ctx, output, local); file != "" {
-			return fmt.Sprintf("Git does not track %s, so Nix cannot see it. Run `git add %s` in %s; no commit is needed.", file, shellquote.Join(file), local.root)
+			return fmt.Sprintf("Git does not track %s, so Nix cannot see it. "+
+				"Run `git add %s` in %s; no commit is needed.", file, shellquote.Join(file), local.root)
 		}
 		switch {
 		case strings.Contains(output, "does not provide attribute"):
@@ -98,8 +100,9 @@ func explainBuild(err error, platform string) error {
 		if !cannotBuildHere.MatchString(output) {
 			return ""
 		}
-		return fmt.Sprintf("This machine cannot build the system, which is for %s. Give Nix a remote builder of that kind "+
-			"(`builders` in nix.conf, or nix-darwin's linux-builder on a Mac), build it in CI and deploy the finished path, "+
+		return fmt.Sprintf("This machine cannot build the system, which is for %s. "+
+			"Give Nix a remote builder of that kind (`builders` in nix.conf, or nix-darwin's linux-builder "+
+			"on a Mac), build it in CI and deploy the finished path, "+
 			`or build on the server by giving modules/nixos arguments = ["--build-host", HOST].`, platform)
 	})
 }

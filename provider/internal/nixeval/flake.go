@@ -1,4 +1,3 @@
-// Package nixeval evaluates and builds the NixOS configurations of flakes.
 package nixeval
 
 import (
@@ -22,7 +21,7 @@ type Flake struct {
 
 var bareWord = regexp.MustCompile(`^\w[\w.-]*$`)
 
-// ParseFlake reads nixos-rebuild's spelling. It also takes a quoted name, a
+// ParseFlake reads the value of nixos-rebuild's --flake. It also takes a quoted name, a
 // leading ~, and a bare relative folder, which is what path.module gives and
 // Nix would look up in its registry.
 func ParseFlake(text string) (Flake, error) {
@@ -46,14 +45,15 @@ func ParseFlake(text string) (Flake, error) {
 		name = decoded
 	}
 	source, err := expandSource(source)
-	// Nix would fetch its registry, only to say that it has no flake of that name.
+	// A single word is a configuration's name by mistake. Nix would fetch its registry to look for such a flake.
 	if bareWord.MatchString(source) && name == "" {
-		return Flake{}, fmt.Errorf(`the flake %q lacks a folder and a "#"; for a configuration of this folder's flake, write ".#%s"`, text, source)
+		return Flake{}, fmt.Errorf(`the flake %q lacks a folder and a "#"; `+
+			`for a configuration of this folder's flake, write ".#%s"`, text, source)
 	}
 	return Flake{Source: source, Name: name}, err
 }
 
-// String spells the flake for nixos-rebuild.
+// String writes the flake for nixos-rebuild.
 func (f Flake) String() string { return f.Source + "#" + url.PathEscape(f.Name) }
 
 func expandSource(source string) (string, error) {

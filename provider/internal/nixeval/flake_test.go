@@ -24,7 +24,8 @@ func TestParseFlake(t *testing.T) {
 		}
 	}
 	for text, wanted := range map[string]string{
-		" ": "empty", ".#a#b": "more than one", "--impure#a": "like an option", ".#a\nb": "control", "web": `write ".#web"`,
+		" ": "empty", ".#a#b": "more than one", "--impure#a": "like an option",
+		".#a\nb": "control", "web": `write ".#web"`,
 	} {
 		if _, err := ParseFlake(text); err == nil || !strings.Contains(err.Error(), wanted) {
 			t.Errorf("%q gave %v, want %q", text, err, wanted)
@@ -32,8 +33,8 @@ func TestParseFlake(t *testing.T) {
 	}
 }
 
-// respells reports whether nixos-rebuild would be told the flake that we evaluate.
-func respells(text string) bool {
+// roundTrips reports whether nixos-rebuild would be told the flake that we evaluate.
+func roundTrips(text string) bool {
 	flake, err := ParseFlake(text)
 	if err != nil {
 		return true
@@ -43,9 +44,10 @@ func respells(text string) bool {
 	return err == nil && again == flake && !strings.ContainsAny(name, `"#`)
 }
 
-func TestAFlakeSurvivesRespelling(t *testing.T) {
+func TestAFlakeSurvivesBeingWritten(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		if text := rapid.StringMatching(`(path:|~/|\./)?[a-c/ ?=]{0,6}#["a.% 25é]{0,8}`).Draw(t, "flake"); !respells(text) {
+		text := rapid.StringMatching(`(path:|~/|\./)?[a-c/ ?=]{0,6}#["a.% 25é]{0,8}`).Draw(t, "flake")
+		if !roundTrips(text) {
 			t.Fatalf("%q changed", text)
 		}
 	})
@@ -54,7 +56,7 @@ func TestAFlakeSurvivesRespelling(t *testing.T) {
 func FuzzParseFlake(f *testing.F) {
 	f.Add(`~/infra?ref=main#"web.example.org"`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if !respells(text) {
+		if !roundTrips(text) {
 			t.Fatalf("%q changed", text)
 		}
 	})

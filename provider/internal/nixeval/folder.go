@@ -6,8 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/hashicorp/go-version"
 )
 
 // A folder is a flake source on this machine.
@@ -41,8 +47,10 @@ func locate(source string) (*folder, error) {
 	}
 	resolved, err := filepath.EvalSymlinks(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the flake folder %s does not exist; a relative one starts from where Terraform runs", path)
-	} else if err != nil {
+		return nil, fmt.Errorf("the flake folder %s does not exist; "+
+			"a relative one starts from where Terraform runs", path)
+	}
+	if err != nil {
 		return nil, err
 	}
 
@@ -52,12 +60,14 @@ func locate(source string) (*folder, error) {
 		f.dir = filepath.Join(f.root, parameters.Get("dir"))
 		return f, nil
 	}
+	// Nix looks for flake.nix in the folders above, but not beyond the top of a repository.
 	repository := findUp(resolved, ".git")
 	if dir := findUp(resolved, "flake.nix"); len(dir) >= len(repository) && dir != "" {
 		f.root, f.dir = dir, dir
 	}
 	if repository != "" {
-		f.root, f.git = repository, true
+		f.root = repository
+		f.git = true
 	}
 	return f, nil
 }
@@ -73,7 +83,7 @@ func findUp(dir, name string) string {
 	return dir
 }
 
-// reference spells the folder for Nix.
+// reference returns the flake reference of the folder.
 func (f *folder) reference() string {
 	reference := f.dir
 	if f.scheme != "" {
@@ -92,4 +102,96 @@ func (f *folder) untracked(ctx context.Context, name string) bool {
 	}
 	tracked, err := gitFiles(ctx, f.root, "--", ":(literal)"+name)
 	return err == nil && len(tracked) == 0
+}
+
+var plainPath = regexp.MustCompile(`^[a-zA-Z0-9._~!$&'()*+,;=/-]*$`)
+
+// nixCanParsePath reports whether that Nix can parse a reference to the folder.
+func (f *folder) nixCanParsePath(nix *version.Version) bool {
+	if nix.LessThan(takesAnyPath) {
+		return plainPath.MatchString(f.dir)
+	}
+	return f.scheme != "" || !strings.ContainsAny(f.dir, "#?%")
+}
+
+// copyTo copies what Nix would take from the folder into scratch, and returns a
+// reference to the copy. It serves a folder whose path Nix cannot parse; a link
+// with a plain name would not do, since Nix follows no link to a git work tree.
+func (f *folder) copyTo(ctx context.Context, scratch string) (string, error) {
+	if parameters, _ := url.ParseQuery(f.query); parameters.Has("ref") || parameters.Has("rev") {
+		return "", errors.New("this Nix cannot read a revision of a repository whose path has spaces " +
+			"or other unusual characters; move the repository or use Nix " + takesAnyPath.Original() + " or newer")
+	}
+	target := filepath.Join(scratch, "source")
+	query := ""
+	if below, _ := filepath.Rel(f.root, f.dir); below != "." {
+		query = "?dir=" + url.PathEscape(below)
+	}
+	if !f.git {
+		return pathScheme + target + query, os.CopyFS(target, os.DirFS(f.root))
+	}
+	// The copy is a repository too, since old releases take ?dir= only for those.
+	return gitScheme + "//" + target + query, copyRepository(ctx, f.root, target)
+}
+
+func copyRepository(ctx context.Context, from, to string) error {
+	tracked, err := gitFiles(ctx, from)
+	if err != nil {
+		return err
+	}
+	if _, err := git(ctx, filepath.Dir(to), "init", to); err != nil {
+		return err
+	}
+	for _, name := range tracked {
+		// A tracked file may have been deleted from the work tree.
+		err := copyFile(filepath.Join(from, name), filepath.Join(to, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	_, err = git(ctx, to, "add", "--force", ".")
+	return err
+}
+
+func copyFile(from, to string) error {
+	info, err := os.Lstat(from)
+	if err != nil || info.IsDir() { // A folder is a submodule, which Nix leaves out too.
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+		return err
+	}
+	if info.Mode()&fs.ModeSymlink != 0 {
+		target, err := os.Readlink(from)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(target, to)
+	}
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(to, content, info.Mode().Perm())
+}
+
+// git runs git on the repository that holds dir.
+func git(ctx context.Context, dir string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...)
+	// Under a git hook these name the user's repository, whatever dir is.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return name == "GIT_DIR" || name == "GIT_INDEX_FILE" || name == "GIT_WORK_TREE"
+	})
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("git %s in %s: %w", args[0], dir, err)
+	}
+	return string(out), nil
+}
+
+// gitFiles runs git ls-files in dir.
+func gitFiles(ctx context.Context, dir string, args ...string) ([]string, error) {
+	out, err := git(ctx, dir, append([]string{"ls-files", "-z"}, args...)...)
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
 }

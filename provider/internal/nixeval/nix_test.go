@@ -12,10 +12,10 @@ import (
 )
 
 // scriptedNix stands in for releases of Nix that are not installed, and for slow evaluations.
-func scriptedNix(t *testing.T, script string) Nix {
+func scriptedNix(t *testing.T, script string) {
 	bin := t.TempDir()
 	testenv.Must(t, os.Chmod(testenv.WriteFile(t, filepath.Join(bin, "nix"), "#!/bin/sh\n"+script), 0o755))
-	return Nix{Bin: bin}
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 }
 
 func TestVersionIsReadFromEveryKindOfNix(t *testing.T) {
@@ -28,13 +28,14 @@ func TestVersionIsReadFromEveryKindOfNix(t *testing.T) {
 		"nix (Nix) 2.3.16":                        "version 2.3.16, which is too old for flakes; upgrade to 2.4",
 		"hello":                                   "names no version",
 	} {
-		found, err := scriptedNix(t, "echo '"+printed+"'").version(t.Context())
+		scriptedNix(t, "echo '"+printed+"'")
+		found, err := nixVersion(t.Context())
 		if got := fmt.Sprint(found, err); !strings.Contains(got, wanted) {
 			t.Errorf("%q gave %s, want %s", printed, got, wanted)
 		}
 	}
 	t.Setenv("PATH", t.TempDir())
-	if _, err := (Nix{}).version(t.Context()); err == nil || !strings.Contains(err.Error(), "no nix on PATH") {
+	if _, err := nixVersion(t.Context()); err == nil || !strings.Contains(err.Error(), "no nix on PATH") {
 		t.Errorf("without Nix: %v", err)
 	}
 }
@@ -42,14 +43,16 @@ func TestVersionIsReadFromEveryKindOfNix(t *testing.T) {
 func TestAFleetIsEvaluatedAFewAtATime(t *testing.T) {
 	dir := t.TempDir()
 	path := "/nix/store/" + strings.Repeat("a", 32) + "-system"
-	builder := NewBuilder(scriptedNix(t, fmt.Sprintf(`[ "$1" != --version ] || exec echo 'nix (Nix) 2.26.3'
+	scriptedNix(t, fmt.Sprintf(`[ "$1" != --version ] || exec echo 'nix (Nix) 2.26.3'
 		cd %s; mkdir -p running/$$; sleep 0.1; ls running | wc -l >>counts; rmdir running/$$
-		echo '{"system": {"path": "%s", "derivation": "%[2]s.drv"}}'`, dir, path)), 2)
+		echo '{"system": {"path": "%s", "derivation": "%[2]s.drv"}}'`, dir, path))
+	builder := NewBuilder(2)
 
 	var reads sync.WaitGroup
 	for i := range 8 {
 		reads.Go(func() {
-			if _, err := builder.System(t.Context(), Request{Flake: Flake{Source: "github:example/infra", Name: fmt.Sprint(i)}}); err != nil {
+			flake := Flake{Source: "github:example/infra", Name: fmt.Sprint(i)}
+			if _, err := builder.System(t.Context(), Request{Flake: flake}); err != nil {
 				t.Error(err)
 			}
 		})

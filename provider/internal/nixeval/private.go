@@ -28,7 +28,8 @@ type PrivateFileError struct {
 }
 
 func (e *PrivateFileError) Error() string {
-	return fmt.Sprintf("Nix would copy %s into its store, which every user of this machine can read. %s", e.File, e.Cure)
+	return fmt.Sprintf("Nix would copy %s into its store, which every user of this machine can read. %s",
+		e.File, e.Cure)
 }
 
 // checkPrivate refuses a folder from which Nix would copy state, variables or untracked files.
@@ -62,9 +63,11 @@ func (f *folder) checkPrivate(ctx context.Context) error {
 // checkTrackedState catches the state and plans that `git add .` picks up where no .gitignore hides them.
 func (f *folder) checkTrackedState(ctx context.Context) error {
 	// Nix reads a repository without the git program, so its absence is no reason to fail.
-	tracked, _ := gitFiles(ctx, f.root, "--", ":(glob,icase)**/*.tfstate*", ":(glob,icase)**/*tfplan", ":(glob,exclude)**/testdata/**")
+	tracked, _ := gitFiles(ctx, f.root, "--",
+		":(glob,icase)**/*.tfstate*", ":(glob,icase)**/*tfplan", ":(glob,exclude)**/testdata/**")
 	for _, name := range tracked {
-		if file := filepath.Join(f.root, name); terraformFile.MatchString(filepath.Base(name)) && holdsPlainState(file) {
+		file := filepath.Join(f.root, name)
+		if terraformFile.MatchString(filepath.Base(name)) && holdsPlainState(file) {
 			return &PrivateFileError{
 				File: file,
 				Cure: "Nix copies every file that git tracks. Run `git rm --cached` on it, which keeps the file, " +

@@ -44,7 +44,10 @@ func TestFolderOutsideGitWithTerraformFilesIsRefused(t *testing.T) {
 		".terraform/terraform.tfstate", "terraform.tfstate.d/stage/terraform.tfstate", "tfplan", "next.tfplan",
 	} {
 		file := testenv.WriteFile(t, filepath.Join(f.dir, name), marker)
-		for _, source := range []string{f.dir, "path:" + f.dir, "path:" + filepath.Dir(f.dir) + "?dir=infra", f.dir + "/stand-in", f.dir + "/flake.nix"} {
+		for _, source := range []string{
+			f.dir, "path:" + f.dir, "path:" + filepath.Dir(f.dir) + "?dir=infra",
+			f.dir + "/stand-in", f.dir + "/flake.nix",
+		} {
 			f.fails(source+"#web", Request{}, "would copy "+file+" into", "git init")
 		}
 		testenv.Must(t, os.Remove(file))
@@ -72,11 +75,13 @@ func TestTrackedStateAndPlansAreRefusedUnlessMeantToBeCommitted(t *testing.T) {
 	testenv.Must(t, repository.checkPrivate(t.Context()))
 
 	for name, content := range map[string]string{
-		"prod.tfstate": `{"version":4}`, "envs/errored.tfstate.backup": marker, "tfplan": zipMagic, "envs/next.tfplan": zipMagic,
+		"prod.tfstate": `{"version":4}`, "envs/errored.tfstate.backup": marker,
+		"tfplan": zipMagic, "envs/next.tfplan": zipMagic,
 	} {
 		file := testenv.WriteFile(t, filepath.Join(dir, name), content)
 		testflake.Track(t, dir)
-		if refusal, ok := errors.AsType[*PrivateFileError](repository.checkPrivate(t.Context())); !ok || refusal.File != file {
+		refusal, ok := errors.AsType[*PrivateFileError](repository.checkPrivate(t.Context()))
+		if !ok || refusal.File != file {
 			t.Errorf("%s gave %v", name, refusal)
 		}
 		testenv.Must(t, os.Remove(file))

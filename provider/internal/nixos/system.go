@@ -23,10 +23,10 @@ var _ datasource.DataSourceWithValidateConfig = systemDataSource{}
 
 func newSystemDataSource() datasource.DataSource { return systemDataSource{} }
 
-// systemBuilder is shared by every provider block, since the memory that it rations is too.
+// systemBuilder is shared by every provider block, since they all share the machine's memory.
 var systemBuilder = sync.OnceValues(func() (*nixeval.Builder, error) {
 	evaluations, err := nixeval.MaxEvaluations()
-	return nixeval.NewBuilder(nixeval.Nix{}, evaluations), err
+	return nixeval.NewBuilder(evaluations), err
 })
 
 type systemModel struct {
@@ -46,51 +46,61 @@ func (systemDataSource) Metadata(_ context.Context, req datasource.MetadataReque
 
 func (systemDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Builds a flake's NixOS configuration during the plan, so that a broken one fails before anything changes. " +
+		MarkdownDescription: "Builds a flake's NixOS configuration during the plan, " +
+			"so that a broken one fails before anything changes. " +
 			"The result is kept from garbage collection, and a saved plan still applies.",
 		Attributes: map[string]schema.Attribute{
 			"flake": schema.StringAttribute{
-				MarkdownDescription: "The configuration as `nixos-rebuild` spells it, such as `.#web` or `github:example/infra#web`. " +
-					"A relative folder starts from where Terraform runs.",
+				MarkdownDescription: "The configuration as `nixos-rebuild` spells it, such as `.#web` or " +
+					"`github:example/infra#web`. A relative folder starts from where Terraform runs.",
 				Required: true,
 			},
 			"values": schema.DynamicAttribute{
-				MarkdownDescription: "Any value, which the configuration receives as the module argument `terraform`. " +
-					"It ends up in the world-readable Nix store, so it must hold no secret. A value that is unknown at plan defers the build to apply.",
+				MarkdownDescription: "Any value, which the configuration receives as the module argument " +
+					"`terraform`. It ends up in the world-readable Nix store, so it must hold no secret. " +
+					"A value that is unknown at plan defers the build to apply.",
 				Optional: true,
 			},
 			"build": schema.BoolAttribute{
-				MarkdownDescription: "`false` only evaluates: the paths are known, but need not exist here. Defaults to `true`.",
-				Optional:            true,
+				MarkdownDescription: "`false` only evaluates: the paths are known, but need not exist here. " +
+					"Defaults to `true`.",
+				Optional: true,
 			},
 			"nix_arguments": schema.ListAttribute{
-				MarkdownDescription: "Further arguments for `nix eval` and `nix build`, one word an item, such as `--override-input` or `--builders`.",
-				ElementType:         types.StringType,
-				Optional:            true,
-				Validators:          []validator.List{listvalidator.NoNullValues()},
+				MarkdownDescription: "Further arguments for `nix eval` and `nix build`, one word an item, " +
+					"such as `--override-input` or `--builders`.",
+				ElementType: types.StringType,
+				Optional:    true,
+				Validators:  []validator.List{listvalidator.NoNullValues()},
 			},
 			"installer": schema.BoolAttribute{
 				MarkdownDescription: "`true` also builds `disk_script`. Defaults to `false`.",
 				Optional:            true,
 			},
 			"path": schema.StringAttribute{
-				MarkdownDescription: "Store path of the system, for the `system` argument of a deployment or an install.",
-				Computed:            true,
+				MarkdownDescription: "Store path of the system, for the `system` argument " +
+					"of a deployment or an install.",
+				Computed: true,
 			},
 			"derivation": schema.StringAttribute{
 				MarkdownDescription: "Store path of the system's derivation.",
 				Computed:            true,
 			},
 			"disk_script": schema.StringAttribute{
-				MarkdownDescription: "Store path of `system.build.diskoScript`, for `cloudless_nixos_install`. Null unless `installer` is `true`.",
-				Computed:            true,
+				MarkdownDescription: "Store path of `system.build.diskoScript`, for `cloudless_nixos_install`. " +
+					"Null unless `installer` is `true`.",
+				Computed: true,
 			},
 		},
 	}
 }
 
 // ValidateConfig catches a malformed flake also when unknown values defer the read to apply.
-func (systemDataSource) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
+func (systemDataSource) ValidateConfig(
+	ctx context.Context,
+	req datasource.ValidateConfigRequest,
+	resp *datasource.ValidateConfigResponse,
+) {
 	var flake types.String
 	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("flake"), &flake)...)
 	if flake.IsNull() || flake.IsUnknown() {
@@ -103,11 +113,13 @@ func (systemDataSource) ValidateConfig(ctx context.Context, req datasource.Valid
 
 func (systemDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var model systemModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &model)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &model)...)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	request, diags := model.request(ctx)
-	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(diags...)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	builder, err := systemBuilder()
@@ -124,7 +136,8 @@ func (systemDataSource) Read(ctx context.Context, req datasource.ReadRequest, re
 		return
 	}
 	if len(system.Warnings) > 0 {
-		resp.Diagnostics.AddAttributeWarning(path.Root("flake"), "Nix warns about "+name, strings.Join(system.Warnings, "\n"))
+		warnings := strings.Join(system.Warnings, "\n")
+		resp.Diagnostics.AddAttributeWarning(path.Root("flake"), "Nix warns about "+name, warnings)
 	}
 
 	model.Path = types.StringValue(string(system.Path))

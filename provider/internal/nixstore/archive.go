@@ -13,7 +13,8 @@ const (
 )
 
 // An archiveReader passes one archive through unchanged. The server announces no
-// length, and the recorded one is wrong for a damaged path, so it follows the brackets.
+// length, and the recorded one is wrong for a damaged path, so the reader finds the
+// end by counting the brackets that open and close each node.
 type archiveReader struct {
 	*decoder
 	left   int64 // of the current string, with its length and padding
@@ -38,6 +39,7 @@ func (a *archiveReader) Read(p []byte) (int, error) {
 	return n, a.err
 }
 
+// peekString looks at the next string without consuming it, to learn its length and whether it ends the archive.
 func (a *archiveReader) peekString() {
 	head, err := a.r.Peek(8)
 	if err != nil {
@@ -45,7 +47,11 @@ func (a *archiveReader) peekString() {
 		return
 	}
 	length := int64(binary.LittleEndian.Uint64(head))
-	if length < 0 || length > maxSize || !a.isData && length > longestKeyword {
+	limit := longestKeyword
+	if a.isData {
+		limit = maxSize
+	}
+	if length < 0 || length > limit {
 		a.reject("an archive holds a string of %d bytes", uint64(length))
 		return
 	}

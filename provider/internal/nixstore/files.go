@@ -63,6 +63,7 @@ func (s Store) Exists(ctx context.Context, path Path, name string) (bool, error)
 	return err == nil, err
 }
 
+// follow looks a name up through any links, and returns the file's contents if read is set.
 func (s Store) follow(ctx context.Context, path Path, name string, read bool) ([]byte, error) {
 	asked := filepath.Join(string(path), name)
 	file := asked
@@ -83,7 +84,7 @@ func (s Store) follow(ctx context.Context, path Path, name string, read bool) ([
 	return nil, fmt.Errorf("%s: %w", asked, syscall.ELOOP)
 }
 
-// find looks a name up in one store path. Where the way leads through a link, it returns the name to try next.
+// find looks a name up in one store path. If the name passes through a link, it returns the name to try next.
 func (s Store) find(ctx context.Context, path Path, name string, read bool) (next string, contents []byte, err error) {
 	if _, err := os.Lstat(string(path)); err != nil {
 		return s.findInArchive(ctx, path, filepath.Clean(name), read)
@@ -101,15 +102,23 @@ func (s Store) find(ctx context.Context, path Path, name string, read bool) (nex
 	return "", contents, err
 }
 
-func (s Store) findInArchive(ctx context.Context, path Path, name string, read bool) (next string, contents []byte, err error) {
+// findInArchive is find for a store whose files are not under /nix/store. It reads the path's archive instead.
+func (s Store) findInArchive(
+	ctx context.Context,
+	path Path,
+	name string,
+	read bool,
+) (next string, contents []byte, err error) {
 	file := filepath.Join(string(path), name)
 	outcome := fs.ErrNotExist
 	visit := func(e entry) {
 		here := filepath.Join(string(path), e.name)
 		switch {
 		case e.target != "" && strings.HasPrefix(file+"/", here+"/"):
-			next, outcome = relink(here, e.target, file), nil
+			next = relink(here, e.target, file)
+			outcome = nil
 		case e.name != name:
+			// Another entry of the archive.
 		case !read:
 			outcome = nil
 		case e.contents == nil:
@@ -118,10 +127,12 @@ func (s Store) findInArchive(ctx context.Context, path Path, name string, read b
 			contents, outcome = readCapped(e.contents)
 		}
 	}
-	err = s.ask(ctx, func(session *Session) error {
-		if valid, err := session.Valid([]Path{path}); err != nil {
+	err = s.query(ctx, func(session *Session) error {
+		valid, err := session.Valid([]Path{path})
+		if err != nil {
 			return err
-		} else if len(valid) == 0 {
+		}
+		if len(valid) == 0 {
 			return &MissingError{Path: path}
 		}
 		session.send(Request{}.Dump(path))
@@ -161,7 +172,7 @@ func followLinkBelow(dir, file string) (string, error) {
 	return "", nil
 }
 
-// relink rewrites file, whose way leads through link, to lead through the link's target.
+// relink rewrites file, which passes through link, to pass through the link's target.
 func relink(link, target, file string) string {
 	if !filepath.IsAbs(target) {
 		target = filepath.Join(filepath.Dir(link), target)

@@ -1,5 +1,10 @@
-// Package nixstore knows store paths, speaks the protocol of `nix-store --serve`
-// over any stream, and reaches the local store through that program.
+// Package nixstore reads Nix stores through `nix-store --serve`, whose wire
+// format, unlike Nix's JSON, is the same in every release.
+//
+// A Request encodes commands and Replies decodes the answers. Both work on any
+// stream, so the package push uses them over SSH. A Store starts nix-store on
+// this machine, to list closures, read files and fetch from binary caches; a
+// Session is one such process. Roots keep local paths from garbage collection.
 package nixstore
 
 import (
@@ -28,7 +33,7 @@ func ParsePath(s string) (Path, error) {
 	return Path(s), nil
 }
 
-// splitPath parts a clean file name into its store path and what lies below that.
+// splitPath splits a clean file name into its store path and what lies below that.
 func splitPath(file string) (path Path, below string, ok bool) {
 	rest, ok := strings.CutPrefix(file, Dir+"/")
 	if !ok {
@@ -57,4 +62,58 @@ func (p Path) Package() (name, version string) {
 	return full, ""
 }
 
-func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
+func isLetter(c byte) bool { return ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') }
+
+// Info is what a store knows about a valid path.
+type Info struct {
+	Path       Path
+	Deriver    Path // empty when unknown
+	References []Path
+	// NarHash and NarSize describe the path's archive, the form in which it travels.
+	NarHash        string
+	NarSize        int64
+	ContentAddress string
+	Signatures     []string
+}
+
+// Paths returns the path of each info.
+func Paths(infos []Info) []Path {
+	paths := make([]Path, len(infos))
+	for i, info := range infos {
+		paths[i] = info.Path
+	}
+	return paths
+}
+
+// Size returns the size of all the archives together.
+func Size(infos []Info) (size int64) {
+	for _, info := range infos {
+		size += info.NarSize
+	}
+	return size
+}
+
+// sortByReferences puts every path after those that it refers to, the order in which a store takes them.
+func sortByReferences(infos []Info) []Info {
+	unvisited := make(map[Path]Info, len(infos))
+	for _, info := range infos {
+		unvisited[info.Path] = info
+	}
+	sorted := make([]Info, 0, len(infos))
+	var visit func(Path)
+	visit = func(path Path) {
+		info, ok := unvisited[path]
+		if !ok {
+			return
+		}
+		delete(unvisited, path)
+		for _, reference := range info.References {
+			visit(reference)
+		}
+		sorted = append(sorted, info)
+	}
+	for _, info := range infos {
+		visit(info.Path)
+	}
+	return sorted
+}

@@ -33,8 +33,9 @@ func TestAPathIsItsHashAndItsName(t *testing.T) {
 func TestOnlyAWholeStorePathParses(t *testing.T) {
 	good := Dir + "/" + someHash + "-a"
 	for _, text := range []string{
-		"", Dir, good + "/", good + "/bin", good + "\n", good + " b", good + "$(b)", good + "ä", " " + good, "/tmp" + good,
-		Dir + "/" + someHash, Dir + "/" + someHash + "-", Dir + "/" + someHash[1:] + "-a", Dir + "/e" + someHash[1:] + "-a",
+		"", Dir, good + "/", good + "/bin", good + "\n", good + " b", good + "$(b)", good + "ä", " " + good,
+		"/tmp" + good, Dir + "/" + someHash, Dir + "/" + someHash + "-",
+		Dir + "/" + someHash[1:] + "-a", Dir + "/e" + someHash[1:] + "-a",
 		good + strings.Repeat("a", 211),
 	} {
 		if _, err := ParsePath(text); err == nil {
@@ -62,7 +63,8 @@ func TestEveryPathSortsAfterItsReferences(t *testing.T) {
 		paths := rapid.SliceOfDistinct(anyPath, rapid.ID).Draw(t, "paths")
 		var infos []Info
 		for i, path := range paths {
-			infos = append(infos, Info{Path: path, References: rapid.SliceOf(rapid.SampledFrom(paths[:i+1])).Draw(t, "references")})
+			references := rapid.SliceOf(rapid.SampledFrom(paths[:i+1])).Draw(t, "references")
+			infos = append(infos, Info{Path: path, References: references})
 		}
 		sorted := sortByReferences(rapid.Permutation(infos).Draw(t, "order"))
 		if len(sorted) != len(infos) {

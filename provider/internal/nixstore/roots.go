@@ -31,7 +31,7 @@ type Roots struct {
 	Batch time.Time
 }
 
-// Keep roots valid paths, the last as the newest, and lets go of what is over the limits.
+// Keep roots valid paths, the last as the newest, and removes the roots that are over the limits.
 func (r Roots) Keep(ctx context.Context, paths ...Path) error {
 	dir, err := r.dir()
 	if err != nil {
@@ -84,7 +84,7 @@ func (r Roots) Paths() []Path {
 	return paths
 }
 
-// Release lets go of all that the owner keeps.
+// Release removes all of the owner's roots.
 func (r Roots) Release() error {
 	dir, err := r.dir()
 	if err != nil {

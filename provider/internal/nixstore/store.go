@@ -6,9 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -55,7 +58,7 @@ func ImpatientOptions() []string {
 
 // Has reports whether a path is valid in the store.
 func (s Store) Has(ctx context.Context, path Path) (has bool, err error) {
-	err = s.ask(ctx, func(session *Session) error {
+	err = s.query(ctx, func(session *Session) error {
 		valid, err := session.Valid([]Path{path})
 		has = len(valid) == 1
 		return err
@@ -65,7 +68,7 @@ func (s Store) Has(ctx context.Context, path Path) (has bool, err error) {
 
 // Closure is Session.Closure for a caller without a session.
 func (s Store) Closure(ctx context.Context, paths ...Path) (closure []Info, err error) {
-	err = s.ask(ctx, func(session *Session) (err error) {
+	err = s.query(ctx, func(session *Session) (err error) {
 		closure, err = session.Closure(paths...)
 		return err
 	})
@@ -82,7 +85,7 @@ func (s Store) Fetch(ctx context.Context, path Path) error {
 	if strings.HasSuffix(path.Name(), ".drv") {
 		return &MissingError{Path: path}
 	}
-	// The session would go on saying that the path is missing.
+	// The shared session has cached that the path is missing, so later queries need a new one.
 	s.shared.close()
 	if err := s.run(ctx, append(ImpatientOptions(), "--realise", string(path))...); err != nil {
 		return cmp.Or[error](ctx.Err(), &MissingError{Path: path, Detail: err.Error()})
@@ -132,4 +135,151 @@ func errorOrNil(text string) error {
 		return nil
 	}
 	return errors.New(text)
+}
+
+// A sharedSession is opened by the first query that needs it.
+type sharedSession struct{ session *Session }
+
+// Shared returns the same store, for one goroutine, with all its queries sent to one nix-store,
+// since starting that takes longer than most queries. That process caches its answers and so
+// misses later changes to the store: call done soon.
+func (s Store) Shared() (store Store, done func()) {
+	s.shared = &sharedSession{}
+	return s, s.shared.close
+}
+
+func (s *sharedSession) close() {
+	if s != nil && s.session != nil {
+		s.session.Close()
+		s.session = nil
+	}
+}
+
+// query runs a function in the shared session, or else in one of its own.
+func (s Store) query(ctx context.Context, run func(*Session) error) (err error) {
+	if s.shared == nil {
+		var done func()
+		s, done = s.Shared()
+		defer done()
+	}
+	if s.shared.session == nil {
+		if s.shared.session, err = s.Open(ctx); err != nil {
+			return err
+		}
+	}
+	if err = run(s.shared.session); err != nil {
+		s.shared.close()
+	}
+	return err
+}
+
+// A Session is one running `nix-store --serve` on this machine, for use by one goroutine.
+type Session struct {
+	ctx     context.Context
+	cmd     *exec.Cmd
+	stdin   io.Writer
+	stderr  *bytes.Buffer
+	replies *Replies
+	stop    sync.Once
+}
+
+// Open starts a session, which ends with Close or with ctx.
+func (s Store) Open(ctx context.Context) (*Session, error) {
+	cmd, stderr := s.command(ctx, "--serve")
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, explain(ctx, err, stderr)
+	}
+	widenPipe(stdout)
+	session := &Session{ctx: ctx, cmd: cmd, stdin: stdin, stderr: stderr, replies: NewReplies(stdout)}
+	session.send(Request{}.Hello())
+	if err := session.check(session.replies.Hello()); err != nil {
+		return nil, err
+	}
+	return session, nil
+}
+
+// Close ends the session. A session never writes to the store, so its process can safely be killed.
+func (s *Session) Close() {
+	s.stop.Do(func() {
+		_ = s.cmd.Process.Kill()
+		_ = s.cmd.Wait()
+	})
+}
+
+// Valid returns those of the paths that are in the store.
+func (s *Session) Valid(paths []Path) ([]Path, error) {
+	s.send(Request{}.Valid(paths))
+	valid, err := s.replies.Paths()
+	return valid, s.check(err)
+}
+
+// Closure describes the paths and all that they refer to, each after its references.
+// A path that is not in the store gives a *MissingError, and the session stays usable.
+func (s *Session) Closure(paths ...Path) ([]Info, error) {
+	valid, err := s.Valid(paths)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		if !slices.Contains(valid, path) {
+			return nil, &MissingError{Path: path}
+		}
+	}
+	s.send(Request{}.Closure(paths))
+	closure, err := s.replies.Paths()
+	if err != nil {
+		return nil, s.check(err)
+	}
+	s.send(Request{}.Infos(closure))
+	infos, err := s.replies.Infos()
+	return sortByReferences(infos), s.check(err)
+}
+
+// Dump returns the archives of valid paths one after another. Each must be read to its end before next is called again.
+func (s *Session) Dump(paths []Path) (next func() io.Reader) {
+	var request Request
+	for _, path := range paths {
+		request = request.Dump(path)
+	}
+	// The server stops reading commands while nobody reads its archives, so sending them here could block.
+	go s.send(request)
+	return func() io.Reader { return &checkedReader{s, s.replies.Archive()} }
+}
+
+// send ignores a failure to write: the next read meets it too, and can explain it.
+func (s *Session) send(request Request) { _, _ = s.stdin.Write(request) }
+
+// check ends the session after a failed read, and adds what nix-store printed to the error.
+func (s *Session) check(err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		// nix-store has closed its output and is exiting. Killing it now could lose its error message.
+		s.stop.Do(func() { _ = s.cmd.Wait() })
+	}
+	s.Close()
+	return explain(s.ctx, err, s.stderr)
+}
+
+// A checkedReader passes the failures of reading an archive through Session.check.
+type checkedReader struct {
+	session *Session
+	archive io.Reader
+}
+
+func (c *checkedReader) Read(p []byte) (int, error) {
+	n, err := c.archive.Read(p)
+	if errors.Is(err, io.EOF) {
+		return n, io.EOF
+	}
+	return n, c.session.check(err)
 }

@@ -22,20 +22,30 @@ func TestMain(m *testing.M) {
 }
 
 var (
-	library = testhost.Package{Path: testhost.StorePath("library-1.0", ""), Files: map[string]testhost.File{"share/version": {Contents: []byte("1.0")}}}
-	top     = testhost.Package{Path: testhost.StorePath("top", ""), References: []string{library.Path}, Files: map[string]testhost.File{
-		"nixos-version":    {Contents: []byte("26.11")},
-		"specialisation/a": {Target: library.Path},
-		"relative":         {Target: "specialisation/a/share"},
-		"loop":             {Target: "loop"},
-		"outside":          {Target: "/etc/passwd"},
-	}}
+	library = testhost.Package{
+		Path:  testhost.StorePath("library-1.0", ""),
+		Files: map[string]testhost.File{"share/version": {Contents: []byte("1.0")}},
+	}
+	top = testhost.Package{
+		Path:       testhost.StorePath("top", ""),
+		References: []string{library.Path},
+		Files: map[string]testhost.File{
+			"nixos-version":    {Contents: []byte("26.11")},
+			"specialisation/a": {Target: library.Path},
+			"relative":         {Target: "specialisation/a/share"},
+			"loop":             {Target: "loop"},
+			"outside":          {Target: "/etc/passwd"},
+		},
+	}
 	libraryPath, topPath = nixstore.Path(library.Path), nixstore.Path(top.Path)
 	absent               = nixstore.Path(testhost.StorePath("absent", ""))
 )
 
 func open(t *testing.T, s *testhost.Store, env ...string) nixstore.Store {
-	return nixstore.Store{Program: s.Nix.Program(t, "nix-store"), Env: slices.Concat(s.Env(), []string{"HOME=" + t.TempDir()}, env)}
+	return nixstore.Store{
+		Program: s.Nix.Program(t, "nix-store"),
+		Env:     slices.Concat(s.Env(), []string{"HOME=" + t.TempDir()}, env),
+	}
 }
 
 func withEachNix(t *testing.T, test func(*testing.T, *testhost.Store)) {
@@ -81,7 +91,8 @@ func TestAClosureIsReadFromAChrootStoreAndThroughTheDaemon(t *testing.T) {
 			next := session.Dump(nixstore.Paths(infos))
 			for _, info := range infos {
 				size, err := io.Copy(io.Discard, next())
-				if err != nil || size != info.NarSize || info.NarHash != s.Run("nix-store", "--query", "--hash", string(info.Path)) {
+				hash := s.Run("nix-store", "--query", "--hash", string(info.Path))
+				if err != nil || size != info.NarSize || info.NarHash != hash {
 					t.Errorf("%+v has an archive of %d bytes: %v", info, size, err)
 				}
 			}
@@ -97,7 +108,9 @@ func TestFilesAreReadThroughLinksInAChrootStore(t *testing.T) {
 				t.Errorf("%s holds %q, %v", name, got, err)
 			}
 		}
-		for name, want := range map[string]bool{"specialisation": true, "nixos": false, "nixos-version/x": false, "outside": false} {
+		for name, want := range map[string]bool{
+			"specialisation": true, "nixos": false, "nixos-version/x": false, "outside": false,
+		} {
 			if got, err := store.Exists(t.Context(), topPath, name); err != nil || got != want {
 				t.Errorf("%s exists: %v, %v", name, got, err)
 			}
@@ -137,19 +150,23 @@ func TestLinksResolveToStorePaths(t *testing.T) {
 	s.Add(library, top)
 	store := open(t, s)
 	t.Chdir(t.TempDir())
-	for link, target := range map[string]string{"result": top.Path, "again": "./result", "stale": string(absent), "here": ".", "loop": "loop"} {
+	for link, target := range map[string]string{
+		"result": top.Path, "again": "./result", "stale": string(absent), "here": ".", "loop": "loop",
+	} {
 		testenv.Must(t, os.Symlink(target, link))
 	}
 	for name, want := range map[string]nixstore.Path{
-		top.Path: topPath, top.Path + "/": topPath, "here/again": topPath, "stale": absent, "result/specialisation/a": libraryPath,
+		top.Path: topPath, top.Path + "/": topPath, "here/again": topPath, "stale": absent,
+		"result/specialisation/a": libraryPath,
 	} {
 		if got, err := store.Resolve(t.Context(), name); err != nil || got != want {
 			t.Errorf("%s gives %s, %v", name, got, err)
 		}
 	}
 	for name, want := range map[string]string{
-		"here": "neither a store path", "/nix/store/short-hash": "neither a store path", top.Path + "/nixos-version": "neither a store path",
-		"loop": "too many levels", "nothing": fs.ErrNotExist.Error(),
+		"here": "neither a store path", "/nix/store/short-hash": "neither a store path",
+		top.Path + "/nixos-version": "neither a store path",
+		"loop":                      "too many levels", "nothing": fs.ErrNotExist.Error(),
 	} {
 		if got, err := store.Resolve(t.Context(), name); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %s, %v", name, got, err)
@@ -203,7 +220,14 @@ func TestRootsAreBoundedByCountAndAge(t *testing.T) {
 				return err != nil
 			})
 		}
-		roots := nixstore.Roots{Store: open(t, s), Kind: "test", Owner: "../any text", Limit: 1, MaxAge: time.Hour, Batch: time.Now()}
+		roots := nixstore.Roots{
+			Store:  open(t, s),
+			Kind:   "test",
+			Owner:  "../any text",
+			Limit:  1,
+			MaxAge: time.Hour,
+			Batch:  time.Now(),
+		}
 		testenv.Must(t, roots.Keep(t.Context(), paths...))
 		if got := survivors(); len(got) != 3 {
 			t.Errorf("of one batch, only %v survive", got)

@@ -50,7 +50,9 @@ func TestBadAddressesAreRefusedWithTheCause(t *testing.T) {
 }
 
 func TestAddressSurvivesBeingWritten(t *testing.T) {
-	ip := rapid.Map(rapid.SliceOfN(rapid.Byte(), 16, 16), func(b []byte) string { return netip.AddrFrom16([16]byte(b)).String() })
+	ip := rapid.Map(rapid.SliceOfN(rapid.Byte(), 16, 16), func(b []byte) string {
+		return netip.AddrFrom16([16]byte(b)).String()
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		want := remote.Address{
 			User: rapid.StringMatching(`[a-z_][a-z0-9_.@-]{0,12}`).Draw(t, "user"),
@@ -77,7 +79,12 @@ func FuzzParseAddress(f *testing.F) {
 }
 
 func TestOptionsAreChecked(t *testing.T) {
-	good := []string{"ConnectTimeout=5", " -o serveraliveinterval 9\r", "ProxyCommand = nc %h %p", "StrictHostKeyChecking=accept-new"}
+	good := []string{
+		"ConnectTimeout=5",
+		" -o serveraliveinterval 9\r",
+		"ProxyCommand = nc %h %p",
+		"StrictHostKeyChecking=accept-new",
+	}
 	if err := remote.CheckOptions(t.Context(), good); err != nil {
 		t.Error(err)
 	}
@@ -85,7 +92,8 @@ func TestOptionsAreChecked(t *testing.T) {
 		"-p 2222": "Name=value", "ConnectTimeout=": "Name=value", "Port=1\nUser=x": "Name=value",
 		"ConectTimeout=5": "conecttimeout", "Port=many": "many",
 	} {
-		if err := remote.CheckOptions(t.Context(), []string{option}); err == nil || !strings.Contains(err.Error(), want) {
+		err := remote.CheckOptions(t.Context(), []string{option})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error = %v, want %q in it", option, err, want)
 		}
 	}

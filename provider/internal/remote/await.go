@@ -10,13 +10,16 @@ import (
 )
 
 const (
-	firstContactPatience = time.Minute
-	knownHostPatience    = 10 * time.Second
-	settlingPatience     = 20 * time.Second
+	// firstLoginTimeout gives cloud-init time to install the user's keys on a new host.
+	firstLoginTimeout = time.Minute
+	// laterLoginTimeout applies to a host that has let us in before.
+	laterLoginTimeout = 10 * time.Second
+	// bootingTimeout bounds the retries of failures that only a starting or stopping host recovers from.
+	bootingTimeout = 20 * time.Second
 )
 
 // Await dials until it has logged in or ctx ends, and then returns the last
-// real failure. It gives up sooner on what waiting is unlikely to mend: at once
+// real failure. It gives up sooner on what waiting is unlikely to cure: at once
 // on bad settings and wrong host keys, and after Config.LoginPatience on refused
 // logins and names that do not exist.
 func Await(ctx context.Context, config Config) (*Conn, error) {
@@ -30,9 +33,9 @@ func Await(ctx context.Context, config Config) (*Conn, error) {
 // Retry is Await with the caller's own try, such as one that dials several accounts or ports.
 func Retry(ctx context.Context, config Config, try func(context.Context) (*Conn, error)) (*Conn, error) {
 	var (
-		last    error
-		pace    pacer
-		refused time.Time
+		last         error
+		pauses       backoff
+		firstRefusal time.Time
 	)
 	for {
 		conn, err := try(ctx)
@@ -43,13 +46,13 @@ func Retry(ctx context.Context, config Config, try func(context.Context) (*Conn,
 			return nil, gaveUp(ctx, cmp.Or(last, err))
 		}
 		last = err
-		if patience, limited := config.patienceWith(err); limited {
-			refused = cmp.Or(refused, time.Now())
-			if time.Since(refused) >= patience {
+		if limit, limited := config.retryLimit(err); limited {
+			firstRefusal = cmp.Or(firstRefusal, time.Now())
+			if time.Since(firstRefusal) >= limit {
 				return nil, err
 			}
 		}
-		pause := pace.after(err)
+		pause := pauses.after(err)
 		if config.OnRetry != nil {
 			config.OnRetry(err, pause)
 		}
@@ -68,40 +71,40 @@ func gaveUp(ctx context.Context, last error) error {
 	return fmt.Errorf("%w (stopped waiting: %w)", last, ctx.Err())
 }
 
-// patienceWith says for how long a failure is worth retrying, if not until the deadline.
-func (c Config) patienceWith(err error) (patience time.Duration, limited bool) {
-	patience = knownHostPatience
+// retryLimit says for how long a failure is worth retrying, if not until the deadline.
+func (c Config) retryLimit(err error) (limit time.Duration, limited bool) {
+	limit = laterLoginTimeout
 	if c.HostKey == "" || c.FirstBoot {
-		patience = firstContactPatience
+		limit = firstLoginTimeout
 	}
-	patience = cmp.Or(c.LoginPatience, patience)
+	limit = cmp.Or(c.LoginPatience, limit)
 
 	if refusal, ok := errors.AsType[*LoginError](err); ok && len(refusal.Offered) > 0 {
-		return patience, true
+		return limit, true
 	}
 	if refusal, ok := errors.AsType[*HostKeyError](err); ok && c.FirstBoot && !refusal.Jump {
-		return min(patience, settlingPatience), true
+		return min(limit, bootingTimeout), true
 	}
 	// A host that is going down or coming up shuts users out with nologin, and kills their commands.
 	if is[*ShellError](err) || is[*ExitError](err) {
-		return min(patience, settlingPatience), true
+		return min(limit, bootingTimeout), true
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
-		return patience, true
+		return limit, true
 	}
 	return 0, !Disconnected(err)
 }
 
-// A pacer spaces tries so that they stay clear of sshd's PerSourcePenalties. A
-// refused login costs 5 s there and any other early close 1 s; the debt runs
+// A backoff spaces tries so that they stay clear of sshd's PerSourcePenalties. A
+// refused login costs 5 s there and any other early close 1 s; the penalty runs
 // down in real time, and at 15 s the source is shut out.
-type pacer struct{ refusal, other time.Duration }
+type backoff struct{ refusal, other time.Duration }
 
-func (p *pacer) after(err error) time.Duration {
+func (b *backoff) after(err error) time.Duration {
 	if is[*LoginError](err) {
-		p.refusal = min(max(2*p.refusal, time.Second), 6*time.Second)
-		return p.refusal
+		b.refusal = min(max(2*b.refusal, time.Second), 6*time.Second)
+		return b.refusal
 	}
-	p.other = min(max(p.other*3/2, 200*time.Millisecond), 2*time.Second)
-	return p.other
+	b.other = min(max(b.other*3/2, 200*time.Millisecond), 2*time.Second)
+	return b.other
 }

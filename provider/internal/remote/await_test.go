@@ -45,7 +45,11 @@ func TestSilentServerEndsAtTheDeadline(t *testing.T) {
 func TestCancellingStopsAHandshake(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
-	config := remote.Config{Host: listen(t, func(net.Conn) { cancel() }), ConfigFile: "none", Options: []string{"ConnectTimeout=3600"}}
+	config := remote.Config{
+		Host:       listen(t, func(net.Conn) { cancel() }),
+		ConfigFile: "none",
+		Options:    []string{"ConnectTimeout=3600"},
+	}
 	if _, err := remote.Await(ctx, config); !errors.Is(err, context.Canceled) {
 		t.Errorf("error = %v, want a cancellation", err)
 	}
@@ -63,7 +67,10 @@ func TestServerThatOpensNoSessionEndsAtTheDeadline(t *testing.T) {
 			ssh.DiscardRequests(requests)
 		}
 	})
-	conn, err := remote.Await(t.Context(), remote.Config{Host: address, ConfigFile: "none", Options: []string{"ConnectTimeout=1"}})
+	conn, err := remote.Await(
+		t.Context(),
+		remote.Config{Host: address, ConfigFile: "none", Options: []string{"ConnectTimeout=1"}},
+	)
 	testenv.Must(t, err)
 	_, err = conn.Run(t.Context(), remote.Command{Script: "true"}, nil)
 	wantError[*remote.LostError](t, err, "opened no session")
@@ -132,7 +139,10 @@ func TestAwaitKeepsTheLastCause(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	address := testhost.FreeAddress()
 	_, err := remote.Await(ctx, remote.Config{
-		Host: address, Port: testhost.FreePort(t, address), ConfigFile: "none", OnRetry: func(error, time.Duration) { cancel() },
+		Host:       address,
+		Port:       testhost.FreePort(t, address),
+		ConfigFile: "none",
+		OnRetry:    func(error, time.Duration) { cancel() },
 	})
 	wantError[*remote.UnreachableError](t, err, "connection refused", "context canceled")
 }

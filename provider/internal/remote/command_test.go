@@ -26,7 +26,14 @@ func wantByteForByte(t *testing.T, conn *remote.Conn, root bool) {
 	for b := range 255 {
 		every = append(every, byte(b+1))
 	}
-	args := []string{string(every), "", "-n", `'\'' \\ \c $HOME !! {a,b} ~ %s`, "end\n\n", strings.Repeat("long '", 2000)}
+	args := []string{
+		string(every),
+		"",
+		"-n",
+		`'\'' \\ \c $HOME !! {a,b} ~ %s`,
+		"end\n\n",
+		strings.Repeat("long '", 2000),
+	}
 	input := make([]byte, 100000)
 	rand.Read(input)
 
@@ -61,7 +68,9 @@ func TestNixIsFoundOffABarePath(t *testing.T) {
 	host, config := start(t)
 	host.ConfigureSSHD("SetEnv PATH=/nonexistent")
 	conn := dial(t, config)
-	for _, dir := range []string{"/run/current-system/sw/bin", "/nix/var/nix/profiles/default/bin", "/root/.nix-profile/bin"} {
+	for _, dir := range []string{
+		"/run/current-system/sw/bin", "/nix/var/nix/profiles/default/bin", "/root/.nix-profile/bin",
+	} {
 		host.Run(`mkdir -p "$1"; touch "$1/nix-probe"; chmod +x "$1/nix-probe"`, dir)
 		if got := run(t, conn, "command -v nix-probe"); got != dir+"/nix-probe" {
 			t.Errorf("found %q, want it in %s", got, dir)
@@ -79,13 +88,14 @@ func TestRootThroughSudo(t *testing.T) {
 	config.User = testhost.User
 	conn := dial(t, config)
 	asRoot := remote.Command{Script: "id -u", Root: true}
-	if out, err := conn.Run(t.Context(), asRoot, nil); string(out) != "0\n" || err != nil || run(t, conn, "id -u") == "0" {
+	out, err := conn.Run(t.Context(), asRoot, nil)
+	if string(out) != "0\n" || err != nil || run(t, conn, "id -u") == "0" {
 		t.Errorf("as root: %q, %v", out, err)
 	}
 	wantByteForByte(t, conn, true)
 
 	host.Run("sed -i s/NOPASSWD:// /etc/sudoers")
-	_, err := conn.Run(t.Context(), asRoot, strings.NewReader("not a password\n"))
+	_, err = conn.Run(t.Context(), asRoot, strings.NewReader("not a password\n"))
 	wantError[*remote.SudoError](t, err, testhost.User, "password is required")
 
 	host.Hide("sudo")
@@ -134,7 +144,8 @@ func TestOutcomesOfACommand(t *testing.T) {
 		t.Errorf("error = %v, want the reader's", err)
 	}
 	// Neither endless input that goes unread, nor the largest command, is a fault.
-	if out, err := conn.Run(t.Context(), remote.Command{Script: "head -c 1000000 /dev/zero"}, rand.Reader); len(out) != 1000000 || err != nil {
+	out, err := conn.Run(t.Context(), remote.Command{Script: "head -c 1000000 /dev/zero"}, rand.Reader)
+	if len(out) != 1000000 || err != nil {
 		t.Errorf("got %d bytes, %v", len(out), err)
 	}
 	testenv.Must(t, try(`[ ${#1} = 100000 ]`, nil, strings.Repeat("x", 100000)))
@@ -160,7 +171,8 @@ func TestSessionsUpToTheServersLimit(t *testing.T) {
 			}
 		})
 	}
-	if starting.Wait(); t.Failed() {
+	starting.Wait()
+	if t.Failed() {
 		return
 	}
 	if _, err := conn.Start(t.Context(), remote.Command{Script: "cat"}); !errors.Is(err, remote.ErrNoSession) {

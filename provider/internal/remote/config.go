@@ -1,5 +1,17 @@
-// Package remote reaches hosts over SSH: it resolves a user's settings as
-// OpenSSH would, checks host keys, and runs scripts under any login shell.
+// Package remote logs in to hosts over SSH and runs scripts on them.
+//
+// The SSH client is golang.org/x/crypto/ssh, but the settings come from the
+// user's OpenSSH, so that a host is reached in the way that `ssh` reaches it.
+// A connection is made in these steps:
+//
+//  1. route asks `ssh -G` for the settings of the host and of each jump host.
+//  2. Dial connects to each of those hops in turn, checks its host key and
+//     offers the user's keys. Await repeats that while waiting may help.
+//  3. Conn.Run and Conn.Start run a Command. launch.sh wraps it, so that it
+//     behaves the same under any login shell and can become root with sudo.
+//
+// A Forward lets a child program that calls ssh use such a connection. Every
+// failure has a type in errors.go, from which callers choose their advice.
 package remote
 
 import (
@@ -39,17 +51,17 @@ type Config struct {
 	// UseKnownHosts makes a first contact consult known_hosts.
 	UseKnownHosts bool
 	// FirstBoot says that cloud-init may not have installed the host's keys yet,
-	// so Await bears with a wrong HostKey for a short while.
+	// so Await retries a wrong HostKey for a short while.
 	FirstBoot bool
 
 	// LoginPatience is how long Await goes on while logins are refused. The
 	// default is a minute at first contact and ten seconds with a known host.
 	LoginPatience time.Duration
-	// OnRetry, if set, hears of each failed try of Await.
+	// OnRetry, if set, is called after each failed try of Await.
 	OnRetry func(err error, pause time.Duration)
 
-	// provenKey has logged in to this host before. Each key offered ahead of it would cost a round trip.
-	provenKey ssh.PublicKey
+	// lastLoginKey logged in to this host before. It is offered first, since each refused key costs a round trip.
+	lastLoginKey ssh.PublicKey
 }
 
 // String keeps the private key out of anything that prints a Config.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,10 +32,10 @@ type Conn struct {
 	loginKey ssh.PublicKey
 
 	// alive ends with the connection; its cause is a *LostError.
-	alive context.Context
-	die   context.CancelCauseFunc
+	alive    context.Context
+	markLost context.CancelCauseFunc
 
-	// spares are sessions that were asked for in advance.
+	// spares are sessions that were opened in advance, so that a command need not wait for one.
 	spares chan *session
 }
 
@@ -64,7 +65,9 @@ func (c *Conn) RoundTrip() time.Duration { return c.link.roundTrip }
 // Config returns the settings for another connection to this very host: those dialled, with its key pinned.
 func (c *Conn) Config() Config {
 	config := c.config
-	config.HostKey, config.FirstBoot, config.provenKey = c.hostKey, false, c.loginKey
+	config.HostKey = c.hostKey
+	config.FirstBoot = false
+	config.lastLoginKey = c.loginKey
 	return config
 }
 
@@ -77,11 +80,12 @@ func (c *Conn) Close() error {
 	return nil
 }
 
+// drop ends the connection. The first reason becomes the error of every command on it.
 func (c *Conn) drop(reason error) {
 	if errors.Is(reason, io.EOF) {
 		reason = errors.New("the host closed it")
 	}
-	c.die(&LostError{Address: c.Address(), Err: reason})
+	c.markLost(&LostError{Address: c.Address(), Err: reason})
 	// The outermost stream goes first: closing an inner one writes to it, which may block.
 	if c.via != nil {
 		c.via.Close()
@@ -89,7 +93,7 @@ func (c *Conn) drop(reason error) {
 	c.link.Close()
 }
 
-// broken may be true a moment before Done is closed.
+// broken reports whether the connection has failed. It may be true a moment before Done is closed.
 func (c *Conn) broken() bool { return c.link.failure() != nil || c.alive.Err() != nil }
 
 // lost waits for a connection that is going down and says why it did.
@@ -98,10 +102,11 @@ func (c *Conn) lost() error {
 	return context.Cause(c.alive)
 }
 
-// begin starts the upkeep of the last hop. Its keepalives cross the other hops too.
-func (c *Conn) begin() {
-	c.spares = make(chan *session, firstSpares)
-	for range firstSpares {
+// start opens the spare sessions and starts the keepalives. Only the last hop
+// needs those, since its packets cross the other hops.
+func (c *Conn) start() {
+	c.spares = make(chan *session, initialSpareSessions)
+	for range initialSpareSessions {
 		c.spares <- c.openSession()
 	}
 	go func() { c.drop(cmp.Or(c.client.Wait(), io.EOF)) }()
@@ -127,8 +132,8 @@ func (c *Conn) Ping(ctx context.Context) error {
 	}
 }
 
-// keepAlive counts silent intervals rather than reading the clock, so that a
-// deployer that was suspended does not blame the host.
+// keepAlive drops a connection whose peer has gone silent. It counts intervals
+// rather than reading the clock, so that a deployer that was suspended does not blame the host.
 func (c *Conn) keepAlive() {
 	interval := c.hop.seconds("serveraliveinterval", defaultAliveInterval)
 	limit, err := strconv.Atoi(c.hop.settings.first("serveralivecountmax"))
@@ -138,24 +143,107 @@ func (c *Conn) keepAlive() {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	var asking atomic.Bool
-	for silent := 0; ; {
+	silent := 0
+	for {
 		select {
 		case <-c.alive.Done():
 			return
 		case <-ticker.C:
 		}
-		if c.link.stirred() {
+		silent++
+		if c.link.takeActivity() {
 			silent = 0
-		} else if silent++; silent >= limit {
+		}
+		if silent >= limit {
 			c.drop(fmt.Errorf("the host has not answered for %s", time.Duration(limit)*interval))
 			return
 		}
 		if asking.CompareAndSwap(false, true) {
 			go func() {
 				defer asking.Store(false)
-				// The answer shows on the link.
+				// The link records the answer as activity, so the result is not needed here.
 				_ = c.Ping(c.alive)
 			}()
 		}
 	}
+}
+
+// blockedWriteTime is how long a write must take to have waited for the peer rather than filled a buffer.
+const blockedWriteTime = 200 * time.Millisecond
+
+// A link is the stream under an SSH connection. It records the peer's activity, the
+// first failure and, during the login, the round-trip time.
+type link struct {
+	net.Conn
+
+	mu        sync.Mutex
+	active    bool
+	err       error
+	timing    bool
+	sent      time.Time
+	roundTrip time.Duration
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	n, err := l.Conn.Read(p)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.record(n > 0, err)
+	if l.timing && n > 0 && !l.sent.IsZero() {
+		if took := time.Since(l.sent); l.roundTrip == 0 || took < l.roundTrip {
+			l.roundTrip = took
+		}
+		l.sent = time.Time{}
+	}
+	return n, err
+}
+
+func (l *link) Write(p []byte) (int, error) {
+	start := time.Now()
+	l.mu.Lock()
+	if l.timing {
+		l.sent = start
+	}
+	l.mu.Unlock()
+
+	n, err := l.Conn.Write(p)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// On a link that an upload saturates, a keepalive waits behind the data.
+	// A write that blocked and then went on shows that the peer is reading, so it counts as activity.
+	l.record(err == nil && time.Since(start) > blockedWriteTime, err)
+	return n, err
+}
+
+func (l *link) record(active bool, err error) {
+	l.active = l.active || active
+	if l.err == nil {
+		l.err = err
+	}
+}
+
+// startTiming measures from each write to the next read. That is a round trip only
+// while each write gets exactly one answer, as in authentication.
+func (l *link) startTiming() { l.setTiming(true) }
+func (l *link) stopTiming()  { l.setTiming(false) }
+
+func (l *link) setTiming(on bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.timing = on
+}
+
+// takeActivity reports whether the peer has sent or taken data since the last call.
+func (l *link) takeActivity() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	active := l.active
+	l.active = false
+	return active
+}
+
+func (l *link) failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
-// impatient gives a peer four seconds of silence.
-var impatient = []string{"ServerAliveInterval=1", "ServerAliveCountMax=4"}
+// shortKeepalive gives a peer four seconds of silence.
+var shortKeepalive = []string{"ServerAliveInterval=1", "ServerAliveCountMax=4"}
 
 var drain = remote.Command{Script: "cat >/dev/null"}
 
@@ -26,7 +26,7 @@ func TestDeadPeerIsNoticedInMidCopy(t *testing.T) {
 	for _, way := range []string{"direct", "through a jump host"} {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
-			host, config := start(t, impatient...)
+			host, config := start(t, shortKeepalive...)
 			relay := through(t, &config, testhost.Link{})
 			if way != "direct" {
 				config.Host, config.JumpHost = host.Endpoint(), "root@"+relay.Endpoint()
@@ -42,7 +42,7 @@ func TestDeadPeerIsNoticedInMidCopy(t *testing.T) {
 
 func TestQuietCommandIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	_, config := start(t, impatient...)
+	_, config := start(t, shortKeepalive...)
 	run(t, dial(t, config), "sleep 7")
 }
 
@@ -61,7 +61,7 @@ func TestIdleConnectionAnswersTheServersProbes(t *testing.T) {
 
 func TestSaturatedLinkIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	_, config := start(t, impatient...)
+	_, config := start(t, shortKeepalive...)
 	through(t, &config, testhost.Link{BitsPerSecond: 2e6})
 	// All of it fits in one window, so a keepalive waits eight seconds behind it.
 	_, err := dial(t, config).Run(t.Context(), drain, bytes.NewReader(make([]byte, 2e6)))
@@ -136,7 +136,8 @@ func BenchmarkFirstCommand(b *testing.B) {
 		timed(&second, func() { run(b, conn, "true") })
 		timed(&peer, func() {
 			options := "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -i"
-			testenv.Output(b, exec.Command("ssh", append(strings.Fields(options), host.Key.File, "ssh://root@"+relay.Endpoint(), "true")...))
+			args := append(strings.Fields(options), host.Key.File, "ssh://root@"+relay.Endpoint(), "true")
+			testenv.Output(b, exec.Command("ssh", args...))
 		})
 	}
 	for unit, total := range map[string]time.Duration{"trips/first": first, "trips/second": second, "trips/ssh": peer} {

@@ -41,7 +41,7 @@ func dialRoute(ctx context.Context, config Config, hops []hop) (*Conn, error) {
 		}
 		conn = next
 	}
-	conn.begin()
+	conn.start()
 	return conn, nil
 }
 
@@ -56,7 +56,8 @@ func dialHop(ctx context.Context, config Config, h hop, via *Conn) (*Conn, error
 	if err != nil {
 		return nil, configError(ctx, config, err)
 	}
-	ctx, cancel = context.WithTimeoutCause(ctx, h.connectTimeout(), fmt.Errorf("no answer within %s", h.connectTimeout()))
+	limit := h.connectTimeout()
+	ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %s", limit))
 	defer cancel()
 
 	var firstRefusal error
@@ -101,7 +102,7 @@ func logIn(ctx context.Context, h hop, via *Conn, keys *keyring, trusted *trust)
 		return nil, h.unreachable(ctx, err)
 	}
 	conn := &Conn{hop: h, via: via, link: &link{Conn: stream}}
-	conn.alive, conn.die = context.WithCancelCause(context.Background())
+	conn.alive, conn.markLost = context.WithCancelCause(context.Background())
 	// A stream through a jump host that has gone silent ends only with that connection.
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 

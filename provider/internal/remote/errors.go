@@ -9,7 +9,7 @@ import (
 // ErrNoSession means that sshd allows no further session on the connection (MaxSessions).
 var ErrNoSession = errors.New("the host refused another SSH session")
 
-// A ConfigError is a fault in the deployer's own settings or files. Retrying cannot mend it.
+// A ConfigError is a fault in the deployer's own settings or files. Retrying cannot cure it.
 type ConfigError struct{ Err error }
 
 func (e *ConfigError) Error() string { return e.Err.Error() }
@@ -80,7 +80,8 @@ func (e *HostKeyError) Error() string {
 	if e.KnownHosts != "" {
 		source = e.KnownHosts + " has"
 	}
-	return fmt.Sprintf("the host key of %s has changed: it shows %s, but %s %s", host, got, source, strings.Join(want, " or "))
+	trusted := strings.Join(want, " or ")
+	return fmt.Sprintf("the host key of %s has changed: it shows %s, but %s %s", host, got, source, trusted)
 }
 
 // A LostError means that a connection broke. What became of a command on it is unknown.

@@ -75,19 +75,10 @@ func NewForward(ctx context.Context, dial func(ctx context.Context, user string)
 func (f *Forward) Options() []string {
 	return []string{
 		"HostName=" + ForwardHost, "Port=" + strconv.Itoa(f.Port), "ProxyCommand=none", "ControlPath=none",
-		"IdentityFile=" + f.KeyFile, "IdentitiesOnly=yes", "IdentityAgent=none", "PubkeyAuthentication=yes", "BatchMode=yes",
-		"RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR",
+		"IdentityFile=" + f.KeyFile, "IdentitiesOnly=yes", "IdentityAgent=none", "PubkeyAuthentication=yes",
+		"BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR",
 		"UserKnownHostsFile=" + filepath.Join(f.dir, "known_hosts"), "StrictHostKeyChecking=yes",
 	}
-}
-
-// SSHArgs returns Options as arguments for ssh, with the user's ssh_config turned off.
-func (f *Forward) SSHArgs() []string {
-	args := []string{"-F", os.DevNull}
-	for _, option := range f.Options() {
-		args = append(args, "-o", option)
-	}
-	return args
 }
 
 // Err returns why the latest login or command could not be passed on, or nil if it was.
@@ -124,32 +115,36 @@ func (f *Forward) makeKeys(address string) error {
 	if err != nil {
 		return err
 	}
-	f.server = &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+	checkKey := func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 		if !sameKey(key, signer.PublicKey()) {
 			return nil, errors.New("not the forward's key")
 		}
 		return &ssh.Permissions{}, nil
-	}}
+	}
+	f.server = &ssh.ServerConfig{PublicKeyCallback: checkKey}
 	f.server.AddHostKey(signer)
 
 	if f.dir, err = os.MkdirTemp("", "cloudless-forward-"); err != nil {
 		return err
 	}
 	f.KeyFile = filepath.Join(f.dir, "key")
+	knownHost := knownhosts.Line([]string{address}, signer.PublicKey()) + "\n"
 	return errors.Join(
 		os.WriteFile(f.KeyFile, pem.EncodeToMemory(block), 0o600),
 		os.WriteFile(f.KeyFile+".pub", ssh.MarshalAuthorizedKey(signer.PublicKey()), 0o600),
-		os.WriteFile(filepath.Join(f.dir, "known_hosts"), []byte(knownhosts.Line([]string{address}, signer.PublicKey())+"\n"), 0o600),
+		os.WriteFile(filepath.Join(f.dir, "known_hosts"), []byte(knownHost), 0o600),
 	)
 }
 
+// serve handles one login of the child, over a connection to the host of its own.
 func (f *Forward) serve(ctx context.Context, stream net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { stream.Close() })
 	handshake := time.AfterFunc(time.Minute, cancel)
 	child, channels, requests, err := ssh.NewServerConn(stream, f.server)
-	if handshake.Stop(); err != nil {
+	handshake.Stop()
+	if err != nil {
 		return
 	}
 	go ssh.DiscardRequests(requests)
@@ -162,7 +157,8 @@ func (f *Forward) serve(ctx context.Context, stream net.Conn) {
 		return
 	}
 	defer conn.Close()
-	defer context.AfterFunc(conn.alive, cancel)()
+	stopWatching := context.AfterFunc(conn.alive, cancel)
+	defer stopWatching()
 	for offer := range channels {
 		if offer.ChannelType() != "session" {
 			_ = offer.Reject(ssh.Prohibited, "only commands are forwarded")
@@ -174,14 +170,20 @@ func (f *Forward) serve(ctx context.Context, stream net.Conn) {
 	}
 }
 
-func (f *Forward) serveSession(ctx context.Context, conn *Conn, root bool, channel ssh.Channel, requests <-chan *ssh.Request) {
+func (f *Forward) serveSession(
+	ctx context.Context,
+	conn *Conn,
+	root bool,
+	channel ssh.Channel,
+	requests <-chan *ssh.Request,
+) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	running := false
 	for request := range requests {
 		var exec struct{ Command string }
 		start := !running && request.Type == "exec" && ssh.Unmarshal(request.Payload, &exec) == nil
-		// A terminal is granted in name only: ssh -tt gives up without one.
+		// ssh -tt gives up if its request for a terminal is refused, so that is accepted and ignored.
 		_ = request.Reply(start || request.Type == "pty-req", nil)
 		if start {
 			running = true
@@ -190,6 +192,7 @@ func (f *Forward) serveSession(ctx context.Context, conn *Conn, root bool, chann
 	}
 }
 
+// relay runs a command on the host, and passes on its streams and its exit status.
 func (f *Forward) relay(ctx context.Context, conn *Conn, command Command, channel ssh.Channel) {
 	defer channel.Close()
 	p, err := conn.Start(ctx, command)

@@ -3,6 +3,7 @@ package remote_test
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,8 +19,18 @@ func forward(t *testing.T, config remote.Config) *remote.Forward {
 	return f
 }
 
+// sshArgs returns the forward's options as arguments for ssh, with the user's ssh_config turned off.
+func sshArgs(f *remote.Forward) []string {
+	args := []string{"-F", os.DevNull}
+	for _, option := range f.Options() {
+		args = append(args, "-o", option)
+	}
+	return args
+}
+
 func sshThrough(t *testing.T, f *remote.Forward, script string, first ...string) (string, int) {
-	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "ssh"), append(append(first, f.SSHArgs()...), "root@any-name", script)...)
+	args := slices.Concat(first, sshArgs(f), []string{"root@any-name", script})
+	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "ssh"), args...)
 	cmd.Stdin = strings.NewReader("input\n")
 	out, _ := cmd.CombinedOutput()
 	return string(out), cmd.ProcessState.ExitCode()
@@ -36,7 +47,7 @@ func TestForwardCarriesNixCopyClosureForAnUntrustedUser(t *testing.T) {
 	store := testhost.NewStore(t, testhost.Nix{})
 	path := store.Run("nix-store", "--add", writeTemp(t, "unsigned"))
 	cmd := store.Command("nix-copy-closure", "--to", "root@"+remote.ForwardHost, path)
-	cmd.Env = append(cmd.Env, "NIX_SSHOPTS="+strings.Join(f.SSHArgs(), " "))
+	cmd.Env = append(cmd.Env, "NIX_SSHOPTS="+strings.Join(sshArgs(f), " "))
 	testenv.Output(t, cmd)
 	if got := host.Read(path); got != "unsigned" {
 		t.Errorf("the host has %q", got)

@@ -13,21 +13,23 @@ import (
 
 // The figures are the defaults of PerSourcePenalties in OpenSSH 9.8 and later.
 func TestRetriesStayUnderThePenaltyThreshold(t *testing.T) {
-	for failure, penalty := range map[error]time.Duration{&LoginError{}: 5 * time.Second, &HostKeyError{}: time.Second} {
-		var pace pacer
+	penalties := map[error]time.Duration{&LoginError{}: 5 * time.Second, &HostKeyError{}: time.Second}
+	for failure, penalty := range penalties {
+		var pauses backoff
 		var debt time.Duration
 		for try := range 1000 {
 			if debt += penalty; debt >= 15*time.Second {
 				t.Fatalf("%T: shut out at try %d", failure, try)
 			}
-			debt = max(0, debt-pace.after(failure))
+			debt = max(0, debt-pauses.after(failure))
 		}
 	}
 }
 
 func TestPortableWordsSpellAnyText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text := strings.Repeat(string(rapid.SliceOf(rapid.ByteMin(1)).Draw(t, "text")), rapid.IntRange(1, 60).Draw(t, "times"))
+		piece := string(rapid.SliceOf(rapid.ByteMin(1)).Draw(t, "text"))
+		text := strings.Repeat(piece, rapid.IntRange(1, 60).Draw(t, "times"))
 		got, err := exec.Command("/bin/sh", "-c", "printf %b "+portableWords(text)).Output()
 		if string(got) != text || err != nil {
 			t.Fatalf("got %q, %v", got, err)

@@ -65,7 +65,7 @@ func loadKeys(ctx context.Context, config Config, h hop) (*keyring, error) {
 	if !named && (!only || len(ring.signers) == 0) {
 		ring.addOptionalFiles(h, files)
 	}
-	if i := slices.IndexFunc(ring.signers, signsFor(config.provenKey)); i > 0 && !h.jump {
+	if i := slices.IndexFunc(ring.signers, signsFor(config.lastLoginKey)); i > 0 && !h.jump {
 		ring.signers, ring.names = toFront(ring.signers, i), toFront(ring.names, i)
 	}
 	return ring, nil
@@ -86,7 +86,8 @@ func CheckKeys(ctx context.Context, config Config) error {
 	if err != nil || len(ring.signers) > 0 {
 		return err
 	}
-	return fmt.Errorf("%w: %s", ErrNoKey, cmp.Or(strings.Join(ring.notes, "; "), "name one with ssh.private_key_file, or load one into ssh-agent"))
+	const advice = "name one with ssh.private_key_file, or load one into ssh-agent"
+	return fmt.Errorf("%w: %s", ErrNoKey, cmp.Or(strings.Join(ring.notes, "; "), advice))
 }
 
 func agentSocket(h hop) string {

@@ -31,10 +31,22 @@ func (l *login) clientConfig() *ssh.ClientConfig {
 		User: l.conn.hop.user,
 		Config: ssh.Config{
 			// AES-GCM is the cheapest cipher at both ends, and these exchanges take one round trip.
-			Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305, ssh.CipherAES128CTR, ssh.CipherAES256CTR},
+			Ciphers: []string{
+				ssh.CipherAES128GCM,
+				ssh.CipherAES256GCM,
+				ssh.CipherChaCha20Poly1305,
+				ssh.CipherAES128CTR,
+				ssh.CipherAES256CTR,
+			},
 			KeyExchanges: []string{
-				ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeCurve25519, ssh.KeyExchangeECDHP256, ssh.KeyExchangeECDHP384,
-				ssh.KeyExchangeECDHP521, ssh.KeyExchangeDH14SHA256, ssh.KeyExchangeDH16SHA512, ssh.KeyExchangeDHGEXSHA256,
+				ssh.KeyExchangeMLKEM768X25519,
+				ssh.KeyExchangeCurve25519,
+				ssh.KeyExchangeECDHP256,
+				ssh.KeyExchangeECDHP384,
+				ssh.KeyExchangeECDHP521,
+				ssh.KeyExchangeDH14SHA256,
+				ssh.KeyExchangeDH16SHA512,
+				ssh.KeyExchangeDHGEXSHA256,
 			},
 		},
 		HostKeyAlgorithms: l.trusted.algorithms(),
@@ -85,7 +97,10 @@ func (l *login) explain(ctx context.Context, err error) error {
 	if text := strings.TrimPrefix(err.Error(), "ssh: handshake failed: "); !strings.Contains(text, noMethodLeft) {
 		refusal.Notes = append(refusal.Notes, text)
 	} else if !slices.Contains(l.methods, "publickey") {
-		refusal.Notes = append(refusal.Notes, "the server asks for "+strings.Join(l.methods, " or ")+", and only keys are supported")
+		refusal.Notes = append(
+			refusal.Notes,
+			"the server asks for "+strings.Join(l.methods, " or ")+", and only keys are supported",
+		)
 	}
 	if left := len(l.keys.signers) - l.offered; left > 0 && l.offered > 0 {
 		refusal.Notes = append(refusal.Notes, fmt.Sprintf("it hung up with %d keys still to try", left))
@@ -106,5 +121,6 @@ const noMethodLeft = "unable to authenticate"
 // that hangs up after a banner is PAM saying that the host is still booting.
 func (l *login) refusedBy(err error) bool {
 	text := err.Error()
-	return !l.broken || l.banner != "" || strings.Contains(text, noMethodLeft) || strings.Contains(text, "ssh: disconnect")
+	return !l.broken || l.banner != "" || strings.Contains(text, noMethodLeft) ||
+		strings.Contains(text, "ssh: disconnect")
 }

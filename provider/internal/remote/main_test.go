@@ -98,7 +98,8 @@ func readFile(t testing.TB, path string) string {
 
 func keygen(t testing.TB, args ...string) {
 	t.Helper()
-	testenv.Output(t, exec.CommandContext(t.Context(), testenv.Tool(t, "ssh-keygen"), append([]string{"-q"}, args...)...))
+	args = append([]string{"-q"}, args...)
+	testenv.Output(t, exec.CommandContext(t.Context(), testenv.Tool(t, "ssh-keygen"), args...))
 }
 
 // startAgent runs a real ssh-agent with the keys and returns its socket.

@@ -37,7 +37,7 @@ func CheckPrivateKey(data []byte) error {
 }
 
 func parsePrivateKey(data []byte) (ssh.Signer, error) {
-	// CI variables often hold a key on one line, with \n spelt out.
+	// CI variables often hold a key on one line, with \n written as two characters.
 	text := strings.NewReplacer(`\r`, "", `\n`, "\n").Replace(PlainText(data))
 	match := pemPattern.FindStringSubmatch(text)
 	if match == nil {

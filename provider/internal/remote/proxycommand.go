@@ -18,7 +18,7 @@ const proxyGrace = time.Second
 type proxy struct {
 	net.Conn
 	process *os.Process
-	stderr  tail
+	stderr  tailBuffer
 	exited  chan struct{}
 	closing sync.Once
 }

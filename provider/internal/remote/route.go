@@ -39,7 +39,8 @@ func route(ctx context.Context, config Config) ([]hop, error) {
 	if err != nil {
 		return nil, err
 	}
-	address.User, address.Port = cmp.Or(config.User, address.User), cmp.Or(config.Port, address.Port)
+	address.User = cmp.Or(config.User, address.User)
+	address.Port = cmp.Or(config.Port, address.Port)
 	given, err := parseOptions(config.Options)
 	if err != nil {
 		return nil, err

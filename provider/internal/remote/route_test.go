@@ -64,7 +64,9 @@ func TestIPv6WorksInEverySpelling(t *testing.T) {
 }
 
 func TestAliasInHomeLeadsThroughAChainOfJumpHosts(t *testing.T) {
-	outer, inner, target := testhost.Start(t, testhost.Options{}), testhost.Start(t, testhost.Options{}), testhost.Start(t, testhost.Options{})
+	outer := testhost.Start(t, testhost.Options{})
+	inner := testhost.Start(t, testhost.Options{})
+	target := testhost.Start(t, testhost.Options{})
 	toInner := testhost.NewRelay(t, inner.Endpoint(), testhost.Link{})
 	toOuter := testhost.NewRelay(t, outer.Endpoint(), testhost.Link{})
 	home := newHome(t, fmt.Sprintf(`Host web
@@ -100,7 +102,8 @@ Host *
 	}
 
 	testenv.WriteFile(t, knownHosts, strings.Replace(known, inner.HostKey, testhost.NewKey(t).Public, 1))
-	if refusal := errorOf[*remote.HostKeyError](t, dialError(t, conn.Config()), "jump host "+toInner.Endpoint()); refusal.Got != inner.HostKey {
+	refusal := errorOf[*remote.HostKeyError](t, dialError(t, conn.Config()), "jump host "+toInner.Endpoint())
+	if refusal.Got != inner.HostKey {
 		t.Errorf("the refusal names %s, want the jump host's key", refusal.Got)
 	}
 }
@@ -139,11 +142,22 @@ func TestWorksWithoutOpenSSH(t *testing.T) {
 	testenv.WriteFile(t, filepath.Join(home, ".ssh", "id_ed25519"), host.Key.Private)
 	t.Setenv("PATH", t.TempDir())
 
-	conn := dial(t, remote.Config{Host: host.Address, Options: []string{fmt.Sprint("Port ", host.Port)}, JumpHost: "root@" + host.Endpoint()})
+	conn := dial(
+		t,
+		remote.Config{
+			Host:     host.Address,
+			Options:  []string{fmt.Sprint("Port ", host.Port)},
+			JumpHost: "root@" + host.Endpoint(),
+		},
+	)
 	if conn.User() != "root" {
 		t.Errorf("user = %s, want root", conn.User())
 	}
-	failure := errorOf[*remote.UnreachableError](t, dialError(t, remote.Config{Host: host.Address, Port: closed}), "refused")
+	failure := errorOf[*remote.UnreachableError](
+		t,
+		dialError(t, remote.Config{Host: host.Address, Port: closed}),
+		"refused",
+	)
 	if want := filepath.Join(home, ".ssh", "config"); failure.ConfigSkipped != want {
 		t.Errorf("ConfigSkipped = %q, want %q", failure.ConfigSkipped, want)
 	}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// firstSpares is how many commands a deploy starts together on a new connection.
-	firstSpares = 3
+	// initialSpareSessions is how many commands a deploy starts together on a new connection.
+	initialSpareSessions = 3
 	// sessionRetries gives sshd a moment to free the slot of a session that has just ended.
 	sessionRetries = 3
 )
@@ -33,8 +33,8 @@ type session struct {
 	ended  chan struct{}
 	code   int
 	exited bool
-	// cut is set if the channel ended with the connection rather than by itself.
-	cut bool
+	// disconnected is set if the channel ended with the connection rather than by itself.
+	disconnected bool
 }
 
 // openSession asks for a session without waiting for it.
@@ -47,13 +47,14 @@ func (c *Conn) openSession() *session {
 		close(s.opened)
 		if s.openErr == nil {
 			s.serve(requests)
-			s.cut = c.broken()
+			s.disconnected = c.broken()
 		}
 	}()
 	return s
 }
 
-// serve starts before any command does, because sshd sends its ClientAliveInterval probes to any open session.
+// serve answers sshd's requests and records the exit status. It starts before any
+// command does, because sshd sends its ClientAliveInterval probes to any open session.
 func (s *session) serve(requests <-chan *ssh.Request) {
 	for request := range requests {
 		var status struct{ Code uint32 }
@@ -63,16 +64,19 @@ func (s *session) serve(requests <-chan *ssh.Request) {
 		}
 		switch {
 		case request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &status) == nil:
-			s.code, s.exited = int(status.Code), true
+			s.code = int(status.Code)
+			s.exited = true
 		case request.Type == "exit-signal" && ssh.Unmarshal(request.Payload, &signal) == nil:
-			s.code, s.exited = 128+signalNumbers[signal.Name], true
+			s.code = 128 + signalNumbers[signal.Name]
+			s.exited = true
 		}
 		_ = request.Reply(false, nil)
 	}
 }
 
 func (s *session) discard() {
-	if <-s.opened; s.openErr == nil {
+	<-s.opened
+	if s.openErr == nil {
 		s.channel.Close()
 	}
 }
@@ -98,7 +102,7 @@ func (c *Conn) nextSession() (s *session, spare bool) {
 	}
 }
 
-func (c *Conn) keepASpare() {
+func (c *Conn) refillSpares() {
 	if len(c.spares) > 0 {
 		return
 	}
@@ -115,7 +119,8 @@ func (c *Conn) keepASpare() {
 func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 	deadline := time.NewTimer(c.startTimeout())
 	defer deadline.Stop()
-	for refusals := 0; ; {
+	refusals := 0
+	for {
 		s, spare := c.nextSession()
 		select {
 		case <-s.opened:
@@ -126,9 +131,10 @@ func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 			c.drop(fmt.Errorf("the host opened no session within %s", c.startTimeout()))
 			return nil, c.lost()
 		}
-		switch refusal, refused := errors.AsType[*ssh.OpenChannelError](s.openErr); {
+		refusal, refused := errors.AsType[*ssh.OpenChannelError](s.openErr)
+		switch {
 		case refused && spare:
-			// That was then; a slot may be free by now.
+			// sshd refused this spare earlier, but another session may have closed since, so try again.
 		case refused && refusals == sessionRetries:
 			return nil, fmt.Errorf("%w: %s", ErrNoSession, refusal.Message)
 		case refused:
@@ -137,9 +143,10 @@ func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 		case s.openErr != nil:
 			c.drop(s.openErr)
 			return nil, c.lost()
-		// With ChannelTimeout, sshd closes a session that has waited too long.
-		case !closed(s.ended):
-			c.keepASpare()
+		case closed(s.ended):
+			// With ChannelTimeout, sshd closes a spare that has waited too long, so take the next.
+		default:
+			c.refillSpares()
 			return s, nil
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -26,7 +27,11 @@ func (noOpenSSH) Error() string { return "OpenSSH is not installed" }
 
 // settingsFor returns the settings for a name: the given ones, then those of
 // ssh_config, then the defaults. skipped names a file that had to go unread.
-func settingsFor(ctx context.Context, name, configFile string, given, defaults options) (_ options, skipped string, _ error) {
+func settingsFor(
+	ctx context.Context,
+	name, configFile string,
+	given, defaults options,
+) (_ options, skipped string, _ error) {
 	files, err := configFiles(configFile)
 	if err != nil {
 		return nil, "", err
@@ -61,7 +66,10 @@ func isSystemConfig(path string) bool { return path == systemConfig }
 func configFiles(chosen string) ([]string, error) {
 	switch chosen {
 	case "":
-		return slices.DeleteFunc([]string{UserFile("~/.ssh/config"), systemConfig}, func(path string) bool { return !exists(path) }), nil
+		return slices.DeleteFunc(
+			[]string{UserFile("~/.ssh/config"), systemConfig},
+			func(path string) bool { return !exists(path) },
+		), nil
 	case "none", os.DevNull:
 		return nil, nil
 	}
@@ -74,7 +82,13 @@ func configFiles(chosen string) ([]string, error) {
 
 // askWithDefaults puts our defaults behind the user's files. Asking ssh about
 // those files alone would not tell a User or Port that they name from ssh's own default.
-func askWithDefaults(ctx context.Context, files []string, name string, given, defaults options, condition string) (options, error) {
+func askWithDefaults(
+	ctx context.Context,
+	files []string,
+	name string,
+	given, defaults options,
+	condition string,
+) (options, error) {
 	var text strings.Builder
 	for _, file := range files {
 		fmt.Fprintf(&text, "Include \"%s\"\n", file)
@@ -116,7 +130,10 @@ func askOpenSSH(ctx context.Context, configFile, name string, given options) (op
 	case err != nil && strings.Contains(stderr.String(), "No user exists for uid"):
 		return nil, noOpenSSH{}
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return nil, fmt.Errorf("OpenSSH rejects the SSH settings: %s", cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), err.Error()))
+		return nil, fmt.Errorf(
+			"OpenSSH rejects the SSH settings: %s",
+			cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), err.Error()),
+		)
 	}
 	var settings options
 	for line := range strings.Lines(string(out)) {
@@ -152,4 +169,70 @@ func withoutOpenSSH(name string, given options) options {
 		option{"user", localUser()},
 		option{"userknownhostsfile", "~/.ssh/known_hosts"},
 		option{"globalknownhostsfile", "/etc/ssh/ssh_known_hosts"})
+}
+
+var optionPattern = regexp.MustCompile(`^(?:-o\s*)?([A-Za-z][A-Za-z0-9]*)(?:\s*=\s*|\s+)([^=\s\x00][^\r\n\x00]*)$`)
+
+// An option is one setting as for ssh -o. Its name is in lower case.
+type option struct{ name, value string }
+
+type options []option
+
+func parseOptions(texts []string) (options, error) {
+	var parsed options
+	for _, text := range texts {
+		match := optionPattern.FindStringSubmatch(strings.TrimSpace(text))
+		if match == nil {
+			return nil, fmt.Errorf("%q is not an SSH option: write one Name=value in each element, "+
+				`such as "ConnectTimeout=10"`, text)
+		}
+		parsed = append(parsed, option{strings.ToLower(match[1]), match[2]})
+	}
+	return parsed, nil
+}
+
+// CheckOptions refuses malformed options and, where OpenSSH is installed, those that it does not know.
+func CheckOptions(ctx context.Context, texts []string) error {
+	parsed, err := parseOptions(texts)
+	if err != nil || len(parsed) == 0 {
+		return err
+	}
+	// Canonicalising would look the placeholder up in the DNS.
+	parsed = append(options{{"canonicalizehostname", "no"}}, parsed...)
+	if _, err := askOpenSSH(ctx, os.DevNull, "host", parsed); err != nil && !is[noOpenSSH](err) {
+		return err
+	}
+	return nil
+}
+
+// SetsOption reports whether texts hold an option with one of the names.
+func SetsOption(texts []string, names ...string) bool {
+	parsed, _ := parseOptions(texts)
+	return len(parsed.only(names...)) > 0
+}
+
+func (o options) only(names ...string) options {
+	return slices.DeleteFunc(slices.Clone(o), func(opt option) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, opt.name) })
+	})
+}
+
+// first returns the value that counts, or "" if the option is unset or "none".
+func (o options) first(name string) string {
+	if values := o.all(name); len(values) > 0 && !strings.EqualFold(values[0], "none") {
+		return values[0]
+	}
+	return ""
+}
+
+func (o options) all(name string) []string {
+	var values []string
+	for _, opt := range o.only(name) {
+		values = append(values, opt.value)
+	}
+	return values
+}
+
+func (o options) enabled(name string) bool {
+	return slices.Contains([]string{"yes", "true"}, strings.ToLower(o.first(name)))
 }

@@ -57,7 +57,10 @@ func (t *trust) algorithms() []string {
 	if len(t.refused) == 0 && slices.ContainsFunc(t.lines, func(line keyLine) bool { return line.authority }) {
 		first = slices.Concat(certificateAlgorithms, first)
 	}
-	rest := slices.DeleteFunc(slices.Clone(keyAlgorithms), func(name string) bool { return slices.Contains(first, name) })
+	rest := slices.DeleteFunc(
+		slices.Clone(keyAlgorithms),
+		func(name string) bool { return slices.Contains(first, name) },
+	)
 	return slices.Concat(first, rest)
 }
 
@@ -85,7 +88,12 @@ func (t *trust) tryAnotherType(refusal *HostKeyError) bool {
 }
 
 func (t *trust) check(shown ssh.PublicKey) error {
-	refusal := &HostKeyError{Address: t.hop.address(), Jump: t.hop.jump, Name: t.hop.knownHostsName(), Got: formatKey(shown)}
+	refusal := &HostKeyError{
+		Address: t.hop.address(),
+		Jump:    t.hop.jump,
+		Name:    t.hop.knownHostsName(),
+		Got:     formatKey(shown),
+	}
 	certificate, certified := shown.(*ssh.Certificate)
 	accepted := false
 	for _, line := range t.lines {

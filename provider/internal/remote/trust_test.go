@@ -23,9 +23,11 @@ func TestAnyOfSeveralHostKeysCanBePinned(t *testing.T) {
 		t.Errorf("first contact learnt %s, want the Ed25519 key", got)
 	}
 	rsa, stale := host.Read("/etc/ssh/rsa.pub"), testhost.NewKey(t).Public
-	scanned, err := exec.CommandContext(t.Context(), testenv.Tool(t, "ssh-keyscan"), "-T", "120", "-p", strconv.Itoa(host.Port), host.Address).CombinedOutput()
+	args := []string{"-T", "120", "-p", strconv.Itoa(host.Port), host.Address}
+	scanned, err := exec.CommandContext(t.Context(), testenv.Tool(t, "ssh-keyscan"), args...).CombinedOutput()
 	testenv.Must(t, err)
-	for _, pin := range []string{host.HostKey, rsa, host.Read("/etc/ssh/ecdsa.pub"), stale + "\n" + rsa, string(scanned)} {
+	ecdsa := host.Read("/etc/ssh/ecdsa.pub")
+	for _, pin := range []string{host.HostKey, rsa, ecdsa, stale + "\n" + rsa, string(scanned)} {
 		config.HostKey = pin
 		if got := dial(t, config).HostKey(); !remote.HostKeyListed(pin, got) {
 			t.Errorf("pinned %s, got %s", pin, got)
@@ -50,7 +52,10 @@ func TestKnownHostsAtFirstContact(t *testing.T) {
 	name, other := fmt.Sprintf("[%s]:%d", host.Address, host.Port), testhost.NewKey(t).Public
 	hashed := writeTemp(t, name+" "+other+"\n")
 	keygen(t, "-H", "-f", hashed)
-	junk := "\ufeffnonsense\r\n@odd * " + other + "\r\nweb 1024 35 12345\r\n|1|broken " + other + "\r\n#" + name + " " + other + "\r\n" + strings.Repeat("x", 100000) + "\r\n"
+	junk := strings.Join([]string{
+		"\ufeffnonsense", "@odd * " + other, "web 1024 35 12345", "|1|broken " + other, "#" + name + " " + other,
+		strings.Repeat("x", 100000), "",
+	}, "\r\n")
 
 	for content, want := range map[string]string{
 		junk: "",
@@ -65,7 +70,8 @@ func TestKnownHostsAtFirstContact(t *testing.T) {
 	} {
 		config := reach(host, "StrictHostKeyChecking=no", "UserKnownHostsFile=/nonexistent "+writeTemp(t, content))
 		config.UseKnownHosts = true
-		if err := dialError(t, config); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		err := dialError(t, config)
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("with %.200q: error = %v, want %q", content, err, want)
 		}
 	}
@@ -85,7 +91,8 @@ func TestHostCertificate(t *testing.T) {
 	host, config := start(t)
 	authority := testhost.NewKey(t)
 	certify := func(principal string) {
-		keygen(t, "-s", authority.File, "-h", "-I", "test", "-n", principal, host.Path("/etc/ssh/ssh_host_ed25519_key.pub"))
+		public := host.Path("/etc/ssh/ssh_host_ed25519_key.pub")
+		keygen(t, "-s", authority.File, "-h", "-I", "test", "-n", principal, public)
 		host.ConfigureSSHD("HostCertificate /etc/ssh/ssh_host_ed25519_key-cert.pub")
 	}
 	config.HostKey = "@cert-authority * " + authority.Public
@@ -112,7 +119,8 @@ func TestHostKeyAsPeoplePasteIt(t *testing.T) {
 		}
 	})
 	for text, want := range map[string]string{
-		key.Private: "private key", "SHA256:abc": "fingerprint", "# only a comment": "no key", other + "\n" + other[:40]: "line 2",
+		key.Private: "private key", "SHA256:abc": "fingerprint", "# only a comment": "no key",
+		other + "\n" + other[:40]: "line 2",
 	} {
 		if err := remote.CheckHostKey(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error = %v, want %q in it", text, err, want)

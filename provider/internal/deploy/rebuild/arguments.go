@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/kballard/go-shellquote"
 )
 
 // Arguments is what a user's arguments for nixos-rebuild imply.
 type Arguments struct {
 	// Nix holds the flags that an evaluation or a local build must share with
-	// nixos-rebuild to arrive at the same system, spelt for the nix command.
+	// nixos-rebuild to arrive at the same system, in the form of the nix command.
 	Nix []string
 	// BuildHost is empty for a local build.
 	BuildHost string
@@ -17,10 +19,13 @@ type Arguments struct {
 	Specialisation string
 }
 
+// A role says what a flag of nixos-rebuild means to us.
 type role int
 
 const (
+	// passed flags concern nixos-rebuild alone.
 	passed role = iota
+	// forNix flags also go to our own evaluation and build.
 	forNix
 	buildHost
 	specialisation
@@ -35,8 +40,10 @@ type flag struct {
 }
 
 const (
-	fromFlake = "the system comes from `flake`"
-	noPrompt  = "nobody can answer a prompt under Terraform; let the user run sudo without a password"
+	fromFlake    = "the system comes from `flake`"
+	otherProfile = "the plan compares the profile named system, and would never be empty"
+	notPlanned   = "the host would not run the planned system; deploy the older configuration instead"
+	noPrompt     = "nobody can answer a prompt under Terraform; let the user run sudo without a password"
 )
 
 // flags lists those of nixos-rebuild's flags that take values or that matter here.
@@ -78,8 +85,8 @@ var flags = map[string]flag{
 	"--flake":                {role: refused, reason: fromFlake},
 	"--no-flake":             {role: refused, reason: fromFlake},
 	"--help":                 {role: refused, reason: "nothing would be deployed"},
-	"--profile-name":         {role: refused, reason: "the plan compares the profile named system, and would never be empty"},
-	"--rollback":             {role: refused, reason: "the host would not run the planned system; deploy the older configuration instead"},
+	"--profile-name":         {role: refused, reason: otherProfile},
+	"--rollback":             {role: refused, reason: notPlanned},
 	"--store-path":           {role: refused, reason: "give a prebuilt system as `system`"},
 	"--target-host":          {role: refused, reason: "the target comes from `host`"},
 }
@@ -94,15 +101,17 @@ var shortFlags = map[byte]string{
 // would make the host differ from the plan for ever, and lets unknown flags pass.
 func ParseArguments(args []string) (Arguments, error) {
 	var parsed Arguments
-	// A flag that we do not know may take a value.
+	// A flag that we do not know may take a value, so one plain word after it is allowed.
 	afterUnknown := false
 	for rest := slices.Clone(args); len(rest) > 0; {
 		word := rest[0]
 		if len(word) < 2 || word[0] != '-' {
 			if !afterUnknown || slices.Contains(actions, word) {
-				return Arguments{}, fmt.Errorf("%q is neither a flag of nixos-rebuild nor a flag's value; choose what it does with `action`", word)
+				return Arguments{}, fmt.Errorf("%q is neither a flag of nixos-rebuild nor a flag's value; "+
+					"choose what it does with `action`", word)
 			}
-			rest, afterUnknown = rest[1:], false
+			rest = rest[1:]
+			afterUnknown = false
 			continue
 		}
 		var name string
@@ -118,7 +127,8 @@ func ParseArguments(args []string) (Arguments, error) {
 			return Arguments{}, fmt.Errorf("%s needs %d value(s) after it", name, f.values)
 		}
 		parsed.record(name, f.role, rest[:f.values])
-		rest, afterUnknown = rest[f.values:], !known
+		rest = rest[f.values:]
+		afterUnknown = !known
 	}
 	return parsed, nil
 }
@@ -155,10 +165,80 @@ func nextFlag(words []string) (name string, rest []string) {
 func (a *Arguments) record(name string, r role, values []string) {
 	switch r {
 	case forNix:
-		a.Nix = append(append(a.Nix, name), values...)
+		a.Nix = append(a.Nix, name)
+		a.Nix = append(a.Nix, values...)
 	case buildHost:
 		a.BuildHost = values[0]
 	case specialisation:
 		a.Specialisation = values[0]
 	}
+}
+
+// SSHOptions is what a NIX_SSHOPTS string says.
+type SSHOptions struct {
+	// Options are "Name=value", as for ssh -o.
+	Options []string
+	// ConfigFile is the value of -F.
+	ConfigFile string
+}
+
+var (
+	sshFlagsWithValue = map[byte]string{
+		'B': "BindInterface", 'b': "BindAddress", 'c': "Ciphers", 'I': "PKCS11Provider", 'i': "IdentityFile",
+		'J': "ProxyJump", 'l': "User", 'm': "MACs", 'p': "Port", 'S': "ControlPath",
+	}
+	sshSwitches = map[byte]string{
+		'4': "AddressFamily=inet", '6': "AddressFamily=inet6", 'A': "ForwardAgent=yes", 'a': "ForwardAgent=no",
+		'C': "Compression=yes",
+	}
+)
+
+// cosmeticSSHFlags concern ssh's own terminal and log.
+const cosmeticSSHFlags = "qvtTxXYy"
+
+// ParseSSHOptions splits a command line for ssh, such as "-p 2222 -o ConnectTimeout=5".
+func ParseSSHOptions(text string) (SSHOptions, error) {
+	words, err := shellquote.Split(strings.ReplaceAll(text, "\r", " "))
+	if err != nil {
+		return SSHOptions{}, fmt.Errorf("cannot split the options into words: %w", err)
+	}
+	var parsed SSHOptions
+	for len(words) > 0 {
+		word := words[0]
+		if len(word) < 2 || word[0] != '-' {
+			return SSHOptions{}, fmt.Errorf("%q is not a flag of ssh; write a setting as -o Name=value", word)
+		}
+		letter, attached := word[1], word[2:]
+		words = words[1:]
+
+		option, isSwitch := sshSwitches[letter]
+		if isSwitch || strings.IndexByte(cosmeticSSHFlags, letter) >= 0 {
+			if isSwitch {
+				parsed.Options = append(parsed.Options, option)
+			}
+			if attached != "" {
+				words = append([]string{"-" + attached}, words...)
+			}
+			continue
+		}
+		name, ok := sshFlagsWithValue[letter]
+		if !ok && letter != 'o' && letter != 'F' {
+			return SSHOptions{}, fmt.Errorf("a deployment cannot honour %q; leave it out", word)
+		}
+		value := attached
+		if value == "" && len(words) > 0 {
+			value, words = words[0], words[1:]
+		}
+		switch {
+		case value == "" || strings.ContainsAny(value, "\n\x00"):
+			return SSHOptions{}, fmt.Errorf("-%c needs a value of one line", letter)
+		case letter == 'o':
+			parsed.Options = append(parsed.Options, value)
+		case letter == 'F':
+			parsed.ConfigFile = value
+		default:
+			parsed.Options = append(parsed.Options, name+"="+quoteValue(value))
+		}
+	}
+	return parsed, nil
 }

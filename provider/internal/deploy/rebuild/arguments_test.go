@@ -18,7 +18,9 @@ func TestParseArguments(t *testing.T) {
 		"--build-host=a --build-host b":       {BuildHost: "b"},
 		"-c backup --log-format raw":          {Specialisation: "backup"},
 		"--newer-flag value --impure":         {Nix: []string{"--impure"}},
-		"-kLj4 -I a=b":                        {Nix: []string{"--keep-going", "--print-build-logs", "--max-jobs", "4", "--include", "a=b"}},
+		"-kLj4 -I a=b": {
+			Nix: []string{"--keep-going", "--print-build-logs", "--max-jobs", "4", "--include", "a=b"},
+		},
 		"--override-input base ./switch --option cores 2 --sudo": {
 			Nix: []string{"--override-input", "base", "./switch", "--option", "cores", "2"},
 		},
@@ -59,7 +61,22 @@ func keepsNixFlags(args []string) bool {
 }
 
 func TestFlagsForNixAreStable(t *testing.T) {
-	word := rapid.SampledFrom([]string{"--option", "--max-jobs=3", "-kLj", "-I", "-j=", "--build-host", "--impure", "--", "-", "-k-", "a", ""})
+	word := rapid.SampledFrom(
+		[]string{
+			"--option",
+			"--max-jobs=3",
+			"-kLj",
+			"-I",
+			"-j=",
+			"--build-host",
+			"--impure",
+			"--",
+			"-",
+			"-k-",
+			"a",
+			"",
+		},
+	)
 	rapid.Check(t, func(t *rapid.T) {
 		if args := rapid.SliceOfN(word, 0, 6).Draw(t, "args"); !keepsNixFlags(args) {
 			t.Fatalf("%q changed", args)
@@ -77,7 +94,10 @@ func FuzzParseArguments(f *testing.F) {
 }
 
 func TestParseSSHOptions(t *testing.T) {
-	got, err := ParseSSHOptions("-4qvC -p2222 -l ada -i '~/my keys/id' \\\n -J a,b\r\n-F ssh.conf -oBatchMode=yes -o \"ProxyCommand nc %h %p\"\n")
+	got, err := ParseSSHOptions(
+		"-4qvC -p2222 -l ada -i '~/my keys/id' \\\n -J a,b\r\n-F ssh.conf " +
+			"-oBatchMode=yes -o \"ProxyCommand nc %h %p\"\n",
+	)
 	wanted := SSHOptions{ConfigFile: "ssh.conf", Options: []string{
 		"AddressFamily=inet", "Compression=yes", "Port=2222", "User=ada", `IdentityFile="~/my keys/id"`,
 		"ProxyJump=a,b", "BatchMode=yes", "ProxyCommand nc %h %p",
@@ -85,7 +105,10 @@ func TestParseSSHOptions(t *testing.T) {
 	if err != nil || !reflect.DeepEqual(got, wanted) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	for text, wanted := range map[string]string{"Port=22": "write a setting as -o", "-p": "needs a value", "-i 'key": "cannot split", "-L 80:a:80": "cannot honour"} {
+	for text, wanted := range map[string]string{
+		"Port=22": "write a setting as -o", "-p": "needs a value", "-i 'key": "cannot split",
+		"-L 80:a:80": "cannot honour",
+	} {
 		if _, err := ParseSSHOptions(text); err == nil || !strings.Contains(err.Error(), wanted) {
 			t.Errorf("%q gave %v, want %q", text, err, wanted)
 		}

@@ -1,4 +1,10 @@
-// Package rebuild deploys with the real nixos-rebuild, over our checked connection to the host.
+// Package rebuild deploys with the real nixos-rebuild, for users who need its flags.
+//
+// nixos-rebuild calls ssh itself, which would know nothing of the pinned host
+// key or of a key given in Terraform. Run therefore starts a remote.Forward and
+// writes an ssh_config that sends the target's name there. ParseArguments and
+// ParseSSHOptions read the user's command lines, so that a plan can refuse what
+// would never converge and can evaluate the same system as nixos-rebuild will.
 package rebuild
 
 import (
@@ -8,7 +14,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/kballard/go-shellquote"
 
@@ -19,7 +27,8 @@ import (
 const program = "nixos-rebuild"
 
 // ErrNotInstalled says that this machine has no nixos-rebuild.
-var ErrNotInstalled = errors.New("nixos-rebuild is not on PATH; use the Terraform or OpenTofu of the Cloudless flake, which carry it")
+var ErrNotInstalled = errors.New("nixos-rebuild is not on PATH; " +
+	"use the Terraform or OpenTofu of the Cloudless flake, which carry it")
 
 // An ExitError reports that nixos-rebuild failed, with the end of its output.
 type ExitError = subprocess.ExitError
@@ -51,7 +60,8 @@ func Run(ctx context.Context, req Request) error {
 		return err
 	}
 	if !req.Built && req.Flake == "" {
-		return fmt.Errorf("%s is not in the local Nix store, and there is no flake for nixos-rebuild to build it from", req.System)
+		return fmt.Errorf("%s is not in the local Nix store, "+
+			"and there is no flake for nixos-rebuild to build it from", req.System)
 	}
 	if _, err := exec.LookPath(program); errors.Is(err, exec.ErrNotFound) {
 		return ErrNotInstalled
@@ -82,7 +92,8 @@ func Run(ctx context.Context, req Request) error {
 }
 
 func (r Request) commandLine(route route) []string {
-	// A re-execution would build the configuration's own nixos-rebuild here, even for another platform.
+	// Without --no-reexec it would first build the configuration's own nixos-rebuild
+	// on this machine, which fails for another platform.
 	args := []string{cmp.Or(r.Action, "switch"), "--no-reexec", "--target-host", route.target()}
 	if r.Built {
 		args = append(args, "--store-path", r.System)
@@ -97,8 +108,91 @@ func (r Request) commandLine(route route) []string {
 	}
 	args = slices.Concat(args, r.Arguments)
 	if route.buildsOnTarget {
-		// The last one counts. Spelt like the target, it spares a copy from the host to itself.
+		// nixos-rebuild takes the last --build-host. When that is the same text as the
+		// target, it skips the copy from the build host to the target.
 		args = append(args, "--build-host", route.target())
 	}
 	return args
+}
+
+// A route tells the ssh that nixos-rebuild runs how to reach each host.
+// NIX_SSHOPTS applies to the build host too, so it only names an ssh_config,
+// which sends the target to the forward and leaves other hosts as the user has them.
+type route struct {
+	// alias is the target's name in that ssh_config.
+	alias          string
+	buildsOnTarget bool
+	settings       remote.Config
+}
+
+// plainName matches what ssh, and every release of Nix, take as a host without escaping.
+var plainName = regexp.MustCompile(`^[a-z0-9_.-]+$`)
+
+func newRoute(settings remote.Config, buildHost string) route {
+	// The target has been dialled, so it parses; a build host that does not is another machine.
+	target, _ := remote.ParseAddress(settings.Host)
+	builder, err := remote.ParseAddress(strings.TrimPrefix(buildHost, "ssh-ng://"))
+	r := route{
+		alias:          strings.ToLower(target.Name),
+		buildsOnTarget: err == nil && strings.EqualFold(builder.Name, target.Name),
+		settings:       settings,
+	}
+	if !plainName.MatchString(r.alias) {
+		r.alias = "cloudless-target"
+	}
+	return r
+}
+
+// target logs in as root, which the forward turns into sudo where the user is another.
+// That covers the copy too, which nixos-rebuild's own --sudo does not.
+func (r route) target() string { return "root@" + r.alias }
+
+// writeConfig writes the ssh_config and returns its path.
+func (r route) writeConfig(forward *remote.Forward, built bool) (string, error) {
+	lines := []string{"Host " + r.alias}
+	for _, option := range forward.Options() {
+		name, value, _ := strings.Cut(option, "=")
+		lines = append(lines, name+" "+quoteValue(value))
+	}
+	if !built && !r.buildsOnTarget {
+		lines = append(lines, "Host * !"+r.alias)
+		lines = append(lines, r.otherHosts()...)
+	}
+
+	file, err := os.CreateTemp("", "cloudless-rebuild-ssh-")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.WriteString(strings.Join(lines, "\n") + "\n")
+	if err := errors.Join(err, file.Close()); err != nil {
+		return "", errors.Join(err, os.Remove(file.Name()))
+	}
+	return file.Name(), nil
+}
+
+// otherHosts returns the settings for a build host: the user's options and key, then their own ssh_config.
+func (r route) otherHosts() []string {
+	var lines []string
+	for _, option := range r.settings.Options {
+		lines = append(lines, strings.TrimPrefix(strings.TrimSpace(option), "-o"))
+	}
+	if r.settings.PrivateKeyFile != "" {
+		lines = append(lines, "IdentityFile "+quoteValue(remote.UserFile(r.settings.PrivateKeyFile)))
+	}
+	switch r.settings.ConfigFile {
+	case "":
+		return append(lines, "Include "+quoteValue(remote.UserFile("~/.ssh/config")), "Include /etc/ssh/ssh_config")
+	case "none", os.DevNull:
+		return lines
+	default:
+		return append(lines, "Include "+quoteValue(remote.UserFile(r.settings.ConfigFile)))
+	}
+}
+
+// quoteValue quotes a value for ssh_config where that is needed.
+func quoteValue(value string) string {
+	if !strings.ContainsAny(value, " \t'\"\\#") {
+		return value
+	}
+	return fmt.Sprintf(`"%s"`, strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value))
 }

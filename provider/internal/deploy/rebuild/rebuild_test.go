@@ -48,7 +48,8 @@ func TestABuiltSystemGoesByItsStorePath(t *testing.T) {
 		Conn: dial(t, host, remote.Config{}), System: system, Built: true, Flake: ".#web",
 		Specialisation: "spare", Substitute: true, Arguments: []string{"--show-trace"},
 	}))
-	wanted := fmt.Sprintf("switch --no-reexec --target-host root@%s --store-path %s --specialisation spare --use-substitutes --show-trace", host.Address, system)
+	wanted := fmt.Sprintf("switch --no-reexec --target-host root@%s --store-path %s "+
+		"--specialisation spare --use-substitutes --show-trace", host.Address, system)
 	if calls := program.Calls(); !slices.Equal(calls, []string{wanted}) {
 		t.Errorf("called %q, want %q", calls, wanted)
 	}
@@ -61,7 +62,8 @@ func TestAUserWithSudoNeedsNoTrustFromNix(t *testing.T) {
 	testhost.NeedSeveralUsers(t)
 	store, _ := useDeployer(t)
 	host, system := testhost.Start(t, testhost.Options{}), store.System(testhost.System{})
-	testenv.Must(t, Run(t.Context(), Request{Conn: dial(t, host, remote.Config{User: testhost.User}), System: system, Built: true, Action: "boot"}))
+	conn := dial(t, host, remote.Config{User: testhost.User})
+	testenv.Must(t, Run(t.Context(), Request{Conn: conn, System: system, Built: true, Action: "boot"}))
 	if host.BootEntry() != system || host.Running() != "" {
 		t.Errorf("the host boots %q and runs %q", host.BootEntry(), host.Running())
 	}
@@ -73,20 +75,29 @@ func TestABuildHostKeepsItsOwnRoute(t *testing.T) {
 	dir := testhost.TempDir(t)
 	testflake.Write(t, dir, `here = nixosSystem (_: { name = "here"; }); there = nixosSystem (_: { name = "there"; });`)
 	sshDir := t.TempDir()
-	knownHosts := testenv.WriteFile(t, filepath.Join(sshDir, "known_hosts"), fmt.Sprintf("[%s]:%d %s\n", builder.Address, builder.Port, builder.HostKey))
+	known := fmt.Sprintf("[%s]:%d %s\n", builder.Address, builder.Port, builder.HostKey)
+	knownHosts := testenv.WriteFile(t, filepath.Join(sshDir, "known_hosts"), known)
+	alias := fmt.Sprintf("Host builder\nHostName %s\nPort %d\nIdentityFile %s\n",
+		builder.Address, builder.Port, builder.Key.File)
 	conn := dial(t, host, remote.Config{
-		Options: []string{"UserKnownHostsFile=" + knownHosts},
-		ConfigFile: testenv.WriteFile(t, filepath.Join(sshDir, "my config"),
-			fmt.Sprintf("Host builder\nHostName %s\nPort %d\nIdentityFile %s\n", builder.Address, builder.Port, builder.Key.File)),
+		Options:    []string{"UserKnownHostsFile=" + knownHosts},
+		ConfigFile: testenv.WriteFile(t, filepath.Join(sshDir, "my config"), alias),
 	})
 
 	for name, buildHost := range map[string]string{"there": "root@builder", "here": "ssh://admin@" + host.Address} {
-		testenv.Must(t, Run(t.Context(), Request{Conn: conn, Flake: dir + "#" + name, Arguments: []string{"--build-host", buildHost}}))
+		req := Request{Conn: conn, Flake: dir + "#" + name, Arguments: []string{"--build-host", buildHost}}
+		testenv.Must(t, Run(t.Context(), req))
 		system := host.Running()
 		_, onBuilder := os.Stat(builder.Path(system))
 		_, onDeployer := os.Stat(store.Path(system))
 		if !strings.Contains(system, "-"+name+"-") || (onBuilder == nil) != (name == "there") || onDeployer == nil {
-			t.Errorf("%s: the host runs %q; on the builder: %v; on the deployer: %v", name, system, onBuilder, onDeployer)
+			t.Errorf(
+				"%s: the host runs %q; on the builder: %v; on the deployer: %v",
+				name,
+				system,
+				onBuilder,
+				onDeployer,
+			)
 		}
 	}
 }
@@ -95,7 +106,7 @@ func TestAChangedHostKeyStopsIt(t *testing.T) {
 	store, _ := useDeployer(t)
 	host, system := testhost.Start(t, testhost.Options{}), store.System(testhost.System{})
 	conn := dial(t, host, remote.Config{Options: []string{"StrictHostKeyChecking=no"}})
-	host.Run(`rm /etc/ssh/ssh_host_ed25519_key*; ssh-keygen -q -N '' -t ed25519 -f /etc/ssh/ssh_host_ed25519_key; sshd-service restart`)
+	host.Run(`cd /etc/ssh; rm ssh_host_*; ssh-keygen -q -N '' -t ed25519 -f ssh_host_ed25519_key; sshd-service restart`)
 	testhost.Eventually(t, "sshd shows its new key", func() bool {
 		_, err := remote.Dial(t.Context(), conn.Config())
 		return errors.As(err, new(*remote.HostKeyError))
@@ -110,10 +121,12 @@ func TestAChangedHostKeyStopsIt(t *testing.T) {
 func TestFailuresAreTyped(t *testing.T) {
 	store, _ := useDeployer(t)
 	host := testhost.Start(t, testhost.Options{})
-	req := Request{Conn: dial(t, host, remote.Config{}), System: store.System(testhost.System{OnSwitch: "echo no space left >&2; exit 4"}), Built: true}
+	system := store.System(testhost.System{OnSwitch: "echo no space left >&2; exit 4"})
+	req := Request{Conn: dial(t, host, remote.Config{}), System: system, Built: true}
 
 	var exit *ExitError
-	if err := Run(t.Context(), req); !errors.As(err, &exit) || exit.Code != 4 || !strings.Contains(exit.Output, "no space left") {
+	err := Run(t.Context(), req)
+	if !errors.As(err, &exit) || exit.Code != 4 || !strings.Contains(exit.Output, "no space left") {
 		t.Errorf("a failed activation gave %v", err)
 	}
 	t.Setenv("PATH", t.TempDir())

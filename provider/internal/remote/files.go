@@ -2,10 +2,15 @@ package remote
 
 import (
 	"cmp"
+	"fmt"
+	"io"
 	"os"
 	"os/user"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // UserFile resolves a path as the user typed it or ssh printed it. OpenSSH takes
@@ -35,8 +40,8 @@ func expandedFile(path string) string {
 }
 
 func otherUsersFile(path string) string {
-	if tail, ok := strings.CutPrefix(path, "~"); ok {
-		name, rest, _ := strings.Cut(tail, "/")
+	if named, ok := strings.CutPrefix(path, "~"); ok {
+		name, rest, _ := strings.Cut(named, "/")
 		if account, err := user.Lookup(name); err == nil {
 			return filepath.Join(account.HomeDir, rest)
 		}
@@ -70,4 +75,34 @@ func localUser() string {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// Limits on the files that we read whole.
+const (
+	maxKeySize        = 1 << 20
+	maxKnownHostsSize = 64 << 20
+)
+
+var plainSpace = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "\u200b", "")
+
+// PlainText undoes what editors, PowerShell and web pages do to a key: byte
+// order marks, UTF-16, other line ends and unbreakable spaces.
+func PlainText(data []byte) string {
+	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		data = decoded
+	}
+	return plainSpace.Replace(string(data))
+}
+
+func readFile(path string, limit int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
+	}
+	return data, err
 }

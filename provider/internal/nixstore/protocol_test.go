@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// The wire format is the same in both directions, so a Request can spell replies too.
+// The wire format is the same in both directions, so a Request can encode replies too.
 
 func infosReply(infos []Info) (r Request) {
 	for _, info := range infos {
@@ -45,7 +45,7 @@ var anyInfo = rapid.Custom(func(t *rapid.T) Info {
 
 // drawNode appends a node whose names and contents look like keywords, and counts its entries.
 func drawNode(t *rapid.T, r Request, depth int, entries *int) Request {
-	tricky := rapid.SampledFrom([]string{"(", ")", "name", "contents", "target", "entry", "a name longer than any keyword"})
+	tricky := rapid.SampledFrom([]string{"(", ")", "name", "contents", "target", "entry", "longer than any keyword"})
 	*entries++
 	r = words(r, "(", "type")
 	switch rapid.IntRange(0, min(depth+2, 3)).Draw(t, "kind") {
@@ -111,20 +111,24 @@ var readers = map[string]func(*Replies) error{
 }
 
 func TestAbsurdLengthsAndStrayTextAreRefused(t *testing.T) {
+	replies := [][]byte{Request{}.number(1 << 62), Request{}.number(1<<64 - 1), []byte("Welcome to the host!\n")}
 	for name, read := range readers {
-		for _, reply := range [][]byte{Request{}.number(1 << 62), Request{}.number(1<<64 - 1), []byte("Welcome to the host!\n")} {
+		for _, reply := range replies {
 			if err := read(NewReplies(bytes.NewReader(reply))); !errors.Is(err, ErrProtocol) {
 				t.Errorf("%s of %q gives %v", name, reply, err)
 			}
 		}
 	}
-	if _, err := NewReplies(bytes.NewReader(appendList(nil, []string{"/etc/passwd"}))).Paths(); !errors.Is(err, ErrProtocol) {
+	outside := appendList(nil, []string{"/etc/passwd"})
+	if _, err := NewReplies(bytes.NewReader(outside)).Paths(); !errors.Is(err, ErrProtocol) {
 		t.Errorf("a path outside the store gives %v", err)
 	}
 }
 
 func TestANixThatIsTooOldOrTooNewIsNamed(t *testing.T) {
-	for version, want := range map[uint64]string{0x204: "protocol 2.4", 0x300: "protocol 3.0", 0x205: "<nil>", 0x2ff: "<nil>"} {
+	for version, want := range map[uint64]string{
+		0x204: "protocol 2.4", 0x300: "protocol 3.0", 0x205: "<nil>", 0x2ff: "<nil>",
+	} {
 		err := NewReplies(bytes.NewReader(Request{}.number(serverMagic).number(version))).Hello()
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("version %#x gives %v", version, err)
@@ -136,7 +140,8 @@ func FuzzReplies(f *testing.F) {
 	path := Path(Dir + "/" + someHash + "-a")
 	f.Add([]byte(infosReply([]Info{{Path: path, References: []Path{path}, Signatures: []string{"key:sig"}}})))
 	f.Add([]byte(appendList(nil, []Path{path})))
-	f.Add([]byte(words(nil, archiveMagic, "(", "type", "directory", "entry", "(", "name", "a", "node", "(", "type", "regular", "contents", "x", ")", ")", ")")))
+	archive := archiveMagic + " ( type directory entry ( name a node ( type regular contents x ) ) )"
+	f.Add([]byte(words(nil, strings.Fields(archive)...)))
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		for _, read := range readers {
 			_ = read(NewReplies(bytes.NewReader(reply)))
