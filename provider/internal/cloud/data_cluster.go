@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -19,18 +20,40 @@ type clusterModel struct {
 	Name             string   `tfsdk:"name"`
 	Region           string   `tfsdk:"region"`
 	CityCode         string   `tfsdk:"city_code"`
-	DCID             string   `tfsdk:"dc_id"`
-	DCSlug           string   `tfsdk:"dc_slug"`
-	DCTier           int64    `tfsdk:"dc_tier"`
+	DCID             *string  `tfsdk:"dc_id"`
+	DCSlug           *string  `tfsdk:"dc_slug"`
+	DCTier           *int64   `tfsdk:"dc_tier"`
 	DCCertifications []string `tfsdk:"dc_certifications"`
 }
 
 func newClusterModel(c fluence.Cluster) clusterModel {
-	dc := c.Datacenter
-	return clusterModel{
-		ID: c.ID, Name: c.Name, Region: dc.CountryCode, CityCode: dc.CityCode,
-		DCID: c.DatacenterID, DCSlug: dc.Slug, DCTier: dc.Tier, DCCertifications: append([]string{}, dc.Certifications...),
+	m := clusterModel{
+		ID:               c.ID,
+		Name:             c.Name,
+		Region:           c.Location.CountryCode,
+		CityCode:         c.Location.CityCode,
+		DCCertifications: append([]string{}, c.Datacenter.Certifications...),
 	}
+	if c.DatacenterID != "" {
+		m.DCID = &c.DatacenterID
+	}
+	if c.Datacenter.ID != "" {
+		m.DCSlug, m.DCTier = &c.Datacenter.Slug, &c.Datacenter.Tier
+	}
+	return m
+}
+
+// listClusters warns of each cluster that has no location, since a filter by region would drop it in silence.
+func (d *dataSource) listClusters(ctx context.Context, diags *diag.Diagnostics) (clusters []fluence.Cluster, ok bool) {
+	clusters, err := d.client.Clusters(ctx)
+	for _, cluster := range clusters {
+		if cluster.Location.CountryCode == "" {
+			diags.AddWarning("A cluster has no region", fmt.Sprintf(
+				"Fluence does not say where the cluster %s is, so no region matches it. Choose it by its ID, %s.",
+				cluster.Name, cluster.ID))
+		}
+	}
+	return clusters, !failed(diags, "list clusters", err)
 }
 
 func (m clusterModel) String() string {
@@ -43,9 +66,9 @@ func clusterAttributes(searchable bool) map[string]schema.Attribute {
 		"name":              schema.StringAttribute{MarkdownDescription: "Name of the cluster.", Optional: searchable, Computed: true},
 		"region":            schema.StringAttribute{MarkdownDescription: "Two-letter country code, such as `DE`.", Optional: searchable, Computed: true, Validators: regionRule.optional()},
 		"city_code":         schema.StringAttribute{MarkdownDescription: "Code of the city, such as `FRA`.", Optional: searchable, Computed: true},
-		"dc_id":             schema.StringAttribute{MarkdownDescription: "ID of the data centre.", Computed: true},
-		"dc_slug":           schema.StringAttribute{MarkdownDescription: "Short name of the data centre.", Computed: true},
-		"dc_tier":           schema.Int64Attribute{MarkdownDescription: "Reliability tier of the data centre.", Computed: true},
+		"dc_id":             schema.StringAttribute{MarkdownDescription: "ID of the data centre. Null where Fluence names none.", Computed: true},
+		"dc_slug":           schema.StringAttribute{MarkdownDescription: "Short name of the data centre, or null.", Computed: true},
+		"dc_tier":           schema.Int64Attribute{MarkdownDescription: "Reliability tier of the data centre, or null.", Computed: true},
 		"dc_certifications": schema.ListAttribute{MarkdownDescription: "Certifications of the data centre.", Computed: true, ElementType: types.StringType},
 	}
 }
@@ -70,8 +93,7 @@ func (d *clusterDataSource) Read(ctx context.Context, req datasource.ReadRequest
 	if !d.connected(&resp.Diagnostics) {
 		return
 	}
-	clusters, err := d.client.Clusters(ctx)
-	if !failed(&resp.Diagnostics, "list clusters", err) {
+	if clusters, ok := d.listClusters(ctx, &resp.Diagnostics); ok {
 		readOne(ctx, req, resp, "cluster", modelsOf(clusters, newClusterModel))
 	}
 }
@@ -114,8 +136,8 @@ func (d *clustersDataSource) Read(ctx context.Context, req datasource.ReadReques
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
 		return
 	}
-	clusters, err := d.client.Clusters(ctx)
-	if failed(&resp.Diagnostics, "list clusters", err) {
+	clusters, ok := d.listClusters(ctx, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	m.Clusters = slices.DeleteFunc(modelsOf(clusters, newClusterModel), func(c clusterModel) bool {

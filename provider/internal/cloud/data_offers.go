@@ -22,11 +22,30 @@ type offersModel struct {
 	VCPU      types.Int64  `tfsdk:"vcpu"`
 	RAMGB     types.Int64  `tfsdk:"ram_gb"`
 	Dedicated types.Bool   `tfsdk:"dedicated"`
-	Offers    []offerModel `tfsdk:"offers"`
+
+	PublicIP         types.Bool  `tfsdk:"public_ip"`
+	DiskGB           types.Int64 `tfsdk:"disk_gb"`
+	ReplicatedDiskGB types.Int64 `tfsdk:"replicated_disk_gb"`
+
+	Offers []offerModel `tfsdk:"offers"`
+}
+
+// needs defaults to those of the smallest VM that can be reached.
+func (m offersModel) needs() fluence.Needs {
+	needs := fluence.Needs{
+		PublicIP:         m.PublicIP.IsNull() || m.PublicIP.ValueBool(),
+		DiskGB:           m.DiskGB.ValueInt64(),
+		ReplicatedDiskGB: m.ReplicatedDiskGB.ValueInt64(),
+	}
+	if m.DiskGB.IsNull() {
+		needs.DiskGB = fluence.MinBootDiskGB
+	}
+	return needs
 }
 
 func (m offersModel) wantsCluster(c fluence.Cluster) bool {
-	return passes(m.Region, types.StringValue(c.Datacenter.CountryCode)) && passes(m.ClusterID, types.StringValue(c.ID))
+	return passes(m.Region, types.StringValue(c.Location.CountryCode)) &&
+		passes(m.ClusterID, types.StringValue(c.ID))
 }
 
 func (m offersModel) wantsSize(c fluence.Configuration) bool {
@@ -53,9 +72,18 @@ type offerModel struct {
 func newOfferModel(o fluence.Offer) offerModel {
 	cluster, size := o.Cluster, o.Configuration
 	return offerModel{
-		ClusterID: cluster.ID, ClusterName: cluster.Name, Region: cluster.Datacenter.CountryCode, CityCode: cluster.Datacenter.CityCode,
-		ConfigurationID: size.ID, Slug: size.Slug, Name: size.Name, VCPU: size.VCPU, RAMGB: size.RAMGB, Dedicated: size.Dedicated,
-		HourlyPrice: asQuoted(o.Hourly), MonthlyPrice: fluence.Monthly(o.Hourly).String(),
+		ClusterID:       cluster.ID,
+		ClusterName:     cluster.Name,
+		Region:          cluster.Location.CountryCode,
+		CityCode:        cluster.Location.CityCode,
+		ConfigurationID: size.ID,
+		Slug:            size.Slug,
+		Name:            size.Name,
+		VCPU:            size.VCPU,
+		RAMGB:           size.RAMGB,
+		Dedicated:       size.Dedicated,
+		HourlyPrice:     asQuoted(o.Hourly),
+		MonthlyPrice:    fluence.Monthly(o.Hourly).String(),
 	}
 }
 
@@ -75,14 +103,17 @@ func (*offersDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, r
 		MarkdownDescription: "Lists the VM sizes that can be rented now, cheapest first. It reserves nothing. Capacity and prices change, " +
 			"so a VM that takes its cluster or size from here needs `ignore_changes` on both, or a later plan may replace it.",
 		Attributes: map[string]schema.Attribute{
-			"region":     schema.StringAttribute{MarkdownDescription: "Only this country, as a two-letter code in either case.", Optional: true, Validators: regionRule.optional()},
-			"cluster_id": schema.StringAttribute{MarkdownDescription: "Only this cluster.", Optional: true, Validators: idRule.optional()},
-			"slug":       schema.StringAttribute{MarkdownDescription: "Only this size, such as `cpu-regular-2vcpu-4gb`.", Optional: true},
-			"min_vcpu":   amount("At least this many virtual CPUs."),
-			"min_ram_gb": amount("At least this much memory, in GB."),
-			"vcpu":       amount("Exactly this many virtual CPUs."),
-			"ram_gb":     amount("Exactly this much memory, in GB."),
-			"dedicated":  schema.BoolAttribute{MarkdownDescription: "Only sizes with dedicated CPUs, or only those with shared ones.", Optional: true},
+			"region":             schema.StringAttribute{MarkdownDescription: "Only this country, as a two-letter code in either case.", Optional: true, Validators: regionRule.optional()},
+			"cluster_id":         schema.StringAttribute{MarkdownDescription: "Only this cluster.", Optional: true, Validators: idRule.optional()},
+			"slug":               schema.StringAttribute{MarkdownDescription: "Only this size, such as `cpu-regular-2vcpu-4gb`.", Optional: true},
+			"min_vcpu":           amount("At least this many virtual CPUs."),
+			"min_ram_gb":         amount("At least this much memory, in GB."),
+			"vcpu":               amount("Exactly this many virtual CPUs."),
+			"ram_gb":             amount("Exactly this much memory, in GB."),
+			"dedicated":          schema.BoolAttribute{MarkdownDescription: "Only sizes with dedicated CPUs, or only those with shared ones.", Optional: true},
+			"public_ip":          schema.BoolAttribute{MarkdownDescription: "Only clusters with a free public address. Defaults to `true`; `false` lists the others too.", Optional: true},
+			"disk_gb":            amount("Only clusters with room for a disk of this many GB. Defaults to 25, the smallest boot disk."),
+			"replicated_disk_gb": amount("Only clusters with room for a replicated disk of this many GB."),
 			"offers": resultList("One entry for each matching size in each cluster, by price, then slug, then cluster name. It may be empty.", map[string]schema.Attribute{
 				"cluster_id":       schema.StringAttribute{MarkdownDescription: "ID of the cluster.", Computed: true},
 				"cluster_name":     schema.StringAttribute{MarkdownDescription: "Name of the cluster.", Computed: true},
@@ -106,17 +137,19 @@ func (d *offersDataSource) Read(ctx context.Context, req datasource.ReadRequest,
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
 		return
 	}
-	clusters, err := d.client.Clusters(ctx)
-	if failed(&resp.Diagnostics, "list clusters", err) {
+	clusters, ok := d.listClusters(ctx, &resp.Diagnostics)
+	if !ok {
 		return
 	}
-	offers, skipped, err := d.client.Offers(ctx, slices.DeleteFunc(clusters, func(c fluence.Cluster) bool { return !m.wantsCluster(c) }))
+	clusters = slices.DeleteFunc(clusters, func(c fluence.Cluster) bool { return !m.wantsCluster(c) })
+	offers, skipped, err := d.client.Offers(ctx, clusters, m.needs())
 	if failed(&resp.Diagnostics, "list VM offers", err) {
 		return
 	}
 	for _, err := range skipped {
 		resp.Diagnostics.AddWarning("A cluster's offers are left out", sentence(err)+"\n\nIt does not report its capacity now. Plan again later to include it.")
 	}
-	m.Offers = modelsOf(slices.DeleteFunc(offers, func(o fluence.Offer) bool { return !m.wantsSize(o.Configuration) }), newOfferModel)
+	offers = slices.DeleteFunc(offers, func(o fluence.Offer) bool { return !m.wantsSize(o.Configuration) })
+	m.Offers = modelsOf(offers, newOfferModel)
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }

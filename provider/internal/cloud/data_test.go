@@ -206,3 +206,39 @@ func TestDataSourceExamplesPlan(t *testing.T) {
 		t.Errorf("want ten examples and no warning:\n%s%s", &config, out)
 	}
 }
+
+func TestDataSourcesAnswerUnderTheLaterAPI(t *testing.T) {
+	t.Parallel()
+	c := sandboxtest.Start(t, sandboxtest.Options{LaterAPI: true})
+	c.EditCatalog(func(c *sandbox.Catalog) {
+		c.Sizes = c.Sizes[:1]
+		c.Clusters[1].MaxVolumeGB = 24
+		c.Clusters[2].OutOfAddresses = true
+		c.Clusters[3].Country = ""
+	})
+	w := tftest.NewWorkspace(t, c.Env()...)
+	w.Configure(`
+		data "cloudless_cluster" "de" { region = "de" }
+		data "cloudless_vm_offers" "reachable" {}
+		data "cloudless_vm_offers" "all" {
+		  public_ip = false
+		  disk_gb   = 0
+		}
+		data "cloudless_vm_estimate" "de" {
+		  cluster_id       = data.cloudless_cluster.de.id
+		  configuration_id = data.cloudless_vm_offers.all.offers[0].configuration_id
+		}
+		output "city" { value = "${data.cloudless_cluster.de.city_code} ${data.cloudless_cluster.de.dc_tier == null}" }
+		output "reachable" { value = join(" ", data.cloudless_vm_offers.reachable.offers[*].city_code) }
+		output "all" { value = join(" ", data.cloudless_vm_offers.all.offers[*].city_code) }
+		output "cost" { value = data.cloudless_vm_estimate.de.monthly_total }`)
+	plan := strings.Join(strings.Fields(w.Run("plan")), " ")
+	for _, want := range []string{
+		`city = "FRA true"`, `reachable = "FRA SJC"`, `all = "WAW FRA NYC SJC"`, `cost = "12.7385"`,
+		"does not say where the cluster us-sjc-1 is",
+	} {
+		if !strings.Contains(plan, want) {
+			t.Errorf("the plan lacks %s:\n%s", want, plan)
+		}
+	}
+}

@@ -5,24 +5,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 )
 
 // A Cluster is a place to rent in.
 type Cluster struct {
-	ID           string     `json:"id"`
-	Name         string     `json:"name"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Location is empty only if Fluence says nowhere where the cluster is.
+	Location Location `json:"location"`
+	// DatacenterID and Datacenter are empty in the later API, which has no data centres.
 	DatacenterID string     `json:"dcId"`
 	Datacenter   Datacenter `json:"-"`
 }
 
+// A Location is a city.
+type Location struct {
+	CountryCode string `json:"countryCode"`
+	CityCode    string `json:"cityCode"`
+}
+
 // A Datacenter is where a cluster stands.
 type Datacenter struct {
+	Location
 	ID             string   `json:"id"`
 	Slug           string   `json:"slug"`
-	CountryCode    string   `json:"countryCode"`
-	CityCode       string   `json:"cityCode"`
 	Tier           int64    `json:"tier"`
 	Certifications []string `json:"certifications"`
 }
@@ -63,23 +72,31 @@ func (e *UnknownImageError) Error() string {
 	if len(e.Slugs) == 0 {
 		return "the catalog has no images"
 	}
-	return fmt.Sprintf("the catalog has no image with the ID or slug %q; its slugs are %s", e.Wanted, strings.Join(e.Slugs, ", "))
+	slugs := strings.Join(e.Slugs, ", ")
+	return fmt.Sprintf("the catalog has no image with the ID or slug %q; its slugs are %s", e.Wanted, slugs)
 }
 
-// Clusters lists the clusters, each with its data centre.
+// Clusters lists the clusters. The later API gives each a location, and specification 0.14.0
+// the ID of a data centre, whose location is then used.
 func (c *Client) Clusters(ctx context.Context) ([]Cluster, error) {
 	shared, err := catalog[Cluster](ctx, c, "/v3/clusters")
 	if err != nil {
 		return nil, err
 	}
+	clusters := slices.Clone(shared)
+	if !slices.ContainsFunc(clusters, func(cluster Cluster) bool { return cluster.DatacenterID != "" }) {
+		return clusters, nil
+	}
 	datacenters, err := catalog[Datacenter](ctx, c, "/v3/datacenters")
-	if err != nil {
+	if err != nil && !hasStatus(err, http.StatusNotFound) {
 		return nil, err
 	}
-	clusters := slices.Clone(shared)
 	for i, cluster := range clusters {
-		if at := slices.IndexFunc(datacenters, func(d Datacenter) bool { return SameID(d.ID, cluster.DatacenterID) }); at >= 0 {
-			clusters[i].Datacenter = datacenters[at]
+		for _, datacenter := range datacenters {
+			if SameID(datacenter.ID, cluster.DatacenterID) {
+				clusters[i].Datacenter = datacenter
+				clusters[i].Location = cmp.Or(cluster.Location, datacenter.Location)
+			}
 		}
 	}
 	return clusters, nil

@@ -18,13 +18,75 @@ type Offer struct {
 	Hourly        decimal.Decimal
 }
 
-type capacity struct {
-	ConfigurationIDs []string `json:"availableConfigurationIds"`
+// Needs is what a cluster must have free beside the VM itself. The zero value needs nothing.
+type Needs struct {
+	PublicIP bool
+	// DiskGB and ReplicatedDiskGB are the sizes of the largest new disk of each kind.
+	DiskGB, ReplicatedDiskGB int64
 }
 
-// Offers lists what the given clusters offer, cheapest first. A cluster that does not
-// report its capacity offers nothing, and has an error of its own in skipped.
-func (c *Client) Offers(ctx context.Context, clusters []Cluster) (offers []Offer, skipped []error, err error) {
+// A capacity is what a cluster has free. Only what it reports can rule it out, so that
+// one more renamed field does not leave the catalog empty.
+type capacity struct {
+	ConfigurationIDs []string `json:"availableConfigurationIds"`
+	// PublicIPs is keyed by address type, and Storage by CPU family.
+	PublicIPs map[string]int64             `json:"availablePublicIps"`
+	Storage   map[string][]storageCapacity `json:"availableStorage"`
+}
+
+type storageCapacity struct {
+	Type       string `json:"storageType"`
+	Replicated bool   `json:"replicated"`
+	// VolumeGB is the field of specification 0.14.0, and MaxVolumeGB that of the later API.
+	VolumeGB    *int64 `json:"volumeGb"`
+	MaxVolumeGB *int64 `json:"maxVolumeGb"`
+}
+
+func (c capacity) fits(size Configuration, needs Needs) bool {
+	outOfAddresses := c.PublicIPs != nil && c.PublicIPs["V4"] == 0
+	if needs.PublicIP && outOfAddresses {
+		return false
+	}
+	return HasID(c.ConfigurationIDs, size.ID) &&
+		c.fitsDisk(size, needs.DiskGB, false) &&
+		c.fitsDisk(size, needs.ReplicatedDiskGB, true)
+}
+
+func (c capacity) fitsDisk(size Configuration, gigabytes int64, replicated bool) bool {
+	if gigabytes == 0 || c.Storage == nil {
+		return true
+	}
+	return slices.ContainsFunc(c.storageFor(size), func(s storageCapacity) bool {
+		free := cmp.Or(s.MaxVolumeGB, s.VolumeGB)
+		return s.Type == "NVME" && s.Replicated == replicated && (free == nil || *free >= gigabytes)
+	})
+}
+
+// storageFor returns the storage of the size's CPU families, or all of it if the cluster names none of them.
+func (c capacity) storageFor(size Configuration) []storageCapacity {
+	var matching, all []storageCapacity
+	named := false
+	for family, storage := range c.Storage {
+		all = append(all, storage...)
+		if slices.Contains(size.CPUFamilies, family) {
+			named = true
+			matching = append(matching, storage...)
+		}
+	}
+	if named {
+		return matching
+	}
+	return all
+}
+
+// Offers lists what the given clusters offer to a VM with these needs, cheapest first. A cluster that
+// does not report its capacity offers nothing, and has an error of its own in skipped.
+//
+// It reads the sizes, prices and capacities, which both versions of the API have. The later API's
+// vm-offerings would take a call for each cluster, and says nothing of addresses or disks.
+func (c *Client) Offers(
+	ctx context.Context, clusters []Cluster, needs Needs,
+) (offers []Offer, skipped []error, err error) {
 	sizes, err := c.Configurations(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -46,14 +108,18 @@ func (c *Client) Offers(ctx context.Context, clusters []Cluster) (offers []Offer
 		}
 		for _, size := range sizes {
 			hourly, priced := prices[vmType{NormalID(cluster.ID), NormalID(size.ID)}]
-			if priced && HasID(room.ConfigurationIDs, size.ID) {
+			if priced && room.fits(size, needs) {
 				offers = append(offers, Offer{cluster, size, hourly})
 			}
 		}
 	}
 	// The names break ties, so that the first offer does not depend on the API's order.
 	slices.SortFunc(offers, func(a, b Offer) int {
-		return cmp.Or(a.Hourly.Cmp(b.Hourly), cmp.Compare(a.Configuration.Slug, b.Configuration.Slug), cmp.Compare(a.Cluster.Name, b.Cluster.Name))
+		return cmp.Or(
+			a.Hourly.Cmp(b.Hourly),
+			cmp.Compare(a.Configuration.Slug, b.Configuration.Slug),
+			cmp.Compare(a.Cluster.Name, b.Cluster.Name),
+		)
 	})
 	return offers, skipped, ctx.Err()
 }
