@@ -34,6 +34,7 @@ module "web" {
   region           = "DE"
   size             = "cpu-regular-2vcpu-4gb"
   image_url        = var.image_url
+  private_network  = false
   tcp_ports        = [80]
   max_monthly_cost = 50
 

@@ -19,10 +19,7 @@ data "cloudless_vm_estimate" "this" {
     }
   }
 
-  network_interface {
-    type = "private"
-  }
-
+  # A private interface costs nothing.
   network_interface {
     type = "public"
   }

@@ -5,8 +5,12 @@
 module "image" {
   source = "./modules/image"
 
-  url       = var.image_url
-  boot_mode = var.image_boot_mode
+  url        = var.image_url
+  boot_mode  = var.image_boot_mode
+  stock_slug = var.stock_slug
+
+  # An image that has left the catalog must not stop the plans of servers that once booted it.
+  required = false
 }
 
 # The address and the data disks are resources of their own, so they outlive the VM.
@@ -44,13 +48,19 @@ resource "cloudless_vm" "this" {
     boot_mode = module.image.boot_mode
   }
 
-  network_interface {
-    type      = "private"
-    subnet_id = var.subnet == null ? null : var.subnet.id
+  dynamic "network_interface" {
+    for_each = var.private_network ? [var.subnet] : []
+
+    content {
+      type      = "private"
+      subnet_id = network_interface.value == null ? null : network_interface.value.id
+    }
   }
 
+  # SSH comes in here, so the replies must leave here.
   network_interface {
     type              = "public"
+    default           = true
     public_ip_id      = cloudless_public_ip.this.id
     security_group_id = cloudless_security_group.this.id
   }
@@ -59,7 +69,15 @@ resource "cloudless_vm" "this" {
 
   lifecycle {
     # These count at creation only: a new catalog entry or a rotated key must not erase the server.
-    ignore_changes       = [configuration_id, ssh_key_ids, cloud_init, boot_disk.os_image, boot_disk.boot_mode]
+    # Version 0.1.0 gave the default route to the private interface, and moving it would restart the server.
+    ignore_changes = [
+      configuration_id,
+      ssh_key_ids,
+      cloud_init,
+      boot_disk.os_image,
+      boot_disk.boot_mode,
+      network_interface[1].default,
+    ]
     replace_triggered_by = [terraform_data.size]
   }
 }

@@ -4,7 +4,7 @@ output "address" {
 }
 
 output "private_address" {
-  description = "The address in the private subnet. A new VM may get another."
+  description = "The address in the private subnet. A new VM may get another. Null without `private_network`."
   value       = cloudless_vm.this.private_ip_address
 }
 

@@ -1,8 +1,18 @@
 # The catalog is consulted when a choice is made, and the choice is then kept in
 # state. A new cluster or a sold-out size must never replace a running server.
 
+# For a new VM in the chosen cluster, where the address and the data disks may exist already.
 data "cloudless_vm_offers" "region" {
-  region = local.region
+  region    = local.region
+  public_ip = false
+}
+
+# For choosing the cluster, which must have room for the whole server.
+data "cloudless_vm_offers" "new_server" {
+  region             = local.region
+  slug               = local.size
+  disk_gb            = max(var.boot_disk_gb, [for disk in var.data_disks : disk.size_gb if !disk.replicated]...)
+  replicated_disk_gb = max(0, [for disk in var.data_disks : disk.size_gb if disk.replicated]...)
 }
 
 data "cloudless_clusters" "all" {}
@@ -12,8 +22,25 @@ locals {
   size   = lower(trimspace(var.size))
 
   offers        = data.cloudless_vm_offers.region.offers
-  size_offers   = [for offer in local.offers : offer if offer.slug == local.size]
   given_cluster = var.subnet != null ? var.subnet.cluster_id : var.cluster_id
+
+  # Both lists are cheapest first.
+  clusters_with_size = [for offer in local.offers : offer.cluster_id if offer.slug == local.size]
+  clusters_with_room = data.cloudless_vm_offers.new_server.offers[*].cluster_id
+  full_clusters      = setsubtract(local.clusters_with_size, local.clusters_with_room)
+
+  # A given cluster that lacks the size passes here, and terraform_data.size says what it has instead.
+  candidate_clusters = [
+    for id in(local.given_cluster != null ? [local.given_cluster] : local.clusters_with_size) :
+    id if !contains(local.full_clusters, id)
+  ]
+
+  regions = join(", ", sort(distinct(data.cloudless_clusters.all.clusters[*].region)))
+  no_cluster_reason = (
+    length(local.full_clusters) > 0 ? "The cluster that has it is out of public addresses, or of space for the disks. Choose another region or cluster or smaller disks, or try later." :
+    length(local.offers) > 0 ? "On offer there: ${join(", ", distinct(local.offers[*].slug))}." :
+    "Nothing is on offer there. The regions are: ${local.regions}."
+  )
 
   cluster_id = local.given_cluster != null ? local.given_cluster : terraform_data.cluster.input
 
@@ -23,7 +50,7 @@ locals {
 }
 
 resource "terraform_data" "cluster" {
-  input            = local.given_cluster != null ? local.given_cluster : try(local.size_offers[0].cluster_id, null)
+  input            = try(local.candidate_clusters[0], null)
   triggers_replace = local.region
 
   lifecycle {
@@ -31,7 +58,7 @@ resource "terraform_data" "cluster" {
 
     postcondition {
       condition     = self.input != null
-      error_message = "No cluster in the region ${local.region} has the size ${local.size} for rent now. ${length(local.offers) == 0 ? "Nothing is on offer there. The regions are: ${join(", ", sort(distinct(data.cloudless_clusters.all.clusters[*].region)))}." : "On offer there: ${join(", ", distinct(local.offers[*].slug))}."}"
+      error_message = "No cluster in the region ${local.region} can take a server of the size ${local.size} now. ${local.no_cluster_reason}"
     }
   }
 }

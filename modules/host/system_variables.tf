@@ -69,6 +69,12 @@ variable "image_boot_mode" {
   nullable    = false
 }
 
+variable "stock_slug" {
+  description = "Slug of the catalog image to install over, such as `ubuntu-22-04-x64`. By default `modules/image` chooses. It counts when the VM is created."
+  type        = string
+  default     = null
+}
+
 variable "authorized_keys" {
   description = "Public keys for root after the install. By default, those of `ssh_key_ids`."
   type        = list(string)

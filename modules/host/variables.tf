@@ -10,7 +10,7 @@ variable "name" {
 }
 
 variable "region" {
-  description = "Country code, such as `DE`. The cheapest cluster there that has the size is chosen once. A change replaces everything, data disks included."
+  description = "Country code, such as `DE`. The cheapest cluster there that has the size, a free address and room for the disks is chosen once. A change replaces everything, data disks included."
   type        = string
   nullable    = false
 
@@ -52,6 +52,18 @@ variable "cluster_id" {
   description = "The cluster to use within the region. Servers that talk over private addresses must share one."
   type        = string
   default     = null
+}
+
+variable "private_network" {
+  description = "`false` rents the public interface alone. A change adds or removes the private interface in place, which may restart the VM."
+  type        = bool
+  default     = true
+  nullable    = false
+
+  validation {
+    condition     = var.private_network || var.subnet == null
+    error_message = "A subnet is for the private interface. Leave out either subnet or private_network = false."
+  }
 }
 
 variable "subnet" {

@@ -17,11 +17,18 @@ locals {
 
   nixos = [for image in local.latest_first : image if strcontains(lower("${image.distribution} ${image.slug}"), "nixos")]
 
-  named_stock = [for image in local.catalog : image if image.slug == lower(coalesce(var.stock_slug, "ubuntu-24-04-x64"))]
+  # The install starts its installer with kexec, which is reported to fail on Ubuntu 26.04 with 4 GB of
+  # memory. So the releases that are commonly installed over this way come before any newer one.
+  preferred_slugs = ["ubuntu-24-04-x64", "ubuntu-22-04-x64", "debian-12-x64"]
+
+  given_slugs  = compact([var.stock_slug == null ? "" : lower(trimspace(var.stock_slug))])
+  wanted_slugs = coalescelist(local.given_slugs, local.preferred_slugs)
+
+  wanted_stock = flatten([for slug in local.wanted_slugs : [for image in local.catalog : image if image.slug == slug]])
   other_stock = concat(
-    [for image in local.latest_first : image if var.stock_slug == null && startswith(image.slug, "ubuntu")],
-    [for image in local.catalog : image if var.stock_slug == null && image.is_default],
+    [for image in local.latest_first : image if length(local.given_slugs) == 0 && startswith(image.slug, "ubuntu")],
+    [for image in local.catalog : image if length(local.given_slugs) == 0 && image.is_default],
   )
 
-  from_catalog = try(concat(local.nixos, local.named_stock, local.other_stock)[0], null)
+  from_catalog = try(concat(local.nixos, local.wanted_stock, local.other_stock)[0], null)
 }

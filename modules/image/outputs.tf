@@ -1,10 +1,10 @@
 output "os_image" {
   description = "The URL or the catalog ID, for the `os_image` of a boot disk."
-  value       = var.url != null ? var.url : try(local.from_catalog.id, null)
+  value       = var.url != null ? var.url : try(local.from_catalog.id, local.wanted_slugs[0])
 
   precondition {
-    condition     = var.url != null || local.from_catalog != null
-    error_message = "The catalog has neither a NixOS image nor ${coalesce(var.stock_slug, "Ubuntu")}. It has: ${join(", ", local.catalog[*].slug)}."
+    condition     = var.url != null || local.from_catalog != null || !var.required
+    error_message = "The catalog has neither a NixOS image nor ${local.wanted_slugs[0]}. It has: ${join(", ", local.catalog[*].slug)}."
   }
 }
 

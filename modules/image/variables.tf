@@ -22,7 +22,14 @@ variable "boot_mode" {
 }
 
 variable "stock_slug" {
-  description = "Slug of the catalog image to install over when the catalog has no NixOS. By default `ubuntu-24-04-x64`, else the latest Ubuntu, else the catalog's default."
+  description = "Slug of the catalog image to install over when the catalog has no NixOS. By default the first there of Ubuntu 24.04, Ubuntu 22.04 and Debian 12, else the latest Ubuntu, else the catalog's default."
   type        = string
   default     = null
+}
+
+variable "required" {
+  description = "With `false`, an image that the catalog lacks is no error here. `os_image` is then its slug, which only the plan of a new VM refuses."
+  type        = bool
+  default     = true
+  nullable    = false
 }

@@ -31,6 +31,9 @@ module "web" {
   tcp_ports        = [80]
   max_monthly_cost = 50
 
+  # A lone server needs only its public interface. Remove this line for servers that talk to each other.
+  private_network = false
+
   flake  = ".#web"
   values = { greeting = "Hello from NixOS on Fluence" }
 

@@ -24,6 +24,12 @@ func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, res
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); resp.Diagnostics.HasError() {
 		return
 	}
+	// The configuration of an apply has not been through ignore_changes, so only the plan says where the route goes.
+	for i := range min(len(config.Interfaces), len(plan.Interfaces)) {
+		if planned := plan.Interfaces[i].Default; isKnown(planned) && isKnown(config.Interfaces[i].Default) {
+			config.Interfaces[i].Default = planned
+		}
+	}
 	imported := marked(ctx, req.Private, importedKey)
 	network := planNetwork(config.Interfaces, state.Interfaces, imported)
 	u := vmUpdate{client: r.client, config: config, state: state, network: network, imported: imported, owned: ownedAfter(config, state)}

@@ -3,12 +3,15 @@ package modules_test
 import (
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
@@ -35,6 +38,11 @@ func (p *project) server(key testhost.Key, arguments string) {
 		}
 		output "address" { value = module.web.address }
 		output "running" { value = module.web.running_system }`, key.Public, smallSize, key.File, arguments))
+}
+
+// installable returns the arguments of a prebuilt system that can be installed over a stock image.
+func (p *project) installable() string {
+	return fmt.Sprintf("system = %q\ndisk_script = %q\n", p.store.System(testhost.System{}), p.store.DiskScript("disk"))
 }
 
 func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
@@ -116,6 +124,139 @@ func TestMovingSSHKeepsTheOldPortOpenUntilTheNewOneAnswers(t *testing.T) {
 	expectOpen("during the move", 22, first, second)
 	p.apply(move(second))
 	expectOpen("after the move", 22, second)
+}
+
+// interfaces describes the interfaces of the VM named web, as in "private public(default)".
+func interfaces(cloud *sandboxtest.Cloud) string {
+	var kinds []string
+	listed := cloud.Do("GET", "/v3/vms/"+cloud.Find(sandbox.KindVM, "web").ID+"/interfaces", "")
+	for _, item := range listed["items"].([]any) {
+		nic := item.(map[string]any)
+		kind := nic["kind"].(string)
+		if nic["default"] == true {
+			kind += "(default)"
+		}
+		kinds = append(kinds, kind)
+	}
+	slices.Sort(kinds)
+	return strings.Join(kinds, " ")
+}
+
+func expectInterfaces(t *testing.T, cloud *sandboxtest.Cloud, want string) {
+	t.Helper()
+	if got := interfaces(cloud); got != want {
+		t.Errorf("the VM has the interfaces %q, want %q", got, want)
+	}
+}
+
+// rentOnly is the arguments of a server that needs no guest.
+const rentOnly = "deploy = false\nimage_url = \"https://example.org/nixos.qcow2\"\n"
+
+func TestThePublicInterfaceHasTheDefaultRoute(t *testing.T) {
+	t.Parallel()
+	readings := map[string]sandboxtest.Options{"default": {}, "strict and later": {Strict: true, LaterAPI: true}}
+	for name, options := range readings {
+		t.Run(name, func(t *testing.T) {
+			p, cloud := newCloudProject(t, options)
+			key := testhost.NewKey(t)
+			p.server(key, rentOnly+"private_network = false")
+			p.apply()
+			expectInterfaces(t, cloud, "public(default)")
+			p.expectEmptyPlan()
+
+			vm := cloud.Find(sandbox.KindVM, "web").ID
+			p.server(key, rentOnly)
+			p.apply()
+			expectInterfaces(t, cloud, "private public(default)")
+			p.server(key, rentOnly+"private_network = false")
+			p.apply()
+			expectInterfaces(t, cloud, "public(default)")
+			if cloud.Find(sandbox.KindVM, "web").ID != vm {
+				t.Error("a change of private_network replaced the VM")
+			}
+		})
+	}
+}
+
+// testdata/0.1.0 holds the modules as that release had them.
+func TestAServerOfTheFirstReleasePlansNoChange(t *testing.T) {
+	p, cloud := newCloudProject(t, sandboxtest.Options{Guests: true})
+	p.onPath(testhost.NewAnywhere(t).Bin)
+	// The first release falls back to the newest Ubuntu, where this one prefers 22.04.
+	cloud.EditCatalog(func(c *sandbox.Catalog) { c.Images[0].Slug = "ubuntu-26-04-x64" })
+	modules := filepath.Join(p.root, "modules")
+	testenv.Must(t, os.RemoveAll(modules))
+	testenv.Must(t, os.CopyFS(modules, os.DirFS("testdata/0.1.0")))
+	key := testhost.NewKey(t)
+	p.server(key, "deploy = false\ndata_disks = { state = { size_gb = 5 } }\n"+p.installable())
+	p.apply()
+	expectInterfaces(t, cloud, "private(default) public")
+
+	testenv.Must(t, os.RemoveAll(modules))
+	p.copy("modules")
+	p.Run("get")
+	p.expectEmptyPlan()
+
+	// An update for another reason must not move the route either.
+	p.server(key, "deploy = false\ndata_disks = { state = { size_gb = 5 } }\nboot_disk_gb = 30\n"+p.installable())
+	p.apply()
+	expectInterfaces(t, cloud, "private(default) public")
+
+	p.server(key, rentOnly+"boot_disk_gb = 30")
+	p.apply("-replace=module.web.cloudless_vm.this")
+	expectInterfaces(t, cloud, "private public(default)")
+}
+
+func TestOnlyANewServerNeedsRoomInItsCluster(t *testing.T) {
+	p, cloud := newCloudProject(t, sandboxtest.Options{LaterAPI: true})
+	cloud.EditCatalog(func(c *sandbox.Catalog) {
+		c.Clusters = append(c.Clusters,
+			sandbox.Cluster{Name: "de-ber-1", Country: "DE", Markup: -50, OutOfAddresses: true},
+			sandbox.Cluster{Name: "de-ham-1", Country: "DE", Markup: -40, MaxVolumeGB: 49})
+	})
+	key := testhost.NewKey(t)
+	p.server(key, rentOnly+fmt.Sprintf("cluster_id = %q", sandbox.Cluster{Name: "de-ber-1"}.ID()))
+	expectText(t, p.Fail("plan"), "out of public addresses")
+
+	p.server(key, rentOnly+"data_disks = { state = { size_gb = 50 } }")
+	p.apply()
+	vm := cloud.Do("GET", "/v3/vms/"+cloud.Find(sandbox.KindVM, "web").ID, "")
+	if vm["clusterId"] != (sandbox.Cluster{Name: "de-fra-1"}).ID() {
+		t.Errorf("the server is in the cluster %v, not in the only one with room", vm["clusterId"])
+	}
+
+	// Another size keeps the address and the data disk, so it needs room for neither.
+	cloud.EditCatalog(func(c *sandbox.Catalog) {
+		c.Clusters[0].OutOfAddresses = true
+		c.Clusters[0].MaxVolumeGB = 25
+	})
+	p.expectEmptyPlan()
+	p.apply("-var=size=cpu-regular-4vcpu-8gb")
+}
+
+func TestTheStockImageCountsOnlyForANewServer(t *testing.T) {
+	p, cloud := newCloudProject(t, sandboxtest.Options{})
+	images := sandbox.DefaultCatalog().Images
+	cloud.EditCatalog(func(c *sandbox.Catalog) { c.Images[0].Slug = "ubuntu-26-04-x64" })
+	key, arguments := testhost.NewKey(t), "deploy = false\n"+p.installable()
+	p.server(key, arguments)
+	expectText(t, p.Run("plan"), images[1].ID())
+
+	p.server(key, arguments+`stock_slug = " Debian-12-x64"`)
+	expectText(t, p.apply("-target=module.web.cloudless_vm.this"), images[2].ID())
+	cloud.EditCatalog(func(c *sandbox.Catalog) { c.Images = c.Images[:2] })
+	if actions, changes := p.changes()["module.web.cloudless_vm.this"]; changes {
+		t.Errorf("a withdrawn image plans to %v the VM", actions)
+	}
+	expectText(t, p.Fail("plan", "-replace=module.web.cloudless_vm.this"), `"debian-12-x64"`, "ubuntu-22-04-x64")
+}
+
+func TestASubnetNeedsAPrivateNetwork(t *testing.T) {
+	p, _ := newCloudProject(t, sandboxtest.Options{})
+	p.server(testhost.NewKey(t), rentOnly+`
+		private_network = false
+		subnet          = { id = "a", vpc_id = "b", cluster_id = "c" }`)
+	expectText(t, p.Fail("plan"), "Leave out either subnet or private_network")
 }
 
 func TestAnUnknownRegionListsTheRegions(t *testing.T) {

@@ -1,0 +1,1 @@
+../nixos/deployment_variables.tf

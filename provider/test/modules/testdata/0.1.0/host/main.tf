@@ -1,0 +1,65 @@
+# One NixOS server on Fluence: a firewall, an address, a VM with its disks, the install where the
+# image is not NixOS, and the deployment. It calls the modules `image` and `nixos`.
+
+# ./modules holds links to those two. Called by an absolute path, as from the Nix store, a module may not name "..".
+module "image" {
+  source = "./modules/image"
+
+  url       = var.image_url
+  boot_mode = var.image_boot_mode
+}
+
+# The address and the data disks are resources of their own, so they outlive the VM.
+resource "cloudless_public_ip" "this" {
+  name         = var.name
+  cluster_id   = local.cluster_id
+  address_type = "V4"
+
+  depends_on = [terraform_data.budget]
+}
+
+resource "cloudless_storage" "data" {
+  for_each = var.data_disks
+
+  name         = trim(substr("${var.name}-${each.key}", -min(25, length("${var.name}-${each.key}")), -1), "-")
+  cluster_id   = local.cluster_id
+  storage_type = "NVME"
+  volume_gb    = each.value.size_gb
+  replicated   = each.value.replicated
+
+  depends_on = [terraform_data.budget]
+}
+
+resource "cloudless_vm" "this" {
+  name             = var.name
+  cluster_id       = local.cluster_id
+  configuration_id = local.configuration_id
+  ssh_key_ids      = var.ssh_key_ids
+  cloud_init       = var.cloud_init
+  data_disk_ids    = [for disk in cloudless_storage.data : disk.id]
+
+  boot_disk {
+    volume_gb = var.boot_disk_gb
+    os_image  = module.image.os_image
+    boot_mode = module.image.boot_mode
+  }
+
+  network_interface {
+    type      = "private"
+    subnet_id = var.subnet == null ? null : var.subnet.id
+  }
+
+  network_interface {
+    type              = "public"
+    public_ip_id      = cloudless_public_ip.this.id
+    security_group_id = cloudless_security_group.this.id
+  }
+
+  depends_on = [terraform_data.gets_nixos]
+
+  lifecycle {
+    # These count at creation only: a new catalog entry or a rotated key must not erase the server.
+    ignore_changes       = [configuration_id, ssh_key_ids, cloud_init, boot_disk.os_image, boot_disk.boot_mode]
+    replace_triggered_by = [terraform_data.size]
+  }
+}

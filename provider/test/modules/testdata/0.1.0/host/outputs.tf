@@ -1,0 +1,65 @@
+output "address" {
+  description = "The public IPv4 address. It stays when the VM is replaced."
+  value       = cloudless_public_ip.this.address
+}
+
+output "private_address" {
+  description = "The address in the private subnet. A new VM may get another."
+  value       = cloudless_vm.this.private_ip_address
+}
+
+output "ssh_command" {
+  description = "A command that logs in to the server."
+  value       = join(" ", [for word in local.ssh_words : can(regex("^[\\w@%+=:,./~-]+$", word)) ? word : "'${replace(word, "'", "'\\''")}'"])
+}
+
+output "monthly_cost" {
+  description = "What the VM, its disks and its address cost in US dollars for a month of 730 hours. Null once Fluence no longer prices the size."
+  value       = local.monthly_cost
+}
+
+output "id" {
+  description = "The VM's ID, for the `instance_id` of `modules/nixos`."
+  value       = cloudless_vm.this.id
+}
+
+output "ssh" {
+  description = "The SSH settings with the host key that the install learnt, for the `ssh` of `modules/nixos`."
+  value       = local.ssh
+}
+
+output "host_key" {
+  description = "The server's SSH host key. Null if the module has neither installed nor deployed."
+  value       = var.deploy ? module.nixos[0].host_key : local.ssh.host_key
+}
+
+output "running_system" {
+  description = "Store path of the system that the server runs. Null without `deploy`."
+  value       = one(module.nixos[*].running_system)
+}
+
+output "reboot_required" {
+  description = "Whether the server runs another kernel than it would boot. Null without `deploy`."
+  value       = one(module.nixos[*].reboot_required)
+}
+
+output "cluster_id" {
+  description = "The cluster that the server is in."
+  value       = local.cluster_id
+}
+
+output "data_disk_ids" {
+  description = "IDs of the data disks by name."
+  value       = { for name, disk in cloudless_storage.data : name => disk.id }
+}
+
+locals {
+  ssh_flags = { "-p" = var.ssh.port, "-i" = var.ssh.private_key_file, "-J" = var.ssh.jump_host, "-F" = var.ssh.config_file }
+
+  ssh_words = flatten([
+    "ssh",
+    [for flag, value in local.ssh_flags : [flag, tostring(value)] if value != null && value != ""],
+    [for option in var.ssh.options : ["-o", option]],
+    "${coalesce(var.ssh.user, "root")}@${cloudless_public_ip.this.address}",
+  ])
+}

@@ -1,0 +1,84 @@
+locals {
+  # The install leaves a host that runs NixOS alone. So it does not hang on the
+  # catalog, which may gain a NixOS image after the VM booted another.
+  installs = var.image_url == null && (var.flake != null || var.disk_script != null)
+
+  system      = var.flake == null ? var.system : one(data.cloudless_nixos_system.this[*].path)
+  disk_script = var.flake == null ? var.disk_script : one(data.cloudless_nixos_system.this[*].disk_script)
+
+  ssh = merge(var.ssh, {
+    host_key = var.ssh.host_key != null ? var.ssh.host_key : one(cloudless_nixos_install.this[*].host_key)
+  })
+}
+
+# Keeps the answer that held when the VM was made, and stops a plan that would rent one with no way to NixOS.
+resource "terraform_data" "gets_nixos" {
+  input = local.installs || !module.image.needs_install
+
+  lifecycle {
+    ignore_changes       = [input]
+    replace_triggered_by = [terraform_data.size]
+
+    postcondition {
+      condition     = self.input
+      error_message = "Fluence's catalog has no NixOS image, so NixOS must be installed. Give a flake, or a disk_script beside system, or the image_url of a NixOS image."
+    }
+  }
+}
+
+data "cloudless_nixos_system" "this" {
+  count = var.flake != null && (var.deploy || local.installs) ? 1 : 0
+
+  flake         = var.flake
+  values        = var.values
+  nix_arguments = var.nix_arguments
+  installer     = local.installs
+}
+
+resource "cloudless_nixos_install" "this" {
+  count = local.installs ? 1 : 0
+
+  system          = local.system
+  disk_script     = local.disk_script
+  host            = cloudless_public_ip.this.address
+  instance_id     = cloudless_vm.this.id
+  authorized_keys = var.authorized_keys
+  kexec           = var.kexec
+
+  ssh            = merge(var.ssh, { user = module.image.user, port = null })
+  installed_user = var.ssh.user
+  installed_port = var.ssh.port
+
+  lifecycle {
+    ignore_changes = [system, disk_script, authorized_keys, kexec, ssh, installed_user, installed_port]
+  }
+}
+
+module "nixos" {
+  source = "./modules/nixos"
+  count  = var.deploy ? 1 : 0
+
+  system      = local.system
+  host        = cloudless_public_ip.this.address
+  instance_id = cloudless_vm.this.id
+  ssh         = local.ssh
+
+  # An image lets root in on the default port, whatever the system will say.
+  initial_ssh = var.ssh.user == null && var.ssh.port == null ? null : merge(local.ssh, { user = null, port = null })
+
+  action                       = var.action
+  specialisation               = var.specialisation
+  reboot                       = var.reboot
+  rollback                     = var.rollback
+  activation_timeout           = var.activation_timeout
+  confirm_timeout              = var.confirm_timeout
+  health_checks                = var.health_checks
+  ignore_failed_units          = var.ignore_failed_units
+  runtime_values               = var.runtime_values
+  runtime_values_restart_units = var.runtime_values_restart_units
+  secrets                      = var.secrets
+  secret_contents              = var.secret_contents
+  keep_generations             = var.keep_generations
+  substitute_on_target         = var.substitute_on_target
+  timeouts                     = var.timeouts
+}

@@ -1,0 +1,82 @@
+variable "flake" {
+  description = "The NixOS configuration as `nixos-rebuild` spells it, such as `.#web`. It imports `nixosModules.fluence`. Give this or `system`."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.flake == null || var.system == null
+    error_message = "Give flake or system, not both."
+  }
+
+  validation {
+    condition     = !var.deploy || var.flake != null || var.system != null
+    error_message = "Give a flake or a system to deploy."
+  }
+}
+
+variable "values" {
+  description = "Any value for the configuration's module argument `terraform`. It is world-readable in the Nix store."
+  type        = any
+  default     = null
+
+  validation {
+    condition     = var.values == null || var.flake != null
+    error_message = "A prebuilt system cannot take values. Give a flake, or use runtime_values."
+  }
+}
+
+variable "nix_arguments" {
+  description = "Arguments for `nix eval` and `nix build`, such as `--override-input` or `--builders`."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
+variable "system" {
+  description = "A prebuilt system: a store path, or a link to one. Give this or `flake`."
+  type        = string
+  default     = null
+}
+
+variable "disk_script" {
+  description = "The prebuilt `system.build.diskoScript` that goes with `system`. Needed to install over a stock image."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.disk_script == null || var.system != null
+    error_message = "disk_script goes with system; a flake brings its own."
+  }
+}
+
+variable "deploy" {
+  description = "`false` stops once NixOS is on the VM and leaves deploying to `modules/nixos`, for hosts that need each other's addresses."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
+variable "image_url" {
+  description = "HTTPS URL of a NixOS image to boot, which spares the install. It counts when the VM is created."
+  type        = string
+  default     = null
+}
+
+variable "image_boot_mode" {
+  description = "Firmware that the image at `image_url` boots with: `BIOS` or `EFI`."
+  type        = string
+  default     = "BIOS"
+  nullable    = false
+}
+
+variable "authorized_keys" {
+  description = "Public keys for root after the install. By default, those of `ssh_key_ids`."
+  type        = list(string)
+  default     = null
+}
+
+variable "kexec" {
+  description = "Another installer tarball for the install, as a path or a URL."
+  type        = string
+  default     = null
+}

@@ -1,0 +1,145 @@
+variable "name" {
+  description = "Name of the VM, its address and its firewall. Renaming replaces nothing."
+  type        = string
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z0-9]([a-z0-9-]{0,23}[a-z0-9])?$", var.name))
+    error_message = "A name has 1 to 25 lower-case letters, digits and inner hyphens."
+  }
+}
+
+variable "region" {
+  description = "Country code, such as `DE`. The cheapest cluster there that has the size is chosen once. A change replaces everything, data disks included."
+  type        = string
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[A-Za-z]{2}$", trimspace(var.region)))
+    error_message = "A region is a two-letter country code, such as DE."
+  }
+}
+
+variable "size" {
+  description = "Slug of the VM's size, such as `cpu-regular-2vcpu-4gb`; `cloudless_vm_offers` lists them. A change replaces the VM and its boot disk."
+  type        = string
+  nullable    = false
+}
+
+variable "ssh_key_ids" {
+  description = "IDs of the SSH keys that may log in. They count when the VM is created; manage later keys in the NixOS configuration."
+  type        = list(string)
+  nullable    = false
+
+  validation {
+    condition     = length(var.ssh_key_ids) > 0
+    error_message = "Give at least one SSH key ID, or nobody could log in. cloudless_ssh_key registers a key."
+  }
+}
+
+variable "max_monthly_cost" {
+  description = "Stops the plan if the VM, its disks and its address would cost more than this many US dollars a month."
+  type        = number
+  default     = null
+
+  validation {
+    condition     = coalesce(var.max_monthly_cost, 0) >= 0
+    error_message = "A cost cannot be negative."
+  }
+}
+
+variable "cluster_id" {
+  description = "The cluster to use within the region. Servers that talk over private addresses must share one."
+  type        = string
+  default     = null
+}
+
+variable "subnet" {
+  description = "A `cloudless_subnet` for the private interface, in place of the cluster's default one. It also decides the cluster."
+  type = object({
+    id         = string
+    vpc_id     = string
+    cluster_id = string
+  })
+  default = null
+
+  validation {
+    condition     = var.subnet == null || var.cluster_id == null
+    error_message = "Give subnet or cluster_id, not both: the subnet decides the cluster."
+  }
+}
+
+variable "boot_disk_gb" {
+  description = "Size of the boot disk. It can grow in place, and goes with the VM."
+  type        = number
+  default     = 25
+  nullable    = false
+
+  validation {
+    condition     = var.boot_disk_gb >= 25 && floor(var.boot_disk_gb) == var.boot_disk_gb
+    error_message = "A boot disk has a whole number of GB, at least 25."
+  }
+}
+
+variable "data_disks" {
+  description = "Data disks by name. They can grow in place and outlive the VM. Removing or renaming one, or changing `replicated`, deletes its data."
+  type = map(object({
+    size_gb    = number
+    replicated = optional(bool, false)
+  }))
+  default  = {}
+  nullable = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.data_disks) : can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name))])
+    error_message = "A data disk's name has lower-case letters, digits and inner hyphens."
+  }
+
+  validation {
+    condition     = alltrue([for disk in var.data_disks : disk.size_gb >= 1 && floor(disk.size_gb) == disk.size_gb])
+    error_message = "A data disk has a whole number of GB, at least 1."
+  }
+}
+
+variable "cloud_init" {
+  description = "User data for cloud-init. It counts when the VM is created."
+  type        = string
+  default     = null
+  sensitive   = true
+}
+
+variable "tcp_ports" {
+  description = "TCP ports or ranges to open to everyone, such as `[80, 443, \"8000-8010\"]`. SSH is always open."
+  type        = set(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for ports in var.tcp_ports : can(regex("^[0-9]{1,5}(-[0-9]{1,5})?$", ports))])
+    error_message = "Each item is a port, such as 443, or a range, such as \"8000-8010\"."
+  }
+}
+
+variable "udp_ports" {
+  description = "UDP ports or ranges to open to everyone, such as `[51820]`."
+  type        = set(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for ports in var.udp_ports : can(regex("^[0-9]{1,5}(-[0-9]{1,5})?$", ports))])
+    error_message = "Each item is a port, such as 51820, or a range, such as \"60000-61000\"."
+  }
+}
+
+variable "ssh_cidrs" {
+  description = "IPv4 networks that may reach SSH. They must include the machine that deploys."
+  type        = set(string)
+  default     = ["0.0.0.0/0"]
+  nullable    = false
+
+  validation {
+    condition     = length(var.ssh_cidrs) > 0 && alltrue([for cidr in var.ssh_cidrs : can(cidrnetmask(cidr))])
+    error_message = "Give at least one IPv4 network, such as \"203.0.113.7/32\", or nobody could log in."
+  }
+}

@@ -1,0 +1,80 @@
+# Deploys a flake's configuration or a prebuilt system to any host that runs NixOS.
+# `host`, `flake`, `arguments` and `ssh_options` mean what they do in terraform-nixos-ng.
+
+locals {
+  arguments   = provider::cloudless::parse_rebuild_arguments(var.arguments)
+  ssh_options = provider::cloudless::parse_ssh_options(var.ssh_options)
+
+  through_nixos_rebuild = var.use_nixos_rebuild || length(var.arguments) > 0
+}
+
+data "cloudless_nixos_system" "this" {
+  count = var.flake == null ? 0 : 1
+
+  flake         = var.flake
+  values        = var.values
+  build         = !local.arguments.remote_build
+  nix_arguments = concat(local.arguments.nix_arguments, var.nix_arguments)
+}
+
+resource "cloudless_nixos_deployment" "this" {
+  system      = var.flake == null ? var.system : data.cloudless_nixos_system.this[0].path
+  host        = var.host
+  instance_id = var.instance_id
+
+  ssh = merge(var.ssh, {
+    options     = concat(var.ssh.options, local.ssh_options.options)
+    config_file = var.ssh.config_file == null ? local.ssh_options.config_file : var.ssh.config_file
+  })
+
+  initial_ssh = var.initial_ssh
+
+  nixos_rebuild = local.through_nixos_rebuild ? { flake = var.flake, arguments = var.arguments } : null
+
+  # Left on beside nixos_rebuild, it makes the plan list the protections that do not apply.
+  rollback = var.rollback && !var.use_nixos_rebuild
+
+  action               = var.action
+  specialisation       = var.specialisation == null ? local.arguments.specialisation : var.specialisation
+  reboot               = var.reboot
+  activation_timeout   = var.activation_timeout
+  confirm_timeout      = var.confirm_timeout
+  health_checks        = var.health_checks
+  ignore_failed_units  = var.ignore_failed_units
+  keep_generations     = var.keep_generations
+  substitute_on_target = var.substitute_on_target
+
+  runtime_values               = var.runtime_values
+  runtime_values_restart_units = var.runtime_values_restart_units
+
+  secrets = {
+    for name, secret in var.secrets : name => merge(secret, { content_wo = lookup(var.secret_contents, name, null) })
+  }
+
+  dynamic "timeouts" {
+    for_each = var.timeouts[*]
+
+    content {
+      create = timeouts.value.create
+      update = timeouts.value.update
+      read   = timeouts.value.read
+    }
+  }
+
+  lifecycle {
+    precondition {
+      condition     = !local.arguments.remote_build || (var.values == null && length(var.nix_arguments) == 0)
+      error_message = "With --build-host, nixos-rebuild evaluates the flake itself and sees neither values nor nix_arguments, so the host would never run the planned system. Use runtime_values and arguments instead, or build with --builders."
+    }
+
+    precondition {
+      condition     = !local.arguments.remote_build || var.flake != null
+      error_message = "--build-host needs a flake to build, and system is already built."
+    }
+
+    precondition {
+      condition     = var.specialisation == null || local.arguments.specialisation == null
+      error_message = "Name the specialisation once: in specialisation or in arguments."
+    }
+  }
+}

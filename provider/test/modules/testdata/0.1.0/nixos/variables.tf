@@ -1,0 +1,82 @@
+variable "host" {
+  description = "The host to deploy to: `[user@]name`, an address or an ssh_config alias."
+  type        = string
+  nullable    = false
+}
+
+variable "instance_id" {
+  description = "ID of the machine behind `host`. A change means a new machine: its host key is learnt and the system deployed again."
+  type        = string
+  default     = null
+}
+
+variable "flake" {
+  description = "The NixOS configuration as `nixos-rebuild` spells it, such as `.#web`. Give this or `system`."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = (var.flake == null) != (var.system == null)
+    error_message = "Give exactly one of flake and system."
+  }
+}
+
+variable "system" {
+  description = "A prebuilt system: a store path, or a link to one. Give this or `flake`."
+  type        = string
+  default     = null
+}
+
+variable "values" {
+  description = "Any value for the configuration's module argument `terraform`. It is world-readable in the Nix store."
+  type        = any
+  default     = null
+
+  validation {
+    condition     = var.values == null || var.flake != null
+    error_message = "A prebuilt system cannot take values. Give a flake, or use runtime_values."
+  }
+}
+
+variable "nix_arguments" {
+  description = "Arguments for `nix eval` and `nix build`, such as `--override-input`. Unlike `arguments`, they leave rollback on."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
+variable "arguments" {
+  description = "Arguments for `nixos-rebuild`, such as `[\"--build-host\", \"root@builder\"]`. Giving any deploys through `nixos-rebuild`, which does not roll back."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
+variable "use_nixos_rebuild" {
+  description = "Deploy through `nixos-rebuild`, and accept that it does not roll back. Drift detection and the pinned host key still apply."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "ssh_options" {
+  description = "Flags for `ssh` as in `NIX_SSHOPTS`, such as `-p 2222 -i ~/.ssh/deploy`. They apply to a build host too."
+  type        = string
+  default     = ""
+  nullable    = false
+}
+
+variable "initial_ssh" {
+  description = "How to log in to a host that does not take `ssh` until it is deployed, such as a new VM on the default port."
+  type = object({
+    user             = optional(string)
+    port             = optional(number)
+    private_key_file = optional(string)
+    host_key         = optional(string)
+    jump_host        = optional(string)
+    jump_host_key    = optional(string)
+    config_file      = optional(string)
+    options          = optional(list(string))
+  })
+  default = null
+}
