@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -33,12 +34,12 @@ func (d *deployment) findSystem(ctx context.Context) error {
 }
 
 // copySystem puts the closure on the host once, where it stays rooted until the deployment ends.
-func (d *deployment) copySystem(ctx context.Context, s *session) error {
+func (d *deployment) copySystem(ctx context.Context, s *hostjob.Session) error {
 	if d.copied || d.Rebuild != nil {
 		return nil
 	}
 	if !d.local && !d.Substitute {
-		if host, err := s.status(); err != nil || host.Target != "" {
+		if host, err := s.Status(ctx); err != nil || host.Target != "" {
 			return err
 		}
 		if err := d.Store.Fetch(ctx, d.System); err != nil {
@@ -57,14 +58,14 @@ func (d *deployment) copySystem(ctx context.Context, s *session) error {
 			return d.conn, err
 		},
 		Before: func(context.Context) error {
-			host, err := s.status()
+			host, err := s.Status(ctx)
 			if remote.Disconnected(err) {
 				// The copy resumes by itself, and the supervisor checks the platform again.
 				return nil
 			} else if err != nil {
 				return err
 			}
-			return CheckPlatform(d.platform, host.machine)
+			return CheckPlatform(d.platform, host.Machine)
 		},
 	}
 	if d.Previous != "" {

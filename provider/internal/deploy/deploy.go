@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -116,7 +117,7 @@ func (d *deployment) draw(host *Status) *job {
 	j := &job{before: host, rollback: !d.NoRollback}
 	outdated := d.Reactivate || d.Action.Installs() && host.Boot != string(d.System)
 	// A system may run because its job failed with no way back. nixos-rebuild would never clear that mark.
-	proven := d.runsTarget(host) && (host.unproven != host.Running || d.Rebuild != nil)
+	proven := d.runsTarget(host) && (host.Unconfirmed != host.Running || d.Rebuild != nil)
 	j.activate = d.Action.Activates() && !d.inhibited && (outdated || !proven)
 	tooMany := d.KeepGenerations > 0 && host.Generations > d.KeepGenerations
 	j.install = d.Action.Installs() && (outdated || j.activate || d.inhibited || tooMany)
@@ -159,11 +160,11 @@ func (d *deployment) converge(ctx context.Context, draw func(*Status) *job) erro
 }
 
 func (d *deployment) attempt(ctx context.Context, draw func(*Status) *job) error {
-	s, err := d.openSession(ctx)
+	s, err := hostjob.Open(ctx, d.conn, d.question().query())
 	if err != nil {
 		return err
 	}
-	defer s.close()
+	defer s.Close()
 
 	// Where a copy is likely, it asks its first question while the host is being inspected.
 	if d.Previous != d.System {
@@ -171,7 +172,7 @@ func (d *deployment) attempt(ctx context.Context, draw func(*Status) *job) error
 			return err
 		}
 	}
-	host, err := s.status()
+	host, err := newStatus(s.Status(ctx))
 	if err != nil {
 		return err
 	}
@@ -179,7 +180,7 @@ func (d *deployment) attempt(ctx context.Context, draw func(*Status) *job) error
 		return ErrBusy
 	}
 	d.result.Host, d.result.Target = host, host.Target
-	if err := CheckPlatform(d.platform, host.machine); err != nil {
+	if err := CheckPlatform(d.platform, host.Machine); err != nil {
 		return err
 	}
 
@@ -192,7 +193,7 @@ func (d *deployment) attempt(ctx context.Context, draw func(*Status) *job) error
 			return err
 		}
 	}
-	if s.conn != d.conn {
+	if s.Conn() != d.conn {
 		return errStale
 	}
 	return d.supervise(ctx, s, j)

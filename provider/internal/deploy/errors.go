@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
@@ -81,11 +82,7 @@ var causeTexts = map[Cause]string{
 }
 
 // A Disk is a file system of the host.
-type Disk struct {
-	Mount string
-	// Free is in bytes.
-	Free int64
-}
+type Disk = hostjob.Disk
 
 // A Failure is a job that did not succeed, and whose outcome is known.
 type Failure struct {

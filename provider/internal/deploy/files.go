@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"slices"
 	"strings"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 )
 
 // A Digest is the SHA-256 of a file's content. That of a secret must be neither stored nor logged.
-type Digest [sha256.Size]byte
+type Digest = hostjob.Digest
 
 // A File is placed on the host before activation.
 type File struct {
@@ -32,27 +34,14 @@ type File struct {
 }
 
 // A HostFile is a file as the host reports it.
-type HostFile struct {
-	Digest Digest
-	Mode   uint32
-	// OwnerPending, and not WrongOwner, is set while the wanted owner does not exist.
-	WrongOwner, OwnerPending bool
-}
+type HostFile = hostjob.FileStatus
 
-// Permits reports whether the host's file has the owner and mode that are wanted.
-func (h HostFile) Permits(wanted File) bool { return h.Mode == wanted.Mode && !h.WrongOwner }
-
-type changeKind string
-
-const (
-	writeContent changeKind = "write"
-	keepContent  changeKind = "keep"
-	removeFile   changeKind = "remove"
-)
+// Permitted reports whether the host's file has the owner and mode that are wanted.
+func (f File) Permitted(found HostFile) bool { return found.Mode == f.Mode && !found.WrongOwner }
 
 type fileChange struct {
 	File
-	kind changeKind
+	kind hostjob.Change
 }
 
 // unwanted is the empty file that stands in for one that is to be removed.
@@ -64,20 +53,20 @@ func fileChanges(files []File, remove []string, host map[string]HostFile, activa
 	var changes []fileChange
 	digests := make(map[string]Digest, len(files))
 	for _, file := range files {
-		digest, kind := Digest(sha256.Sum256(file.Content)), writeContent
+		digest, kind := Digest(sha256.Sum256(file.Content)), hostjob.Write
 		found, exists := host[file.Path]
 		if exists && (found.Digest == digest || file.Accept != nil && file.Accept(found.Digest)) {
-			digest, kind = found.Digest, keepContent
+			digest, kind = found.Digest, hostjob.Adjust
 		}
 		digests[file.Path] = digest
-		if kind == writeContent || !found.Permits(file) || activating && found.OwnerPending {
+		if kind == hostjob.Write || !file.Permitted(found) || activating && found.OwnerPending {
 			changes = append(changes, fileChange{file, kind})
 		}
 	}
 	for _, path := range remove {
 		_, exists := host[path]
 		if _, wanted := digests[path]; exists && !wanted {
-			changes = append(changes, fileChange{unwanted(path), removeFile})
+			changes = append(changes, fileChange{unwanted(path), hostjob.Remove})
 		}
 	}
 	return changes, digests

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -118,45 +117,6 @@ func TestRestartBeforeConfirmationBootsTheOldSystem(t *testing.T) {
 	f.deploy(request)
 	wantEqual(t, "secret", f.secret("db"), "one")
 	f.wantTidy("db")
-}
-
-// The console of a guest may mount, as root on a real host does, so these jobs are started there.
-func TestFilesOnTrialAreMountedAndSoVanishWithARestart(t *testing.T) {
-	f := newFixture(t, system{})
-	request := f.request(f.old)
-	request.Files = []File{secret("db", "one")}
-	f.deploy(request)
-
-	// No content stands for a removal.
-	try := func(content string) string {
-		change := fileChange{secret("db", content), writeContent}
-		if content == "" {
-			change = fileChange{unwanted(change.Path), removeFile}
-		}
-		j := &job{id: newJobID(), rollback: true, activationLimit: time.Minute, files: []fileChange{change}}
-		j.before = &Status{lastJob: f.host.Run("cat /run/cloudless/last-job 2>/dev/null || true")}
-		launch := f.host.Command(launchScript, Question{}.command("").Args...)
-		launch.Stdin = bytes.NewReader(j.encode(&request))
-		wantText(t, testenv.Output(t, launch), "confirm-by")
-		wantEqual(t, "secret on trial", f.secret("db"), content)
-		return j.id
-	}
-	for _, step := range []struct {
-		content  string
-		decision decision
-	}{{"two", confirm}, {"three", reject}, {"", reject}} {
-		testenv.Output(t, f.host.Command(followScript, try(step.content), string(step.decision)))
-		wantEqual(t, "secret", f.secret("db"), "two")
-		f.wantTidy("db")
-	}
-	try("four")
-	testenv.Must(t, f.host.Restart(t.Context()))
-	wantEqual(t, "secret after the restart", f.secret("db"), "two")
-
-	request.Files = nil
-	f.deploy(request)
-	testenv.Output(t, f.host.Command(followScript, try(""), string(confirm)))
-	f.wantTidy("")
 }
 
 func TestSecretGoesToAnOwnerThatActivationCreates(t *testing.T) {

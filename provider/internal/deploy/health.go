@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -90,9 +91,7 @@ func (d *deployment) passCheck(ctx context.Context, check HealthCheck) error {
 
 func (d *deployment) runCheck(ctx context.Context, command string) error {
 	deadline, _ := ctx.Deadline()
-	// A file saved on Windows puts carriage returns into a heredoc.
-	args := []string{seconds(time.Until(deadline)), strings.ReplaceAll(command, "\r\n", "\n")}
-	_, err := d.conn.Run(ctx, remote.Command{Script: checkScript, Args: args, Root: true}, nil)
+	err := hostjob.RunCommand(ctx, d.conn, command, time.Until(deadline))
 	if remote.Disconnected(err) {
 		return cmp.Or(d.reconnect(ctx), err)
 	}

@@ -2,17 +2,17 @@ package deploy
 
 import (
 	"bytes"
-	"crypto/rand"
-	"fmt"
+	"crypto/sha256"
+	"io"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 )
 
 // A job is one transaction for the supervisor.
 type job struct {
-	id string
+	id hostjob.ID
 	// before is the report that the job was drawn up from.
 	before *Status
 	// activate runs the system now; install sets the profile, prunes and runs the boot loader.
@@ -23,11 +23,6 @@ type job struct {
 	staged          bool
 	rollback        bool
 	activationLimit time.Duration
-}
-
-// newJobID starts with the time, so that the host can tell old jobs by name.
-func newJobID() string {
-	return fmt.Sprintf("%d-%s", time.Now().Unix(), strings.ToLower(rand.Text()[:12]))
 }
 
 func (j *job) empty() bool {
@@ -45,62 +40,25 @@ func (j *job) restartForFiles() {
 	j.restartUnits = slices.Compact(j.restartUnits)
 }
 
-// settings are the variables that scripts/supervisor.sh declares.
-func (j *job) settings(r *Request) []byte {
-	ignored := r.IgnoreFailedUnits
-	if j.staged {
-		ignored = []string{"*"}
+func (j *job) forHost(r *Request) hostjob.Job {
+	sent := hostjob.Job{
+		ID: j.id, After: j.before.LastJob,
+		System: r.System, Specialisation: r.Specialisation, Platforms: platformsOf(j.before.Machine),
+		Activate: j.activate, Install: j.install, KeepGenerations: r.KeepGenerations,
+		RestartUnits: j.restartUnits, IgnoreFailedUnits: r.IgnoreFailedUnits, Staged: j.staged,
+		Rollback: j.rollback, Await: j.awaits(),
+		ActivationTimeout: j.activationLimit, ConfirmTimeout: r.ConfirmTimeout,
 	}
-	var text bytes.Buffer
-	for _, setting := range [][2]string{
-		{"system", string(r.System)},
-		{"specialisation", r.Specialisation},
-		{"platforms", strings.Join(platformsOf(j.before.machine), " ")},
-		{"expected_job", j.before.lastJob},
-		{"activate", flag(j.activate)},
-		{"install", flag(j.install)},
-		{"rollback", flag(j.rollback)},
-		{"await", flag(j.awaits())},
-		{"owners_may_wait", flag(j.staged)},
-		{"activation_seconds", seconds(j.activationLimit)},
-		{"confirm_seconds", seconds(r.ConfirmTimeout)},
-		{"keep_generations", strconv.Itoa(r.KeepGenerations)},
-		{"restart_units", strings.Join(j.restartUnits, " ")},
-		{"ignore_failed_units", strings.Join(ignored, " ")},
-	} {
-		fmt.Fprintf(&text, "%s=%s\n", setting[0], quote(setting[1]))
-	}
-	return text.Bytes()
-}
-
-// encode returns the input of scripts/launch.sh.
-func (j *job) encode(r *Request) []byte {
-	var input, table bytes.Buffer
-	part := func(name string, content []byte) {
-		fmt.Fprintf(&input, "%s %d\n%s", name, len(content), content)
-	}
-	fmt.Fprintln(&input, j.id)
-	part("supervisor", []byte(supervisorScript))
-	part("settings", j.settings(r))
-	for i, change := range j.files {
-		fmt.Fprintf(&table, "%s %04o %s:%s %s\n", change.kind, change.Mode, change.Owner, change.Group, change.Path)
-		if change.kind == writeContent {
-			part(fmt.Sprintf("file-%d", i+1), change.Content)
+	for _, change := range j.files {
+		file := hostjob.File{
+			Change: change.kind, Path: change.Path, Owner: change.Owner, Group: change.Group, Mode: change.Mode,
+			Digest: j.before.Files[change.Path].Digest,
 		}
+		if change.kind == hostjob.Write {
+			file.Digest, file.Size = sha256.Sum256(change.Content), int64(len(change.Content))
+			file.Open = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(change.Content)), nil }
+		}
+		sent.Files = append(sent.Files, file)
 	}
-	part("files", table.Bytes())
-	input.WriteString("start\n")
-	return input.Bytes()
-}
-
-func flag(on bool) string {
-	if on {
-		return "1"
-	}
-	return ""
-}
-
-// seconds rounds up, and never gives 0, which means no limit to timeout(1).
-func seconds(d time.Duration) string {
-	return strconv.FormatInt(max(1, int64((d+time.Second-1)/time.Second)), 10)
+	return sent
 }

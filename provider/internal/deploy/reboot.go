@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -43,7 +44,7 @@ func (d *deployment) reboot(ctx context.Context) error {
 func (d *deployment) restart(ctx context.Context) (*Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, rebootTimeout)
 	defer cancel()
-	bootID, requestID := d.result.Host.bootID, newJobID()
+	bootID, requestID := d.result.Host.BootID, hostjob.NewID()
 	last := errors.New("it still has its old boot ID")
 	for stillUp, heard := true, false; ; {
 		// The link may have lost an earlier request. The host acts on only one.
@@ -57,9 +58,9 @@ func (d *deployment) restart(ctx context.Context) (*Status, error) {
 			return nil, fmt.Errorf("the host did not come back from its reboot: %w (stopped waiting: %w)", last, ctx.Err())
 		}
 		host, err := d.lookAgain(ctx)
-		stillUp = err == nil && host.bootID == bootID
+		stillUp = err == nil && host.BootID == bootID
 		switch {
-		case err == nil && host.bootID != bootID && host.Running != "":
+		case err == nil && host.BootID != bootID && host.Running != "":
 			d.say("the host is back")
 			return host, nil
 		case err != nil && ctx.Err() == nil:
@@ -70,10 +71,10 @@ func (d *deployment) restart(ctx context.Context) (*Status, error) {
 
 // askForReboot reports whether the host surely got the request. A broken or silent link
 // is no error, since that is also how a host goes down.
-func (d *deployment) askForReboot(ctx context.Context, id string) (heard bool, _ error) {
+func (d *deployment) askForReboot(ctx context.Context, id hostjob.ID) (heard bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, rebootTry)
 	defer cancel()
-	_, err := d.conn.Run(ctx, remote.Command{Script: rebootScript, Args: []string{id}, Root: true}, nil)
+	err := hostjob.Reboot(ctx, d.conn, id)
 	if exit, ok := errors.AsType[*remote.ExitError](err); ok && exit.Code < firstSignalStatus {
 		return true, err
 	}

@@ -1,31 +1,33 @@
 package deploy
 
 import (
-	"bytes"
 	"context"
+	"slices"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 // Status is what a host says about itself.
 type Status struct {
-	// Running and Boot are the systems behind /run/current-system and the system profile; empty for none.
-	Running, Boot string
-	// Generation is the profile's, or zero. Generations counts them all.
-	Generation, Generations int
-	// Busy says that a deployment is under way, and Interrupted that one died and left files behind.
-	Busy, Interrupted bool
-
-	// Target, Files and Contents answer a Question.
-	Target   string
-	Files    map[string]HostFile
+	hostjob.Status
+	// Contents answers Question.ContentsOf.
 	Contents *Contents
+}
 
-	runningNeedsReboot, bootNeedsReboot bool
-	machine, bootID, lastJob            string
-	// unproven is a system whose activation began since boot, but whose job did not succeed.
-	unproven string
+func newStatus(host *hostjob.Status, err error) (*Status, error) {
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Status: *host}
+	if len(host.Closure) > 0 {
+		status.Contents = newContents()
+	}
+	for _, member := range host.Closure {
+		status.Contents.add(member.Path, member.Size)
+	}
+	return status, nil
 }
 
 // System returns the system that an action answers for.
@@ -39,9 +41,9 @@ func (s *Status) System(action Action) string {
 // RebootRequired reports whether that system's kernel, initrd, modules or parameters differ from the booted ones.
 func (s *Status) RebootRequired(action Action) bool {
 	if action.Activates() {
-		return s.runningNeedsReboot
+		return s.RunningNeedsReboot
 	}
-	return s.bootNeedsReboot
+	return s.BootNeedsReboot
 }
 
 // A Question asks a host for more than it always tells. All of it is optional.
@@ -56,24 +58,26 @@ type Question struct {
 	Known      string
 }
 
-func (q Question) command(script string) remote.Command {
-	link := map[Action]string{Switch: "/run/current-system", Test: "/run/current-system", Boot: "/nix/var/nix/profiles/system"}[q.ContentsOf]
-	args := []string{string(q.System), q.Specialisation, link, q.Known}
+func (q Question) query() hostjob.Query {
+	links := map[Action]hostjob.Link{Switch: hostjob.RunningLink, Test: hostjob.RunningLink, Boot: hostjob.BootLink}
+	query := hostjob.Query{System: q.System, Specialisation: q.Specialisation, ClosureOf: links[q.ContentsOf], Known: q.Known}
 	for _, file := range q.Files {
-		args = append(args, file.Path, file.Owner, file.Group)
+		query.Files = append(query.Files, hostjob.FileQuery{Path: file.Path, Owner: file.Owner, Group: file.Group})
 	}
-	return remote.Command{Script: script, Args: args, Root: true}
+	return query
+}
+
+func (d *deployment) question() Question {
+	question := Question{System: d.System, Specialisation: d.Specialisation, Files: slices.Clone(d.Files)}
+	for _, path := range d.Remove {
+		if !slices.ContainsFunc(d.Files, func(file File) bool { return file.Path == path }) {
+			question.Files = append(question.Files, unwanted(path))
+		}
+	}
+	return question
 }
 
 // Inspect reads a host with one command, and changes nothing.
 func Inspect(ctx context.Context, conn *remote.Conn, question Question) (*Status, error) {
-	output, err := conn.Run(ctx, question.command(inspectScript), nil)
-	if err != nil {
-		return nil, err
-	}
-	found, err := newReportReader(bytes.NewReader(output)).next(nil)
-	if err != nil {
-		return nil, err
-	}
-	return found.status(), nil
+	return newStatus(hostjob.Inspect(ctx, conn, question.query()))
 }

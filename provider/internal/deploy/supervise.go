@@ -5,32 +5,21 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 const (
 	// farewell is how long an interrupted deployer tries to tell the host, and to hear the outcome.
-	farewell = 2 * time.Second
-	// slowestUpload, in bytes a second, sets how long a job may take to arrive.
-	slowestUpload = 20 << 10
+	farewell      = 2 * time.Second
 	reminderEvery = 10 * time.Second
-)
-
-type decision string
-
-const (
-	undecided decision = ""
-	confirm   decision = "confirm"
-	reject    decision = "reject"
-	// lockedOut is reject, and lets the host restart if it cannot switch back.
-	lockedOut decision = "locked-out"
 )
 
 // A supervision follows one job to its end.
 type supervision struct {
 	*deployment
 	job      *job
-	decision decision
+	decision hostjob.Decision
 	// objection is why the job is not confirmed.
 	objection *Failure
 	// seen says that the supervisor has been heard of.
@@ -38,23 +27,20 @@ type supervision struct {
 	began, reminded time.Time
 }
 
-func (d *deployment) supervise(ctx context.Context, s *session, j *job) error {
-	j.id, j.activationLimit = newJobID(), share(ctx, d.ActivationTimeout)
+func (d *deployment) supervise(ctx context.Context, s *hostjob.Session, j *job) error {
+	j.id, j.activationLimit = hostjob.NewID(), share(ctx, d.ActivationTimeout)
 	v := &supervision{deployment: d, job: j, began: time.Now(), reminded: time.Now()}
 	v.announce()
 
-	input := j.encode(&d.Request)
-	// A write that fails shows in the reply.
-	go func() { _, _ = s.process.Stdin.Write(input) }()
-	found, err := s.watch(time.Duration(len(input))*time.Second/slowestUpload, v.patience(), v.waiting)
+	found, err := s.Start(ctx, j.forHost(&d.Request), v.watch())
 	if err != nil && !v.seen && !remote.Disconnected(err) && ctx.Err() == nil {
 		return err
 	}
 	if err != nil {
 		found, err = v.follow(ctx, err)
 	}
-	if err == nil && !found.has("result") {
-		found, err = v.decide(ctx, found)
+	if err == nil && found.Result == "" {
+		found, err = v.decide(ctx, s, found)
 	}
 	if err != nil && ctx.Err() != nil {
 		if last, lastErr := v.takeLeave(ctx); lastErr == nil {
@@ -62,7 +48,7 @@ func (d *deployment) supervise(ctx context.Context, s *session, j *job) error {
 		}
 	}
 	if err != nil {
-		unknown := &UnknownOutcomeError{GoesBack: j.awaits() && v.decision != confirm, Err: err}
+		unknown := &UnknownOutcomeError{GoesBack: j.awaits() && v.decision != hostjob.Confirm, Err: err}
 		if v.objection != nil {
 			unknown.Reason = v.objection
 		}
@@ -74,7 +60,7 @@ func (d *deployment) supervise(ctx context.Context, s *session, j *job) error {
 func (v *supervision) announce() {
 	for _, change := range v.job.files {
 		verb := "placing"
-		if change.kind == removeFile {
+		if change.kind == hostjob.Remove {
 			verb = "removing"
 		}
 		v.say("%s %s", verb, change.Path)
@@ -101,19 +87,18 @@ func (v *supervision) waiting() {
 }
 
 // ask passes the decision on, if there is one, and returns the next report on the job.
-func (v *supervision) ask(ctx context.Context) (report, error) {
-	s, err := startSession(ctx, v.conn, remote.Command{Script: followScript, Args: []string{v.job.id, string(v.decision)}, Root: true})
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+func (v *supervision) ask(ctx context.Context) (*hostjob.Report, error) {
 	v.reminded = time.Now()
-	return s.watch(0, v.patience(), v.waiting)
+	return hostjob.Follow(ctx, v.conn, v.job.id, v.decision, v.watch())
+}
+
+func (v *supervision) watch() hostjob.Watch {
+	return hostjob.Watch{Silence: v.patience(), Alive: v.waiting}
 }
 
 // follow asks again after err. Whatever the job has broken, a rollback should mend
 // it, so every failure is retried for as long as the job can last.
-func (v *supervision) follow(ctx context.Context, err error) (report, error) {
+func (v *supervision) follow(ctx context.Context, err error) (*hostjob.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, v.job.activationLimit+v.ConfirmTimeout+v.ConnectTimeout)
 	defer cancel()
 	for delay := time.Duration(0); ctx.Err() == nil && pause(ctx, delay); delay = time.Second {
@@ -121,7 +106,7 @@ func (v *supervision) follow(ctx context.Context, err error) (report, error) {
 		if err = v.reconnect(ctx); err != nil {
 			continue
 		}
-		var found report
+		var found *hostjob.Report
 		if found, err = v.ask(ctx); err == nil {
 			return found, nil
 		}
@@ -133,21 +118,17 @@ func (v *supervision) follow(ctx context.Context, err error) (report, error) {
 }
 
 // decide tests the host that waits for a confirmation, tells it the decision and returns the outcome.
-func (v *supervision) decide(ctx context.Context, found report) (report, error) {
+func (v *supervision) decide(ctx context.Context, s *hostjob.Session, found *hostjob.Report) (*hostjob.Report, error) {
 	former := v.conn
 	// The host counts in whole seconds, so up to one is left when it says none.
-	left := found.number("confirm-by") - found.number("now")
-	waits := found.has("confirm-by") && left >= 0
-	if waits {
-		v.objection = v.examine(ctx, share(ctx, time.Duration(max(left, 1))*time.Second), found)
-		if ctx.Err() != nil {
-			v.objection = nil
-			return nil, ctx.Err()
-		}
+	v.objection = v.examine(ctx, share(ctx, max(found.TimeLeft, time.Second)), found)
+	if ctx.Err() != nil {
+		v.objection = nil
+		return nil, ctx.Err()
 	}
-	if waits && v.objection == nil {
+	if v.objection == nil {
 		v.say("confirming")
-		v.decision = confirm
+		v.decision = hostjob.Confirm
 		outcome, err := v.ask(ctx)
 		if err == nil {
 			return outcome, nil
@@ -157,14 +138,14 @@ func (v *supervision) decide(ctx context.Context, found report) (report, error) 
 		// The login works, but cannot become root or run a command.
 		v.objection, v.conn = &Failure{Cause: CauseLogin, Err: err}, former
 	}
-	v.decision = reject
+	v.decision = hostjob.Reject
 	if v.objection != nil {
 		v.say("%v; rolling back", v.objection)
 		if v.objection.Cause == CauseLogin {
-			v.decision = lockedOut
+			v.decision = hostjob.LockedOut
 		}
 	}
-	outcome, err := v.ask(ctx)
+	outcome, err := s.Decide(ctx, v.decision, v.watch())
 	if err != nil {
 		return v.follow(ctx, err)
 	}
@@ -172,13 +153,13 @@ func (v *supervision) decide(ctx context.Context, found report) (report, error) 
 }
 
 // examine returns what speaks against confirming, if anything.
-func (v *supervision) examine(ctx context.Context, window time.Duration, found report) *Failure {
+func (v *supervision) examine(ctx context.Context, window time.Duration, found *hostjob.Report) *Failure {
 	ctx, cancel := context.WithTimeout(ctx, window)
 	defer cancel()
 	v.say("logging in again; the host waits %s for a confirmation", window.Round(time.Second))
 	former := v.conn
 	// A host that is stuck between two systems only asks whether it can be reached, or must restart.
-	runs := !v.job.staged && !found.has("stuck")
+	runs := !v.job.staged && found.Phase != hostjob.PhaseStuck
 	login := v.logIn
 	if !runs {
 		// Settings for a system that does not run need not work.
@@ -188,7 +169,7 @@ func (v *supervision) examine(ctx context.Context, window time.Duration, found r
 		return &Failure{Cause: CauseLogin, Err: err}
 	}
 	// Checks may depend on what only the coming reboot brings.
-	if !runs || v.Reboot != RebootNever && found.status().RebootRequired(v.Action) {
+	if !runs || v.Reboot != RebootNever && (&Status{Status: *found.Host}).RebootRequired(v.Action) {
 		return nil
 	}
 	err := v.checkHealth(ctx)
@@ -202,11 +183,11 @@ func (v *supervision) examine(ctx context.Context, window time.Duration, found r
 }
 
 // takeLeave spares the host the wait for a confirmation that will not come.
-func (v *supervision) takeLeave(ctx context.Context) (report, error) {
+func (v *supervision) takeLeave(ctx context.Context) (*hostjob.Report, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
 	defer cancel()
-	if v.decision == undecided {
-		v.decision = reject
+	if v.decision == hostjob.Undecided {
+		v.decision = hostjob.Reject
 	}
 	return v.ask(ctx)
 }

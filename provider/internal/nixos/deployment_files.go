@@ -138,7 +138,7 @@ func (f managedFile) condition(sent seal, host *deploy.Status) string {
 		return missingOnHost
 	case found.Digest != source && !sent.matches(found.Digest):
 		return changedOnHost
-	case !found.Permits(f.File):
+	case !f.Permitted(found):
 		return permissionsOnHost
 	}
 	return fileCurrent

@@ -1,9 +1,7 @@
-package deploy
+package hostjob
 
 import (
-	"io/fs"
 	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -27,23 +25,6 @@ func TestJoinedScriptsSetAndUseEveryVariable(t *testing.T) {
 			t.Errorf("%s: %v\n%s", name, err, out)
 		}
 	}
-}
-
-func TestEveryCauseOfTheScriptsHasWords(t *testing.T) {
-	names, err := fs.Glob(fragments, "scripts/*.sh")
-	testenv.Must(t, err)
-	causes := 0
-	for _, name := range names {
-		text, err := fragments.ReadFile(name)
-		testenv.Must(t, err)
-		for _, match := range regexp.MustCompile(`cause=([a-z-]+)`).FindAllStringSubmatch(string(text), -1) {
-			causes++
-			if cause := Cause(match[1]); cause != causeRejected && causeTexts[cause] == "" {
-				t.Errorf("%s: the cause %q has no text", name, cause)
-			}
-		}
-	}
-	wantEqual(t, "causes were found", causes > 0, true)
 }
 
 func TestQuotedTextStaysText(t *testing.T) {

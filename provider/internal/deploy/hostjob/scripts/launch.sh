@@ -51,3 +51,6 @@ timeout 60 head -n 1 <&3 >/dev/null
 exec 3>&-
 echo waiting
 report_job "$job" activating
+read -r decision || exit 0
+if [ -p "$job/decision" ]; then echo "$decision" 1<>"$job/decision"; fi
+report_job "$job" running

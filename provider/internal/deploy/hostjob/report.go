@@ -1,0 +1,132 @@
+package hostjob
+
+import "time"
+
+// A Phase is how far a job has got.
+type Phase string
+
+// The phases, in their order. A job skips those that it does not need.
+const (
+	PhasePreparing  Phase = "preparing"
+	PhaseFiles      Phase = "files"
+	PhaseActivating Phase = "activating"
+	// PhaseTrial waits for a decision.
+	PhaseTrial       Phase = "trial"
+	PhaseCommitting  Phase = "committing"
+	PhaseRollingBack Phase = "rolling-back"
+	// PhaseStuck waits for a decision too: a job that failed could not switch back. Confirm or Reject say that
+	// a new login still works; after LockedOut or no answer, the host restarts into its old system.
+	PhaseStuck Phase = "stuck"
+)
+
+// A Result is how a job ended.
+type Result string
+
+// The results. Those from Refused on have a Cause.
+const (
+	// Kept is success.
+	Kept Result = "kept"
+	// Stale means that the job did nothing, because the host changed after the status that it was planned from.
+	Stale Result = "stale"
+	// Unstarted means that the host knows nothing of the job: it never arrived, or the host has restarted.
+	Unstarted Result = "unstarted"
+	// Refused means that the job failed before it changed anything.
+	Refused Result = "refused"
+	// RolledBack means that the job failed and was undone; Report.Restored says whether wholly.
+	RolledBack Result = "rolled-back"
+	// Superseded means that someone else switched the host to a third system during the job. That system and the
+	// profile were left alone, and the job's files were undone.
+	Superseded Result = "superseded"
+	// Left means that the job failed and its changes stay.
+	Left Result = "left"
+	// Died means that the supervisor was killed. What it had changed stays, unconfirmed.
+	Died Result = "died"
+)
+
+// A Cause is why a job failed.
+type Cause string
+
+// The causes of a refusal.
+const (
+	CauseMissing        Cause = "missing"
+	CauseNotASystem     Cause = "not-a-system"
+	CauseSpecialisation Cause = "specialisation"
+	// CausePlatform comes with Report.Platform.
+	CausePlatform Cause = "platform"
+	// CauseLoaderChanged means that the system has another boot loader than the host, and the job lacks
+	// InstallBootloader. CauseLoaderUnused means that the host's firmware would not start the system's boot loader;
+	// that can also show after it was installed. Both come with Report.OldLoader and Report.NewLoader.
+	CauseLoaderChanged Cause = "loader-changed"
+	CauseLoaderUnused  Cause = "loader-unused"
+)
+
+// The causes that can arise at any time.
+const (
+	// CauseFiles means that a file could not be put in place, or did not stay there. Report.Output names it.
+	CauseFiles      Cause = "files"
+	CauseOwner      Cause = "owner"
+	CauseActivation Cause = "activation"
+	// CauseInhibited means that only a reboot can bring the system up.
+	CauseInhibited Cause = "inhibited"
+	// CauseTimeout comes with Report.PendingUnits.
+	CauseTimeout    Cause = "timeout"
+	CauseNotRunning Cause = "not-running"
+	// CauseUnits can also be the answer to Confirm, if a unit has failed since activation.
+	CauseUnits Cause = "units"
+	// CauseRejected means Reject or LockedOut, and CauseUnconfirmed no decision in time.
+	CauseRejected    Cause = "rejected"
+	CauseUnconfirmed Cause = "unconfirmed"
+	// CauseSuperseded is the cause of Superseded if nothing else was wrong.
+	CauseSuperseded Cause = "superseded"
+	CauseProfile    Cause = "profile"
+	CauseBootLoader Cause = "boot-loader"
+	CauseDied       Cause = "died"
+)
+
+// A Report says how a job stands or how it ended.
+type Report struct {
+	// Host is the status at the time of the report. Once the job has ended, its Files has the job's files as
+	// they are then. Its Closure is empty.
+	Host *Status
+
+	// Phase is the last that the job entered.
+	Phase Phase
+	// Result is empty while the job waits for a decision, which it does for TimeLeft longer.
+	Result   Result
+	TimeLeft time.Duration
+	Cause    Cause
+
+	// Previous is the system that ran before the job; empty if there was none.
+	Previous string
+	// Restored says that all of a rollback worked: the files, the running system and the boot entry.
+	Restored bool
+	// Restarting says that the host could not switch back, and boots its old system instead.
+	Restarting bool
+
+	// ExitCode is that of switch-to-configuration.
+	ExitCode int
+	// FailedUnits count against the job. StillFailedUnits had failed before it. PendingUnits were still starting
+	// or stopping when activation timed out.
+	FailedUnits, StillFailedUnits, PendingUnits []string
+	// Platform is what a refused system is built for.
+	Platform string
+	// OldLoader and NewLoader name boot loaders, such as "GRUB" and "systemd-boot".
+	OldLoader, NewLoader string
+	// Disks lists the file systems that matter if a write failed, and any that is full.
+	Disks []Disk
+
+	// Notes are sentences to warn the user with, also when the job succeeds.
+	Notes []string
+	// Output and RollbackOutput are the last lines that the two directions printed. A line that the limit has
+	// cut is left out. They may hold secrets.
+	Output, RollbackOutput []string
+}
+
+// A Disk is a file system of the host.
+type Disk struct {
+	Mount string
+	// Free is in bytes.
+	Free int64
+	// NoInodes says that it can hold no further file, whatever Free says.
+	NoInodes bool
+}

@@ -1,0 +1,82 @@
+package hostjob
+
+import (
+	"crypto/sha256"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+)
+
+// A Link is one of the two places where a host names a system.
+type Link string
+
+// The links to the system that runs, and to the one that boots.
+const (
+	RunningLink Link = "/run/current-system"
+	BootLink    Link = "/nix/var/nix/profiles/system"
+)
+
+// A Query asks a host for more than it always tells. All of it is optional.
+type Query struct {
+	// System and Specialisation are resolved into Status.Target, if the host holds them.
+	System         nixstore.Path
+	Specialisation string
+	// Files are looked up into Status.Files.
+	Files []FileQuery
+	// ClosureOf asks for Status.Closure, unless the link leads to Known.
+	ClosureOf Link
+	Known     string
+}
+
+// A FileQuery names a file, and the owner and group that it should have.
+type FileQuery struct{ Path, Owner, Group string }
+
+// Status is what a host says about itself.
+type Status struct {
+	// Running and Boot are the systems behind RunningLink and BootLink; empty for none.
+	Running, Boot string
+	// These say that the system's kernel, initrd, modules or parameters differ from the booted ones.
+	RunningNeedsReboot, BootNeedsReboot bool
+	// Generation is the profile's, or zero. Generations counts them all.
+	Generation, Generations int
+	// Machine is what `uname -m` prints. BootID changes with each boot.
+	Machine, BootID string
+
+	// Busy says that a job is under way. Interrupted says that one died and left files on trial; any job, also
+	// an empty one, then puts those in order and ends as Stale.
+	Busy, Interrupted bool
+	// LastJob is the latest job that held the host since boot.
+	LastJob ID
+	// Unconfirmed is a system whose activation began since boot, but whose job did not succeed.
+	Unconfirmed string
+
+	// Target is what RunningLink leads to once the query's system runs; empty if the host lacks that system.
+	Target string
+	// Files has, by path, those of the query's files that are regular files on the host.
+	Files   map[string]FileStatus
+	Closure []StorePath
+}
+
+// A Digest is the SHA-256 of a file's content. That of a secret must be neither stored nor logged.
+type Digest [sha256.Size]byte
+
+// A FileStatus is a file as the host reports it.
+type FileStatus struct {
+	Digest Digest
+	Mode   uint32
+	// OwnerPending, and not WrongOwner, is set while the wanted owner or group does not exist.
+	WrongOwner, OwnerPending bool
+}
+
+// A StorePath is one member of a closure, with the size of its archive in bytes.
+type StorePath struct {
+	Path nixstore.Path
+	Size int64
+}
+
+func (q Query) arguments() []string {
+	args := []string{string(q.System), q.Specialisation, string(q.ClosureOf), q.Known}
+	for _, file := range q.Files {
+		args = append(args, file.Path, file.Owner, file.Group)
+	}
+	return args
+}
