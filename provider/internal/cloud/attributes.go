@@ -74,6 +74,6 @@ var (
 	nameAttribute      = requiredText("Name: "+nameFormat+" Changes in place.", nameRule.required())
 	clusterAttribute   = requiredText("ID of the cluster. A change forces a replacement.", idRule.required())
 	statusAttribute    = resultText("Status at the last refresh, such as `ready` or `failed`.")
-	userIDAttribute    = constant("ID of the account. Null if the API key lacks the scope `account:read`.")
+	userIDAttribute    = constant("ID of the account. Null if the API key cannot read it, as one made in the console cannot.")
 	createdAtAttribute = constant("Time of creation, in RFC 3339.")
 )

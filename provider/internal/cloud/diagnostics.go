@@ -60,7 +60,7 @@ func advice(err error) string {
 		return "Fluence has lost sight of the VM, which may pass. Apply again later."
 	case stuck:
 		return "Fluence does not recover from this status. The object stays in state, so that it can be replaced or destroyed."
-	case errors.Is(err, fluence.ErrNoDefaultSubnet):
+	case errors.Is(err, fluence.ErrNoDefaultSubnet), errors.Is(err, fluence.ErrSeveralDefaultSubnets):
 		return "Name the network yourself: vpc_id for a security group, subnet_id for an interface."
 	case errors.Is(err, fluence.ErrGone):
 		return "Check the ID, and that the API key belongs to the account that owns the object."
@@ -85,6 +85,7 @@ var remedies = []struct {
 	{[]string{"wrongCluster", "locationMismatch"}, "A VM's disks, addresses and networks must be in its own cluster. Give them the same cluster_id."},
 	{[]string{"isBootDisk", "notBootDisk"}, "A disk made from an image can only boot a VM, and one made without can only hold data."},
 	{[]string{"reserved_default_subnet_cidr_conflict"}, "Fluence keeps this range for the default subnet. Choose another CIDR."},
+	{[]string{"idempotent_resource_gone"}, "An earlier try created the object, and someone has deleted it since. Apply again to get a new one."},
 	{[]string{"parent_vpc_failed"}, "The VPC has failed. Replace it with `apply -replace`."},
 	{[]string{"vm_not_draft"}, "Fluence allows this change only before a VM is launched. Undo it, or replace the VM with `apply -replace`."},
 	{[]string{"platform_default_unavailable", "default_topology_unusable"}, "The cluster's default network is not usable. Give the VM a network_interface with a subnet_id, or ask Fluence support."},

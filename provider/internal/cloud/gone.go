@@ -39,7 +39,7 @@ func (r *managed) lost(ctx context.Context, resp *resource.ReadResponse, id type
 	case err == nil:
 		r.noteAPIKey(ctx, resp.Private, &resp.Diagnostics)
 	case errors.Is(err, fluence.ErrGone):
-		r.drop(ctx, resp, id)
+		r.drop(ctx, resp, id, err)
 	case !errors.Is(err, fluence.ErrInterfacesHidden):
 		r.failed(&resp.Diagnostics, "read", id, err)
 	}
@@ -48,11 +48,17 @@ func (r *managed) lost(ctx context.Context, resp *resource.ReadResponse, id type
 
 // drop takes an object that is gone out of state. To a sandbox or another account's key
 // everything looks gone while it goes on billing, so that is an error instead.
-func (r *managed) drop(ctx context.Context, resp *resource.ReadResponse, id types.String) {
+func (r *managed) drop(ctx context.Context, resp *resource.ReadResponse, id types.String, gone error) {
+	if errors.Is(gone, fluence.ErrRemoved) {
+		resp.State.RemoveResource(ctx)
+		return
+	}
 	var owner types.String
 	// Attachments have no owner, and cost nothing.
 	hasOwner := !resp.State.GetAttribute(ctx, path.Root("user_id"), &owner).HasError()
 	seenWith := noted(ctx, resp.Private, seenWithKey)
+	// State that this provider has never refreshed names no key. Only what is billed is then worth an error.
+	otherKey := seenWith != r.client.KeyFingerprint() && (seenWith != "" || r.billed)
 	account, err := r.client.AccountID(ctx)
 	switch {
 	case r.client.Local() && marked(ctx, resp.Private, remoteKey):
@@ -66,10 +72,10 @@ func (r *managed) drop(ctx context.Context, resp *resource.ReadResponse, id type
 			"The %s %s is in the account %s, but the key is for %s, where it cannot be seen. "+
 				"Use a key of the first account, or remove the resource with `state rm` if you mean to forget it.",
 			r.noun, id.ValueString(), owner.ValueString(), account))
-	case hasOwner && (account == "" || !isSet(owner)) && seenWith != "" && seenWith != r.client.KeyFingerprint():
+	case hasOwner && (account == "" || !isSet(owner)) && otherKey:
 		resp.Diagnostics.AddError("The API key may belong to another account", fmt.Sprintf(
-			"The %s %s cannot be seen with this key, and was last seen with another. One of the two lacks the scope account:read, "+
-				"which would tell whether they share an account. Check that this is the right key. "+
+			"The %s %s cannot be seen with this key, which has never seen it, so it may still exist in another account. "+
+				"Check that the key is of the account that owns it. "+
 				"If the Fluence console shows that the %[1]s is gone, remove the resource with `state rm`.",
 			r.noun, id.ValueString()))
 	default:

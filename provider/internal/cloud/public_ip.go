@@ -15,7 +15,7 @@ type publicIPResource struct{ managed }
 var _ plannedResource = &publicIPResource{}
 
 func newPublicIP() resource.Resource {
-	return &publicIPResource{managed{typeName: "public_ip", noun: "public IP"}}
+	return &publicIPResource{managed{typeName: "public_ip", noun: "public IP", billed: true}}
 }
 
 type publicIPModel struct {

@@ -25,6 +25,7 @@ const defaultTimeout = 30 * time.Minute
 type managed struct {
 	typeName string // after "cloudless_"
 	noun     string // for messages
+	billed   bool   // whether Fluence charges for it
 
 	account *Account
 	client  *fluence.Client // nil while the provider's settings are unknown
@@ -90,6 +91,7 @@ func (r *managed) importIDs(ctx context.Context, req resource.ImportStateRequest
 	resp.Diagnostics.Append(resp.State.GetAttribute(ctx, path.Root("id"), &id)...)
 	identify(ctx, resp.Identity, types.StringValue(id), &resp.Diagnostics)
 	mark(ctx, resp.Private, importedKey, true, &resp.Diagnostics)
+	r.noteAPIKey(ctx, resp.Private, &resp.Diagnostics)
 }
 
 // failed words an error as "Cannot VERB NOUN NAME".
@@ -109,6 +111,16 @@ func (r *managed) warnOfStatus(o fluence.Object, diags *diag.Diagnostics) {
 	if o.Status == fluence.Failed || o.Status.Ending() {
 		diags.AddWarning(fmt.Sprintf("The %s %s is not usable", r.noun, o.Name),
 			fmt.Sprintf("Fluence gives %s the status %q. It stays in state; replace it with `apply -replace`, or destroy it.", o.ID, o.Status))
+	}
+	r.warnOfUnknownStatus(o, diags)
+}
+
+// warnOfUnknownStatus shows in the plan that nothing says whether an object works.
+func (r *managed) warnOfUnknownStatus(o fluence.Object, diags *diag.Diagnostics) {
+	if o.Status == fluence.Unknown || !o.Status.Recognised() {
+		diags.AddWarning(fmt.Sprintf("The %s %s may not be usable", r.noun, o.Name), fmt.Sprintf(
+			"Fluence gives %s the status %.80q, which does not tell this provider whether it works. "+
+				"It is left as it is. Check it in the Fluence console.", o.ID, o.Status))
 	}
 }
 

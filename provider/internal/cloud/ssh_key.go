@@ -79,7 +79,12 @@ func (r *sshKeyResource) Create(ctx context.Context, req resource.CreateRequest,
 	}
 	key, err := r.client.CreateSSHKey(ctx, m.Name.ValueString(), m.PublicKey.ValueString())
 	if duplicate, ok := errors.AsType[*fluence.DuplicateKeyError](err); ok {
-		resp.Diagnostics.AddAttributeError(path.Root("public_key"), "SSH key already in the account", fmt.Sprintf(duplicateKeyHelp, sentence(err), duplicate.Existing.ID))
+		help := importKeyHelp + shareKeyHelp
+		if duplicate.Existing.ReadOnly() {
+			help = sentence(fluence.ErrReadOnlyKey) + shareKeyHelp
+		}
+		resp.Diagnostics.AddAttributeError(path.Root("public_key"), "SSH key already in the account",
+			sentence(err)+" "+fmt.Sprintf(help, duplicate.Existing.ID))
 		return
 	}
 	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
@@ -90,19 +95,21 @@ func (r *sshKeyResource) Create(ctx context.Context, req resource.CreateRequest,
 	recordCreated(ctx, req, resp, &m)
 }
 
-const duplicateKeyHelp = `%s It was not taken over, since destroy would then delete it.
+const importKeyHelp = `It was not taken over, since destroy would then delete it.
 
 To manage it here, import it:
 
   import {
     to = cloudless_ssh_key.NAME
-    id = %q
-  }
+    id = %[1]q
+  }`
+
+const shareKeyHelp = `
 
 To use it and leave it alone, replace the resource with the data source:
 
   data "cloudless_ssh_key" "NAME" {
-    id = %[2]q
+    id = %[1]q
   }`
 
 func (r *sshKeyResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -134,7 +141,14 @@ func (r *sshKeyResource) Delete(ctx context.Context, req resource.DeleteRequest,
 	var m sshKeyResourceModel
 	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
 	defer cancel()
-	if !resp.Diagnostics.HasError() {
-		r.failed(&resp.Diagnostics, "delete", m.Name, r.client.DeleteSSHKey(ctx, m.ID.ValueString()))
+	if resp.Diagnostics.HasError() {
+		return
 	}
+	err := r.client.DeleteSSHKey(ctx, m.ID.ValueString())
+	if errors.Is(err, fluence.ErrReadOnlyKey) {
+		resp.Diagnostics.AddWarning("The SSH key "+m.Name.ValueString()+" stays in the account",
+			sentence(err)+" It costs nothing, and is only removed from state.")
+		return
+	}
+	r.failed(&resp.Diagnostics, "delete", m.Name, err)
 }

@@ -21,7 +21,7 @@ var (
 )
 
 func newStorage() resource.Resource {
-	return &storageResource{managed{typeName: "storage", noun: "disk"}}
+	return &storageResource{managed{typeName: "storage", noun: "disk", billed: true}}
 }
 
 type storageModel struct {

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -64,7 +63,7 @@ func (r *subnetResource) Schema(ctx context.Context, _ resource.SchemaRequest, r
 				Optional:            true, Computed: true, PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
 			},
 			"is_default": schema.BoolAttribute{
-				MarkdownDescription: "Makes this the subnet that the cluster's VMs join unless told otherwise. The flag can move to another subnet, but cannot be cleared. Destroy gives it back.",
+				MarkdownDescription: "Makes this the default subnet of its VPC. The flag can move to another subnet, but cannot be cleared. Destroy gives it back.",
 				Optional:            true, Computed: true,
 			},
 			"status":  statusAttribute,
@@ -97,7 +96,7 @@ func (r *subnetResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	c.updateIf(!orElse(config.IsDefault, state.IsDefault).Equal(state.IsDefault))
 	if len(c.replace) == 0 && state.IsDefault.ValueBool() && config.IsDefault.Equal(types.BoolValue(false)) {
 		resp.Diagnostics.AddAttributeError(path.Root("is_default"), "The default flag cannot be cleared",
-			"A cluster always has a default subnet. Remove is_default here, and set is_default = true on another subnet.")
+			"Fluence can only move it. Remove is_default here, and set is_default = true on another subnet.")
 	}
 	c.conclude(ctx, req, resp, &config, &state)
 }
@@ -123,7 +122,7 @@ func (r *subnetResource) Create(ctx context.Context, req resource.CreateRequest,
 
 	subnet, err = r.client.AwaitSubnet(ctx, subnet.ID)
 	if err == nil && m.IsDefault.ValueBool() {
-		err = r.makeDefault(ctx, subnet.ID, subnet.ClusterID, resp.Private, &resp.Diagnostics)
+		err = r.makeDefault(ctx, subnet, resp.Private, &resp.Diagnostics)
 	}
 	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
 		return
@@ -146,15 +145,15 @@ func (r *managed) checkCluster(ctx context.Context, vpcID, clusterID types.Strin
 }
 
 // makeDefault first notes which subnet has the flag, since a default subnet may not be deletable.
-func (r *subnetResource) makeDefault(ctx context.Context, id, clusterID string, private privateState, diags *diag.Diagnostics) error {
-	former, err := r.client.FindDefaultSubnet(ctx, clusterID)
-	if err != nil && !errors.Is(err, fluence.ErrNoDefaultSubnet) {
+func (r *subnetResource) makeDefault(ctx context.Context, subnet fluence.Subnet, private privateState, diags *diag.Diagnostics) error {
+	former, err := r.client.DisplacedDefaultSubnet(ctx, subnet)
+	if err != nil {
 		return err
 	}
-	if err == nil && !fluence.SameID(former.ID, id) {
-		note(ctx, private, formerDefaultKey, former.ID, diags)
+	if former != "" {
+		note(ctx, private, formerDefaultKey, former, diags)
 	}
-	return r.client.SetDefaultSubnet(ctx, id)
+	return r.client.SetDefaultSubnet(ctx, subnet.ID)
 }
 
 func (r *subnetResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -187,7 +186,9 @@ func (r *subnetResource) Update(ctx context.Context, req resource.UpdateRequest,
 		err = r.client.UpdateSubnet(ctx, id, plan.Name.ValueString(), plan.Egress.ValueBoolPointer())
 	}
 	if err == nil && plan.IsDefault.ValueBool() && !state.IsDefault.ValueBool() {
-		err = r.makeDefault(ctx, id, state.ClusterID.ValueString(), resp.Private, &resp.Diagnostics)
+		subnet := fluence.Subnet{VPCID: state.VPCID.ValueString()}
+		subnet.ID, subnet.ClusterID = id, state.ClusterID.ValueString()
+		err = r.makeDefault(ctx, subnet, resp.Private, &resp.Diagnostics)
 	}
 	if !r.failed(&resp.Diagnostics, "update", state.Name, err) {
 		recordUpdated(ctx, req, resp, &state)
@@ -202,10 +203,7 @@ func (r *subnetResource) Delete(ctx context.Context, req resource.DeleteRequest,
 		return
 	}
 	if former := noted(ctx, req.Private, formerDefaultKey); former != "" {
-		subnet, err := r.client.Subnet(ctx, m.ID.ValueString())
-		if err == nil && subnet.IsDefault {
-			err = r.client.SetDefaultSubnet(ctx, former)
-		}
+		err := r.client.RestoreDefaultSubnet(ctx, m.ID.ValueString(), former)
 		// If the former default is gone, the delete itself says whether that matters.
 		if !fluence.Refused(err) && r.failed(&resp.Diagnostics, "give back the default flag of", m.Name, fluence.IgnoreGone(err)) {
 			return

@@ -20,7 +20,7 @@ var (
 	_ resource.ResourceWithValidateConfig = &vmResource{}
 )
 
-func newVM() resource.Resource { return &vmResource{managed{typeName: "vm", noun: "VM"}} }
+func newVM() resource.Resource { return &vmResource{managed{typeName: "vm", noun: "VM", billed: true}} }
 
 func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m vmModel
@@ -31,15 +31,18 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	}
 	r.account.refreshed.Store(m.ID.ValueString(), true)
 	vm, err := r.client.RecentVM(ctx, m.ID.ValueString())
-	gone := errors.Is(err, fluence.ErrGone)
+	var gone error
+	if errors.Is(err, fluence.ErrGone) {
+		gone = err
+	}
 	if err = fluence.IgnoreGone(err); err == nil {
 		err = m.inheritAddress(ctx, r.client, vm)
 	}
 	if r.failed(&resp.Diagnostics, "read", m.ID, err) {
 		return
 	}
-	if gone {
-		r.readEnded(ctx, resp, m)
+	if gone != nil {
+		r.readEnded(ctx, resp, m, gone)
 		return
 	}
 	r.noteAPIKey(ctx, resp.Private, &resp.Diagnostics)
@@ -52,11 +55,12 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		warnOfKept(m, &resp.Diagnostics)
 	}
 	warnOfVMStatus(vm, &resp.Diagnostics)
+	r.warnOfUnknownStatus(vm.Object, &resp.Diagnostics)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
 
 // readEnded keeps a VM that no longer exists in state for as long as something that it made is billed.
-func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse, m vmModel) {
+func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse, m vmModel, gone error) {
 	left, err := remaining(ctx, r.client, m.owned())
 	if r.failed(&resp.Diagnostics, "read", m.Name, err) {
 		return
@@ -64,7 +68,7 @@ func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse,
 	ids := slices.Concat(left.StorageIDs, left.PublicIPIDs)
 	if len(ids) == 0 {
 		warnOfKept(m, &resp.Diagnostics)
-		r.drop(ctx, resp, m.ID)
+		r.drop(ctx, resp, m.ID, gone)
 		return
 	}
 	m.Status = text(string(fluence.Terminated))

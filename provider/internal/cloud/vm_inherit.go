@@ -28,23 +28,24 @@ func (m *vmModel) inheritAddress(ctx context.Context, client *fluence.Client, vm
 	if err != nil {
 		return fluence.IgnoreGone(err)
 	}
-	drafted, made := parseTime(cmp.Or(vm.CreatedAt, m.CreatedAt.ValueString())), parseTime(ip.CreatedAt)
-	if made.Before(drafted) {
+	drafted, draftedErr := time.Parse(time.RFC3339, cmp.Or(vm.CreatedAt, m.CreatedAt.ValueString()))
+	made, madeErr := time.Parse(time.RFC3339, ip.CreatedAt)
+	timesKnown := draftedErr == nil && madeErr == nil
+	if timesKnown && made.Before(drafted) {
 		return nil
 	}
 	// Without a type the block would count as naming a reserved address, and be given a new one.
 	block.AddressType = orElse(block.AddressType, text("V4"))
-	// The API need not say since when an object is ready.
-	readyAfter := func(o fluence.Object, t time.Time) bool {
-		return o.ReadySince == "" || parseTime(o.ReadySince).After(t)
-	}
-	if made.Sub(drafted) < draftingTime && readyAfter(vm.Object, made) && readyAfter(ip.Object, drafted) {
+	// Destroy deletes what the VM owns, so any doubt means that it does not own the address.
+	madeWithVM := timesKnown && made.Sub(drafted) < draftingTime
+	if madeWithVM && readyAfter(vm.Object, made) && readyAfter(ip.Object, drafted) {
 		m.OwnedPublicIPIDs = textList([]string{ip.ID})
 	}
 	return nil
 }
 
-func parseTime(s string) time.Time {
-	t, _ := time.Parse(time.RFC3339Nano, s)
-	return t
+// readyAfter reports whether an object became ready after t. The API need not say when, which counts as yes.
+func readyAfter(o fluence.Object, t time.Time) bool {
+	ready, err := time.Parse(time.RFC3339, o.ReadySince)
+	return o.ReadySince == "" || (err == nil && ready.After(t))
 }

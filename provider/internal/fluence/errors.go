@@ -14,6 +14,9 @@ import (
 // ErrGone means that several looks agree: the object is removed or was never there.
 var ErrGone = errors.New("does not exist in this account")
 
+// ErrRemoved is the ErrGone of an object that the API still lists, as removed. That proves that it was this account's.
+var ErrRemoved = fmt.Errorf("%w any more", ErrGone)
+
 // ErrInterfacesHidden means that a VM which is not running does not say what interfaces it has.
 var ErrInterfacesHidden = errors.New("the VM lists no interfaces in its present status")
 
@@ -141,6 +144,14 @@ func hasStatus(err error, statuses ...int) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && slices.Contains(statuses, e.Status)
 }
+
+// demandsKey reports whether a request was refused for want of an idempotency key.
+func demandsKey(err error) bool {
+	return hasStatus(err, http.StatusBadRequest) && strings.Contains(strings.ToLower(err.Error()), "idempotency")
+}
+
+// deletedSince reports whether a repeated create was told that its first try made an object, which is now deleted.
+func deletedSince(err error) bool { return hasStatus(err, http.StatusGone) }
 
 func limited(err error) bool { return hasStatus(err, http.StatusTooManyRequests) }
 

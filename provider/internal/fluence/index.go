@@ -119,8 +119,12 @@ func (x *index[T]) look(ctx context.Context, id string, within time.Duration) (T
 			item, found, err = x.share(ctx, id, gatherTime)
 		}
 	}
-	if err == nil && (!found || item.object().Status.ended()) {
+	switch {
+	case err != nil:
+	case !found:
 		err = fmt.Errorf("%s %s %w", x.noun, id, ErrGone)
+	case item.object().Status.ended():
+		err = fmt.Errorf("%s %s %w", x.noun, id, ErrRemoved)
 	}
 	return item, err
 }

@@ -159,7 +159,7 @@ func (c *Client) pause(last error, tries int) time.Duration {
 }
 
 func giveUp(r request, err error, uncertain bool) error {
-	if err != nil && uncertain && r.creates {
+	if err != nil && uncertain && r.creates && !deletedSince(err) {
 		return &UncertainError{Err: err}
 	}
 	return err

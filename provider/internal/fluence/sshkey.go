@@ -17,7 +17,15 @@ type SSHKey struct {
 	PublicKey   string `json:"publicKey"`
 	Algorithm   string `json:"algorithm"`
 	Fingerprint string `json:"fingerprint"`
+	// ManagedService names the Fluence service that owns the key, if any. Its shape is not specified.
+	ManagedService any `json:"managedService"`
 }
+
+// ReadOnly reports whether a Fluence service owns the key, so that VMs can use it but nobody can delete it.
+func (k SSHKey) ReadOnly() bool { return k.ManagedService != nil && k.ManagedService != "" }
+
+// ErrReadOnlyKey means that a key was not deleted, since a Fluence service owns it.
+var ErrReadOnlyKey = errors.New("the key belongs to a service that Fluence manages, and is read-only")
 
 // A DuplicateKeyError means that the account already holds the key material.
 type DuplicateKeyError struct{ Existing SSHKey }
@@ -105,7 +113,14 @@ func (c *Client) CreateSSHKey(ctx context.Context, name, publicKey string) (SSHK
 	return key, err
 }
 
-// DeleteSSHKey removes a key from the account. VMs that have it keep it.
+// DeleteSSHKey removes a key from the account. VMs that have it keep it. The error may be ErrReadOnlyKey.
 func (c *Client) DeleteSSHKey(ctx context.Context, id string) error {
+	key, err := c.sshKeys.get(ctx, id)
+	if err != nil {
+		return IgnoreGone(err)
+	}
+	if key.ReadOnly() {
+		return ErrReadOnlyKey
+	}
 	return IgnoreGone(c.sshKeys.requestRemoval(ctx, id))
 }

@@ -1,5 +1,7 @@
 package fluence
 
+import "slices"
+
 // A Status is the life-cycle stage of an object.
 type Status string
 
@@ -20,6 +22,14 @@ const (
 	Terminating Status = "terminating"
 	Terminated  Status = "terminated"
 )
+
+// passingStatuses are the specification's other statuses, which an object leaves by itself.
+var passingStatuses = []Status{"new", "created", "launching", "updating", "softRebooting", Restarting}
+
+// Recognised reports whether the specification that this client was written from has the status.
+func (s Status) Recognised() bool {
+	return s.Usable() || s.stuck() || s == Draft || s == Unknown || slices.Contains(passingStatuses, s)
+}
 
 // Usable reports whether the object can be used now. A parked network wakes on use.
 func (s Status) Usable() bool { return s == Ready || s == Launched || s == Dormant || s == Parking }

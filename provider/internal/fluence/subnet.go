@@ -57,7 +57,7 @@ func (c *Client) RecentSubnet(ctx context.Context, id string) (Subnet, error) {
 	return c.subnets.recent(ctx, id)
 }
 
-// CreateSubnet asks for a subnet and does not wait for it. The call takes no
+// CreateSubnet asks for a subnet and does not wait for it. The call may take no
 // idempotency key, so after a lost reply it looks for a subnet that was not there before.
 func (c *Client) CreateSubnet(ctx context.Context, vpcID string, spec SubnetSpec) (Subnet, error) {
 	vpcID = NormalID(vpcID)
@@ -95,26 +95,34 @@ func (c *Client) subnetsOf(ctx context.Context, vpcID string) ([]Subnet, error) 
 
 func (c *Client) postSubnet(ctx context.Context, vpcID string, spec SubnetSpec, before []Subnet) (Subnet, error) {
 	var subnet Subnet
-	err := c.do(ctx, request{
-		method: http.MethodPost, path: join(c.vpcs.path, vpcID, "subnets"), body: spec, creates: true,
-		// A conflict is a parking VPC, unless the range is plainly taken.
-		busy: func(e *Error) bool {
-			return inTransition(e) && !overlaps(spec.IPv4CIDR, before) && !overlaps(spec.IPv6CIDR, before)
-		},
-		done: func(ctx context.Context) (bool, error) {
-			now, err := c.subnetsOf(ctx, vpcID)
-			for _, s := range now {
-				isNew := !slices.ContainsFunc(before, func(old Subnet) bool { return old.ID == s.ID })
-				if isNew && s.Name == spec.Name && (spec.IPv4CIDR == "" || SameCIDR(s.IPv4CIDR, spec.IPv4CIDR)) &&
-					(spec.IPv6CIDR == "" || SameCIDR(s.IPv6CIDR, spec.IPv6CIDR)) {
-					subnet = s
-					return true, nil
-				}
+	r := request{method: http.MethodPost, path: join(c.vpcs.path, vpcID, "subnets"), body: spec, creates: true}
+	// A conflict is a parking VPC, unless the range is plainly taken.
+	r.busy = func(e *Error) bool {
+		return inTransition(e) && !overlaps(spec.IPv4CIDR, before) && !overlaps(spec.IPv6CIDR, before)
+	}
+	r.done = func(ctx context.Context) (bool, error) {
+		now, err := c.subnetsOf(ctx, vpcID)
+		for _, s := range now {
+			isNew := !slices.ContainsFunc(before, func(old Subnet) bool { return old.ID == s.ID })
+			if isNew && spec.describes(s) {
+				subnet = s
+				return true, nil
 			}
-			return false, err
-		},
-	}, &subnet)
+		}
+		return false, err
+	}
+	err := c.do(ctx, r, &subnet)
+	// One version of the API refuses an idempotency key here and a later one takes it, so it is sent only on demand.
+	if demandsKey(err) {
+		r.keyed = true
+		err = c.do(ctx, r, &subnet)
+	}
 	return subnet, err
+}
+
+func (spec SubnetSpec) describes(s Subnet) bool {
+	fits := func(want, have string) bool { return want == "" || SameCIDR(want, have) }
+	return s.Name == spec.Name && fits(spec.IPv4CIDR, s.IPv4CIDR) && fits(spec.IPv6CIDR, s.IPv6CIDR)
 }
 
 // freeRange returns the first /24 in a /16 block that no subnet overlaps, or "".

@@ -21,14 +21,22 @@ type account struct {
 	t *testing.T
 }
 
+// simulate runs a test against a sandbox that takes seconds, on the simulated clock, for its changes.
+func simulate(t *testing.T, options sandboxtest.Options, test func(a account)) {
+	options.BootTime = 2 * time.Second
+	options.StepTime = 200 * time.Millisecond
+	synctest.Test(t, func(t *testing.T) {
+		cloud := sandboxtest.New(t, options)
+		test(account{cloud, plugintest.New(t, cloud), t})
+	})
+}
+
+// underBothReadings runs a test against the sandbox's lenient and its strict reading of the API's contract.
 func underBothReadings(t *testing.T, test func(a account)) {
 	t.Parallel()
 	for _, strict := range []bool{false, true} {
 		t.Run(fmt.Sprintf("strict=%t", strict), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				cloud := sandboxtest.New(t, sandboxtest.Options{Strict: strict, BootTime: 2 * time.Second, StepTime: 200 * time.Millisecond})
-				test(account{cloud, plugintest.New(t, cloud), t})
-			})
+			simulate(t, sandboxtest.Options{Strict: strict}, test)
 		})
 	}
 }
@@ -81,4 +89,7 @@ func mentions(t *testing.T, text string, words ...string) {
 	}
 }
 
-var web = plugintest.VM("web", plugintest.InlineBoot, `"network_interface": [{"type": "public"}]`)
+var (
+	web        = plugintest.VM("web", plugintest.InlineBoot, `"network_interface": [{"type": "public"}]`)
+	privateWeb = plugintest.VM("web", plugintest.InlineBoot, `"network_interface": [{"type": "private"}]`)
+)

@@ -1,12 +1,16 @@
 package faults_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"sync/atomic"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
 // The methods here give an account a reading of the contract that the sandbox lacks, until the next such call.
@@ -49,6 +53,21 @@ func (a account) rewrites(call, pattern, replacement string) {
 		maps.Copy(w.Header(), reply.Header())
 		w.WriteHeader(reply.Code)
 		fmt.Fprint(w, edit.ReplaceAllString(reply.Body.String(), replacement))
+		return true
+	})
+}
+
+// reversesLists turns the order of the items in the replies to the matching calls around.
+func (a account) reversesLists(call string) {
+	a.answers(call, func(_ int64, w http.ResponseWriter, r *http.Request) bool {
+		reply := httptest.NewRecorder()
+		a.Handler().ServeHTTP(reply, r)
+		var list struct {
+			Items []json.RawMessage `json:"items"`
+		}
+		testenv.Must(a.t, json.Unmarshal(reply.Body.Bytes(), &list))
+		slices.Reverse(list.Items)
+		testenv.Must(a.t, json.NewEncoder(w).Encode(list))
 		return true
 	})
 }

@@ -6,6 +6,7 @@ package plugintest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"regexp"
 	"slices"
@@ -161,6 +162,19 @@ func (d *Driver) Forget(name string, attributes ...string) {
 		}
 		return value, nil
 	})
+	testenv.Must(d.t, err)
+	d.store(name, i)
+}
+
+// SetPrivate replaces a resource's private state with JSON values by key, as another release might have left it.
+func (d *Driver) SetPrivate(name string, values map[string]string) {
+	encoded := map[string][]byte{}
+	for key, value := range values {
+		encoded[key] = []byte(value)
+	}
+	i, _ := d.instance(name)
+	var err error
+	i.private, err = json.Marshal(encoded)
 	testenv.Must(d.t, err)
 	d.store(name, i)
 }
