@@ -3,9 +3,14 @@
 let
   inherit (pkgs) lib;
   keys = import (pkgs.path + "/nixos/tests/ssh-keys.nix") pkgs;
+  systemsOf = node: lib.mapAttrs (_: release: release.system.build.toplevel) node.system.build.releases;
 in
 pkgs.testers.runNixOSTest {
   name = "cloudless-rollback";
+  imports = [ ./rollback-assumptions.nix ];
+
+  # By default every path that the script names is put into the host's store, and nothing would be left to push.
+  includeTestScriptReferences = false;
 
   nodes = {
     deployer =
@@ -14,7 +19,7 @@ pkgs.testers.runNixOSTest {
         environment.systemPackages = [ cli ];
         virtualisation = {
           memorySize = 2048;
-          additionalPaths = lib.attrValues nodes.host.system.build.releases;
+          additionalPaths = lib.attrValues (systemsOf nodes.host);
         };
         nix.settings.substituters = lib.mkForce [ ];
       };
@@ -30,7 +35,7 @@ pkgs.testers.runNixOSTest {
               module
               { environment.etc.release.text = name; }
             ];
-          }).config.system.build.toplevel;
+          }).config;
       in
       {
         services.openssh.enable = true;
@@ -64,7 +69,7 @@ pkgs.testers.runNixOSTest {
   testScript =
     { nodes, ... }:
     ''
-      releases = ${builtins.toJSON nodes.host.system.build.releases}
+      releases = ${builtins.toJSON (systemsOf nodes.host)}
       profile = "/nix/var/nix/profiles/system"
 
       def terraform(command, release):
