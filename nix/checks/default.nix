@@ -42,8 +42,8 @@ import ./go.nix { inherit pkgs packages self; }
     actionlint .github/workflows/*
   '';
 
-  formatting = check "formatting" self (linters ++ [ pkgs.opentofu ]) ''
-    find . -name '*.nix' -exec nixfmt --check {} +
+  # Only what `make lint` checks too. That leaves out the layout of Nix files, since nixfmt comes from nixpkgs alone.
+  formatting = check "formatting" self [ pkgs.opentofu ] ''
     tofu fmt -check -diff -recursive
   '';
 
