@@ -23,6 +23,24 @@ let
     # sshd_config is in the store, where cloud-init cannot edit it.
     ssh_pwauth = null;
   };
+
+  # NixOS puts cloud-init on the PATH of its units alone. A stage that is run by hand must keep the host keys too.
+  command = pkgs.writeShellScriptBin "cloud-init" ''
+    CLOUD_CFG=${enforced} exec ${pkgs.cloud-init}/bin/cloud-init "$@"
+  '';
+
+  # cloud-init writes its users' sudo rules to this folder and, once, appends this line to /etc/sudoers.
+  # Every activation writes that file anew, so the line has to be part of the system.
+  sudoRules = "/etc/sudoers.d";
+  includeSudoRules = "@includedir ${sudoRules}";
+
+  # The build checks the file with visudo, and that of sudo-rs refuses a folder that the build does not have.
+  sudoersForSudoRs =
+    pkgs.runCommand "sudoers" { src = pkgs.writeText "sudoers-in" config.security.sudo-rs.configFile; }
+      ''
+        ${pkgs.buildPackages.sudo-rs}/bin/visudo -f $src -c
+        printf '\n%s\n' '${includeSudoRules}' | cat $src - > $out
+      '';
 in
 {
   config = lib.mkMerge [
@@ -71,6 +89,15 @@ in
           ];
         };
       };
+
+      environment.systemPackages = [ command ];
+
+      security.sudo.extraConfig = lib.mkBefore includeSudoRules;
+      environment.etc.sudoers = lib.mkIf config.security.sudo-rs.enable {
+        source = lib.mkForce sudoersForSudoRs;
+      };
+      # sudo-rs complains at every use while the folder is missing.
+      systemd.tmpfiles.rules = [ "d ${sudoRules} 0750 root root" ];
 
       systemd.services =
         lib.genAttrs [ "cloud-init-local" "cloud-init" "cloud-config" "cloud-final" ]

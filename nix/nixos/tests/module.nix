@@ -52,6 +52,13 @@ let
     services.openssh.authorizedKeysInHomedir = false;
   };
 
+  sudoRs = configWith { security.sudo-rs.enable = true; };
+  noCloudInit = configWith { services.cloud-init.enable = false; };
+
+  cloudInitCommand =
+    config: lib.findFirst (package: package.name == "cloud-init") null config.environment.systemPackages;
+  includesSudoRules = lib.hasInfix "@includedir /etc/sudoers.d";
+
   failures = lib.runTests {
     testDefaultsRaiseNoComplaint = {
       expr = complaints plain.config;
@@ -73,6 +80,35 @@ let
         lib.elem "ssh" plain.config.services.cloud-init.settings.cloud_init_modules
         && lib.elem "sshd.service" plain.config.systemd.services.cloud-init.before;
       expected = true;
+    };
+    testCloudInitRunsByHandAsItsUnitsRunIt = {
+      expr =
+        let
+          inherit (plain.config.systemd.services.cloud-init.environment) CLOUD_CFG;
+          setting = builtins.unsafeDiscardStringContext "CLOUD_CFG=${CLOUD_CFG} ";
+        in
+        lib.hasInfix setting (cloudInitCommand plain.config).text;
+      expected = true;
+    };
+    testCloudInitsUsersKeepSudo = {
+      expr = {
+        sudo = includesSudoRules plain.config.security.sudo.configFile;
+        sudo-rs = includesSudoRules sudoRs.environment.etc.sudoers.source.buildCommand;
+      };
+      expected = {
+        sudo = true;
+        sudo-rs = true;
+      };
+    };
+    testWithoutCloudInitNothingOfItIsLeft = {
+      expr = {
+        command = cloudInitCommand noCloudInit != null;
+        sudoRules = includesSudoRules noCloudInit.security.sudo.configFile;
+      };
+      expected = {
+        command = false;
+        sudoRules = false;
+      };
     };
     testValuesAreOptional = {
       expr = plain.config.networking.domain;
