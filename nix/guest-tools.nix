@@ -11,6 +11,12 @@ pkgs.lib.optionals pkgs.stdenv.hostPlatform.isLinux [
   busybox
   pkgs.bash
   pkgs.coreutils
+  pkgs.cpio
+  pkgs.findutils
+  pkgs.gnugrep
+  pkgs.gnused
+  pkgs.gnutar
+  pkgs.gzip
   pkgs.nix
   pkgs.openssh
   pkgs.util-linux

@@ -27,6 +27,7 @@ in
         pkgs.openssh
         pkgs.tcsh
         pkgs.terraform-plugin-docs
+        pkgs.wget
         pkgs.zstd
       ]
       ++ lib.optionals hostPlatform.isLinux [

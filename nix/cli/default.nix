@@ -66,7 +66,6 @@ let
       CLOUDLESS_CARRIED_PATH = lib.makeBinPath [
         pkgs.gitMinimal
         pkgs.nix
-        pkgs.nixos-anywhere
         pkgs.nixos-rebuild-ng
         pkgs.openssh
       ];

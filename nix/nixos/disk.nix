@@ -80,10 +80,6 @@ in
 
     boot.growPartition = lib.mkDefault config.fluence.standardDisk;
 
-    # The record of the disk to erase arrives with the host keys. Left there, it would pass
-    # an installer that someone starts later off as an interrupted install.
-    systemd.tmpfiles.rules = [ "r /etc/ssh/ssh_host_cloudless_disk" ];
-
     system.build = {
       diskoScript = lib.mkDefault (onStandardDisk "system.build.diskoScript" script);
       fluenceImage = onStandardDisk "system.build.fluenceImage" image;

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Erases the disk that held / before the installer started, lays it out as the Fluence image is,
-# and mounts it at /mnt. nixos-anywhere runs this in place of a disko script.
+# and mounts it at /mnt. cloudless_nixos_install runs this in place of a disko script.
 set -eu
 
 # Written by record-disk.sh of cloudless_nixos_install, and carried over with the host keys.

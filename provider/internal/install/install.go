@@ -1,11 +1,16 @@
-// Package install puts NixOS over a stock image with nixos-anywhere. It keeps no
-// record of its own: what to do next follows from what the host runs, so an
+// Package install puts NixOS over the stock image of a host, with one SSH login for each boot.
+//
+// On the stock system it checks that the install can work, records the disk, the keys and the
+// network, and starts the installer of nixos-images by kexec (stock.go). In the installer it runs
+// the disk script, pushes the system into the new disk's store, runs nixos-install and reboots
+// (installer.go). The shell scripts of each step are in scripts/.
+//
+// The deployer keeps no record: what to do next follows from what the host runs. So an
 // interrupted install resumes, and an installed NixOS is never touched.
 package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -16,48 +21,23 @@ import (
 const (
 	firstAnswerTimeout = 5 * time.Minute
 	scriptTimeout      = 2 * time.Minute
-	shutdownTimeout    = time.Minute
+	shutdownTimeout    = 2 * time.Minute
 	refusalTimeout     = 2 * time.Minute
 	bootTimeout        = 10 * time.Minute
+
+	// maxLostConnections is how often an install resumes by itself.
+	maxLostConnections = 3
 )
-
-// ErrNotNixOS is Adopt's answer for a host without an installed NixOS.
-var ErrNotNixOS = errors.New("the host does not run an installed NixOS")
-
-// A RefusedError means that the install stopped short of erasing a disk.
-type RefusedError struct {
-	// Running is what the host calls its operating system.
-	Running string
-	// Reason is whole sentences, with the next step.
-	Reason string
-}
-
-func (e *RefusedError) Error() string { return e.Reason }
-
-// An UnfinishedError means that the host did not come up as the installed system.
-type UnfinishedError struct {
-	// Running is what the host runs instead, or "" if Err says why that is unknown.
-	Running string
-	Err     error
-}
-
-func (e *UnfinishedError) Error() string {
-	if e.Err != nil {
-		return "the host did not come back after the install: " + e.Err.Error()
-	}
-	return "nixos-anywhere ended, but the host runs " + e.Running
-}
-func (e *UnfinishedError) Unwrap() error { return e.Err }
 
 // A Request describes an install.
 type Request struct {
 	Store nixstore.Store
-	// Program replaces nixos-anywhere.
-	Program string
 	// System and DiskScript are store paths or links to them. A host that runs NixOS needs neither.
 	System, DiskScript string
 	// Kexec is the URL or file of another installer tarball.
 	Kexec string
+	// KexecSHA256, if set, is the checksum that the tarball must have, in a form that ParseSHA256 takes.
+	KexecSHA256 string
 	// AuthorizedKeys are root's afterwards; the default is those of the account that we
 	// log in to. The key that we log in with is always added.
 	AuthorizedKeys []string
@@ -68,7 +48,7 @@ type Request struct {
 	InstalledUser string
 	InstalledPort int
 
-	// Log, if set, gets each step and each line from nixos-anywhere.
+	// Log, if set, gets each step and what the host's programs print.
 	Log func(line string)
 }
 
@@ -79,24 +59,13 @@ type Result struct {
 	Adopted bool
 }
 
-type job struct {
-	Request
-	logins *logins
-}
-
-func (r Request) logf(format string, args ...any) {
-	if r.Log != nil {
-		r.Log(fmt.Sprintf(format, args...))
-	}
-}
-
 // Adopt is Run for a host that must run NixOS already.
 func Adopt(ctx context.Context, request Request) (Result, error) {
-	_, found, err := begin(ctx, request)
+	_, found, err := firstLogin(ctx, request)
 	if err != nil {
 		return Result{}, err
 	}
-	defer found.conn.Close()
+	defer found.close()
 	if found.phase != installed {
 		return Result{}, fmt.Errorf("%w: it runs %s", ErrNotNixOS, found.name)
 	}
@@ -105,70 +74,112 @@ func Adopt(ctx context.Context, request Request) (Result, error) {
 
 // Run returns once the host runs an installed NixOS.
 func Run(ctx context.Context, request Request) (Result, error) {
-	j, found, err := begin(ctx, request)
+	logins, found, err := firstLogin(ctx, request)
 	if err != nil {
 		return Result{}, err
 	}
-	defer found.conn.Close()
+	defer found.close()
+	j := &job{request: request, logins: logins}
 	if found.phase == installed {
 		j.logf("runs %s already; leaving it as it is", found.name)
 		return Result{HostKey: found.conn.HostKey(), Adopted: true}, nil
 	}
-	payload, err := Prepare(ctx, j.Store, j.System, j.DiskScript)
-	if err != nil {
+	if j.payload, err = Prepare(ctx, request.Store, request.System, request.DiskScript); err != nil {
 		return Result{}, err
 	}
-	j.logins.pin(found)
+	logins.pin(found)
 
-	done, err := j.install(ctx, found, payload)
+	done, err := j.install(ctx, found)
 	if err != nil {
 		return Result{}, err
 	}
-	defer done.conn.Close()
+	defer done.close()
 	j.logf("runs %s", done.name)
 	return Result{HostKey: done.conn.HostKey()}, nil
 }
 
-func begin(ctx context.Context, request Request) (*job, *host, error) {
-	ways, err := newLogins(ctx, request)
+func firstLogin(ctx context.Context, request Request) (*logins, *host, error) {
+	logins, err := newLogins(ctx, request)
 	if err != nil {
 		return nil, nil, err
 	}
-	found, err := ways.await(ctx, firstAnswerTimeout)
-	return &job{request, ways}, found, err
+	found, err := logins.await(ctx, firstAnswerTimeout)
+	return logins, found, err
 }
 
-// install runs nixos-anywhere once and returns the host as the installed system.
-func (j *job) install(ctx context.Context, from *host, payload Payload) (*host, error) {
-	call, err := j.plan(ctx, from, payload)
-	if err != nil {
-		return nil, err
-	}
-	if err := j.runAnywhere(ctx, from, call); err != nil {
-		return nil, err
-	}
-	j.logf("waiting for the installed system")
-	return j.awaitInstalled(ctx, from)
+// A job is one run of an install.
+type job struct {
+	request Request
+	payload Payload
+	logins  *logins
 }
 
-// awaitInstalled bears with an installer that is about to reboot, but not with a return to the stock image.
-func (j *job) awaitInstalled(ctx context.Context, from *host) (*host, error) {
-	for deadline := time.Now().Add(shutdownTimeout); ; {
-		found, err := j.logins.await(ctx, bootTimeout)
+func (j *job) logf(format string, args ...any) {
+	if j.request.Log != nil {
+		j.request.Log(fmt.Sprintf(format, args...))
+	}
+}
+
+// install takes the host from boot to boot, and returns it once it runs the installed system.
+func (j *job) install(ctx context.Context, h *host) (*host, error) {
+	for lost := 0; h.phase != installed; {
+		var next *host
+		err := j.startNextBoot(ctx, h)
+		switch {
+		case err == nil:
+			next, err = j.awaitNextBoot(ctx, h)
+		case remote.Disconnected(err) && lost < maxLostConnections:
+			lost++
+			j.logf("resuming: %v", err)
+			next, err = j.logins.await(ctx, bootTimeout)
+		}
+		h.close()
 		if err != nil {
-			return nil, &UnfinishedError{Err: err}
+			return nil, err
 		}
-		if found.phase == installed {
-			return found, nil
+
+		// Going on from here could erase the disk a second time, or never end.
+		if rebooted := next.boot != h.boot; rebooted && next.phase <= h.phase {
+			next.close()
+			return nil, &UnfinishedError{InstallerStarted: h.phase == installer, Running: next.name}
 		}
-		found.conn.Close()
-		if found.phase == stock && found.boot != from.boot || time.Now().After(deadline) {
-			return nil, &UnfinishedError{Running: found.name}
-		}
+		h = next
+	}
+	return h, nil
+}
+
+// startNextBoot does all that is to be done in the host's present boot, and sets off the next.
+func (j *job) startNextBoot(ctx context.Context, h *host) error {
+	if h.phase == stock {
+		return j.startInstaller(ctx, h)
+	}
+	return j.installFromInstaller(ctx, h)
+}
+
+// awaitNextBoot logs in again once the boot of from has ended.
+func (j *job) awaitNextBoot(ctx context.Context, from *host) (*host, error) {
+	shutdown, cancel := context.WithTimeout(ctx, shutdownTimeout)
+	defer cancel()
+	unfinished := &UnfinishedError{InstallerStarted: from.phase == installer}
+	j.logins.expect(from.phase + 1)
+
+	for h := from; ; {
+		// The connection ends with the boot. Waiting for that spares logins, each of which may ask the key's owner.
 		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return nil, &UnfinishedError{Running: found.name}
+		case <-h.conn.Done():
+		case <-shutdown.Done():
+		}
+		h.close()
+		if h, unfinished.Err = j.logins.await(ctx, bootTimeout); unfinished.Err != nil {
+			return nil, unfinished
+		}
+		if h.boot != from.boot {
+			return h, nil
+		}
+		if shutdown.Err() != nil {
+			h.close()
+			unfinished.Running = h.name
+			return nil, unfinished
 		}
 	}
 }

@@ -40,7 +40,7 @@ func FuzzParseAuthorizedKeys(f *testing.F) {
 func TestKexecIsAURLOrAPath(t *testing.T) {
 	for source, ok := range map[string]bool{
 		"https://example.org/kexec.tar.gz": true, "~/kexec.tar.gz": true,
-		"ftp://example.org/k.tar.gz": false, "https://": false, "https://example.org/k?a=1&b=2": false,
+		"ftp://example.org/k.tar.gz": false, "https://": false, "https://example.org/k?a=1&b=2": true,
 	} {
 		if err := install.CheckKexec(source); (err == nil) != ok {
 			t.Errorf("CheckKexec(%q) = %v", source, err)

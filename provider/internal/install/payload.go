@@ -14,16 +14,9 @@ type Payload struct {
 	system, diskScript nixstore.Path
 	// platform is such as x86_64-linux, or empty if the system does not say.
 	platform string
+	// systemSize is that of the system's closure, in bytes.
+	systemSize int64
 }
-
-// A PayloadError names the argument, "system" or "disk_script", that cannot be installed.
-type PayloadError struct {
-	Argument string
-	Err      error
-}
-
-func (e *PayloadError) Error() string { return fmt.Sprintf("cannot use %s: %v", e.Argument, e.Err) }
-func (e *PayloadError) Unwrap() error { return e.Err }
 
 // Prepare checks both paths, and fetches them from the deployer's caches if need be.
 func Prepare(ctx context.Context, store nixstore.Store, system, diskScript string) (Payload, error) {
@@ -32,6 +25,11 @@ func Prepare(ctx context.Context, store nixstore.Store, system, diskScript strin
 	if p.system, p.platform, err = prepareSystem(ctx, store, system); err != nil {
 		return Payload{}, &PayloadError{"system", err}
 	}
+	closure, err := store.Closure(ctx, p.system)
+	if err != nil {
+		return Payload{}, &PayloadError{"system", err}
+	}
+	p.systemSize = nixstore.Size(closure)
 	if p.diskScript, err = prepareDiskScript(ctx, store, diskScript); err != nil {
 		return Payload{}, &PayloadError{"disk_script", err}
 	}
@@ -46,7 +44,8 @@ func obtain(ctx context.Context, store nixstore.Store, name string) (nixstore.Pa
 	return path, store.Fetch(ctx, path)
 }
 
-func prepareSystem(ctx context.Context, store nixstore.Store, name string) (_ nixstore.Path, platform string, _ error) {
+// prepareSystem returns the system and its platform.
+func prepareSystem(ctx context.Context, store nixstore.Store, name string) (nixstore.Path, string, error) {
 	path, err := obtain(ctx, store, name)
 	if err != nil {
 		return "", "", err
@@ -54,7 +53,7 @@ func prepareSystem(ctx context.Context, store nixstore.Store, name string) (_ ni
 	if _, err := deploy.CheckSystem(ctx, store, path, ""); err != nil {
 		return "", "", err
 	}
-	platform, err = deploy.PlatformOf(ctx, store, path)
+	platform, err := deploy.PlatformOf(ctx, store, path)
 	return path, platform, err
 }
 
@@ -69,5 +68,5 @@ func prepareDiskScript(ctx context.Context, store nixstore.Store, name string) (
 	return path, nil
 }
 
-// choosesRootDisk tells the script of nixosModules.fluence from a disko script, which names its own disks.
-func (p Payload) choosesRootDisk() bool { return p.diskScript.Name() == "cloudless-disk" }
+// erasesRootDisk tells the script of nixosModules.fluence from a disko script, which names its own disks.
+func (p Payload) erasesRootDisk() bool { return p.diskScript.Name() == "cloudless-disk" }

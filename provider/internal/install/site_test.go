@@ -1,10 +1,12 @@
 package install_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,34 +28,50 @@ func TestMain(m *testing.M) {
 
 // A site is a host with a stock image and a deployer that is ready to install it.
 type site struct {
-	host     *testhost.Host
-	store    *testhost.Store
-	anywhere *testhost.Anywhere
-	request  install.Request
+	host    *testhost.Host
+	store   *testhost.Store
+	request install.Request
+	// onLog, if set, hears each line of the log.
+	onLog func(line string)
 
-	t *testing.T
+	t   *testing.T
+	mu  sync.Mutex
+	log string
 }
 
 func newSite(t *testing.T, system testhost.System) *site {
 	t.Helper()
+	t.Parallel()
 	s := &site{
-		host:     testhost.Start(t, testhost.Options{Stock: true, Port: defaultPort}),
-		store:    testhost.NewStore(t, testhost.Nix{}),
-		anywhere: testhost.NewAnywhere(t),
-		t:        t,
+		host:  testhost.Start(t, testhost.Options{Stock: true, Port: defaultPort}),
+		store: testhost.NewStore(t, testhost.Nix{}),
+		t:     t,
 	}
 	s.request = install.Request{
 		Store:      nixstore.Store{Env: s.store.Env()},
-		Program:    s.anywhere.Program(),
 		System:     s.store.System(system),
 		DiskScript: s.store.DiskScript("disko"),
+		Kexec:      testhost.Installer(t),
 		SSH: remote.Config{
-			Host: testhost.User + "@" + s.host.Address, PrivateKey: []byte(s.host.Key.Private),
-			ConfigFile: "none", Options: []string{"IdentitiesOnly=yes"}, LoginPatience: time.Minute,
+			Host:          testhost.User + "@" + s.host.Address,
+			PrivateKey:    []byte(s.host.Key.Private),
+			ConfigFile:    "none",
+			Options:       []string{"IdentitiesOnly=yes"},
+			LoginPatience: time.Minute,
 		},
-		Log: func(line string) { fmt.Fprintln(t.Output(), line) },
+		Log: s.record,
 	}
 	return s
+}
+
+func (s *site) record(line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fmt.Fprintln(s.t.Output(), line)
+	s.log += line + "\n"
+	if s.onLog != nil {
+		s.onLog(line)
+	}
 }
 
 func (s *site) run() (install.Result, error) { return install.Run(s.t.Context(), s.request) }
@@ -68,6 +86,7 @@ func (s *site) mustInstall() {
 	if got := s.host.Running(); got != s.request.System {
 		s.t.Errorf("the host runs %q, want %q", got, s.request.System)
 	}
+	s.wantErasures(1)
 }
 
 func (s *site) mustFail(want string) error {
@@ -79,6 +98,20 @@ func (s *site) mustFail(want string) error {
 	return err
 }
 
+// interruptAt runs the install until it logs a line with the text, as if Ctrl-C were pressed then.
+func (s *site) interruptAt(text string) error {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	defer cancel()
+	s.onLog = func(line string) {
+		if strings.Contains(line, text) {
+			cancel()
+		}
+	}
+	defer func() { s.onLog = nil }()
+	_, err := install.Run(ctx, s.request)
+	return err
+}
+
 func (s *site) wantErasures(want int) {
 	s.t.Helper()
 	if got := len(strings.Fields(s.host.Read("/var/log/erased"))); got != want {
@@ -86,20 +119,20 @@ func (s *site) wantErasures(want int) {
 	}
 }
 
-func (s *site) wantRuns(want int) {
+// wantStock checks that the host still runs its stock image.
+func (s *site) wantStock() {
 	s.t.Helper()
-	if got := len(s.anywhere.Runs()); got != want {
-		s.t.Errorf("nixos-anywhere ran %d times, want %d", got, want)
+	s.wantErasures(0)
+	if release := s.host.Read("/etc/os-release"); !strings.Contains(release, "ID=ubuntu") {
+		s.t.Errorf("the host runs:\n%s", release)
 	}
 }
 
-// argument returns the value of a flag in the latest run.
-func (s *site) argument(flag string) string {
-	runs := s.anywhere.Runs()
-	for args, i := runs[len(runs)-1], 0; i+1 < len(args); i++ {
-		if args[i] == flag {
-			return args[i+1]
-		}
-	}
-	return ""
+// kernelFile gives the host a file that its kernel would provide, until the host's next boot at least.
+func (s *site) kernelFile(name, content string) {
+	s.t.Helper()
+	s.host.Run(`case $1 in
+		/proc/*) file=$(mktemp); printf '%s\n' "$2" >$file; chmod 644 $file; mount --bind $file "$1" ;;
+		*) mkdir -p "${1%/*}"; printf '%s\n' "$2" >"$1" ;;
+		esac`, name, content)
 }

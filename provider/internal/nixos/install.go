@@ -38,28 +38,29 @@ func (r *installResource) Configure(_ context.Context, req resource.ConfigureReq
 }
 
 // ModifyPlan looks only at a creation, since nothing else reads the system or erases a disk.
-func (r *installResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if req.Plan.Raw.IsNull() {
+func (r *installResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
+	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() {
 		return
 	}
 	var plan installModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() || !req.State.Raw.IsNull() {
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
 	}
 	if !plan.System.IsUnknown() && !plan.DiskScript.IsUnknown() {
-		if _, err := install.Prepare(ctx, nixstore.Store{}, plan.System.ValueString(), plan.DiskScript.ValueString()); err != nil {
+		_, err := install.Prepare(ctx, nixstore.Store{}, plan.System.ValueString(), plan.DiskScript.ValueString())
+		if err != nil {
 			resp.Diagnostics.Append(installDiagnostic(plan.Host.ValueString(), err))
 			return
 		}
 	}
 	r.defaults.warnOfKeys(ctx, &resp.Diagnostics, plan.Host, plan.SSH)
-	if _, err := (install.Request{}).FindAnywhere(); err != nil {
-		resp.Diagnostics.AddWarning(noAnywhereSummary, "The install will fail unless the host runs NixOS already. "+noAnywhereAdvice)
-	}
 	// A VM that was rented to be installed needs no warning; a machine named by hand may be the wrong one.
 	if !plan.Host.IsUnknown() && !namesInstance(plan.InstanceID) {
 		resp.Diagnostics.AddAttributeWarning(path.Root("host"), "This may erase a disk",
-			"Unless "+plan.Host.ValueString()+" runs NixOS already, applying this plan erases its system disk and installs NixOS. A host that runs NixOS is left as it is.")
+			"Unless "+plan.Host.ValueString()+" runs NixOS already, applying this plan erases its system disk "+
+				"and installs NixOS. A host that runs NixOS is left as it is.")
 	}
 }
 
@@ -94,7 +95,9 @@ func (r *installResource) Update(ctx context.Context, req resource.UpdateRequest
 // Delete leaves the host as it is.
 func (*installResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
-func (*installResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (*installResource) ImportState(
+	ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse,
+) {
 	if _, err := remote.ParseAddress(req.ID); err != nil {
 		resp.Diagnostics.AddError("Invalid import ID", "An install is imported by its host: "+err.Error()+".")
 		return
@@ -104,7 +107,9 @@ func (*installResource) ImportState(ctx context.Context, req resource.ImportStat
 }
 
 // reach runs install.Run or install.Adopt and fills in the computed attributes.
-func (r *installResource) reach(ctx context.Context, model *installModel, step func(context.Context, install.Request) (install.Result, error)) diag.Diagnostics {
+func (r *installResource) reach(
+	ctx context.Context, model *installModel, step func(context.Context, install.Request) (install.Result, error),
+) diag.Diagnostics {
 	timeout, diags := model.Timeouts.Create(unlogged, installTimeout)
 	if diags.HasError() {
 		return diags
@@ -129,7 +134,8 @@ func (r *installResource) reach(ctx context.Context, model *installModel, step f
 }
 
 func (r *installResource) request(ctx context.Context, model installModel) (install.Request, error) {
-	config, err := r.defaults.remoteConfig(ctx, sshTarget{Host: model.Host, InstanceID: model.InstanceID, SSH: model.SSH})
+	host := sshTarget{Host: model.Host, InstanceID: model.InstanceID, SSH: model.SSH}
+	config, err := r.defaults.remoteConfig(ctx, host)
 	if err != nil {
 		return install.Request{}, err
 	}
@@ -144,7 +150,8 @@ func (r *installResource) request(ctx context.Context, model installModel) (inst
 	return install.Request{
 		System:         model.System.ValueString(),
 		DiskScript:     model.DiskScript.ValueString(),
-		Kexec:          strings.TrimSpace(model.Kexec.ValueString()),
+		Kexec:          model.Kexec.ValueString(),
+		KexecSHA256:    model.KexecSHA256.ValueString(),
 		AuthorizedKeys: keys,
 		SSH:            config,
 		InstalledUser:  strings.TrimSpace(model.InstalledUser.ValueString()),

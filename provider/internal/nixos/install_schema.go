@@ -28,6 +28,7 @@ type installModel struct {
 	InstalledPort  types.Int64    `tfsdk:"installed_port"`
 	AuthorizedKeys types.List     `tfsdk:"authorized_keys"`
 	Kexec          types.String   `tfsdk:"kexec"`
+	KexecSHA256    types.String   `tfsdk:"kexec_sha256"`
 	Timeouts       timeouts.Value `tfsdk:"timeouts"`
 	HostKey        types.String   `tfsdk:"host_key"`
 }
@@ -35,9 +36,10 @@ type installModel struct {
 func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	kept := []planmodifier.String{stringplanmodifier.UseNonNullStateForUnknown()}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Erases the system disk of a host that booted a stock image and installs NixOS on it with nixos-anywhere. " +
+		MarkdownDescription: "Erases the system disk of a host that booted a stock image and installs NixOS on it. " +
 			"A host that runs NixOS already is adopted untouched, and an interrupted install resumes. " +
-			"Only creating this resource acts on the host: no change installs again, and destroying it leaves the host as it is.",
+			"Only creating this resource acts on the host: no change installs again, " +
+			"and destroying it leaves the host as it is.",
 		Blocks: timeoutsBlock(ctx, timeouts.Opts{
 			Create:            true,
 			CreateDescription: "Limit for the whole install, such as `90m`. Defaults to one hour.",
@@ -49,12 +51,15 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 				PlanModifiers:       kept,
 			},
 			"system": schema.StringAttribute{
-				MarkdownDescription: "Store path of the NixOS system to install, or a link to it. Counts at creation only.",
-				Required:            true,
+				MarkdownDescription: "Store path of the NixOS system to install, or a link to it. " +
+					"Counts at creation only.",
+				Required: true,
 			},
 			"disk_script": schema.StringAttribute{
-				MarkdownDescription: "Store path of the script that formats and mounts the disks: `disk_script` of `cloudless_nixos_system` with `installer = true`. " +
-					"That of `nixosModules.fluence` erases only the disk that held `/`; a disko script erases the disks that it names. Counts at creation only.",
+				MarkdownDescription: "Store path of the script that formats and mounts the disks: " +
+					"`disk_script` of `cloudless_nixos_system` with `installer = true`. " +
+					"That of `nixosModules.fluence` erases only the disk that held `/`; " +
+					"a disko script erases the disks that it names. Counts at creation only.",
 				Required: true,
 			},
 			"host": schema.StringAttribute{
@@ -63,8 +68,9 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 				Validators:          hostValidators(),
 			},
 			"instance_id": schema.StringAttribute{
-				MarkdownDescription: "Identifies the machine, usually `cloudless_vm.NAME.id`. A change means a new machine, which is installed unless it runs NixOS.",
-				Optional:            true,
+				MarkdownDescription: "Identifies the machine, usually `cloudless_vm.NAME.id`. " +
+					"A change means a new machine, which is installed unless it runs NixOS.",
+				Optional: true,
 				PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplaceIf(namesAnotherMachine,
 					"A new ID means a new machine.", "A new ID means a new machine.")},
 			},
@@ -75,21 +81,33 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 				Validators:          optionalRule("Invalid SSH user", remote.CheckUser),
 			},
 			"installed_port": schema.Int64Attribute{
-				MarkdownDescription: "The SSH port of the installed system, where it differs from the stock image's.",
-				Optional:            true,
-				Validators:          []validator.Int64{int64validator.Between(1, 65535)},
+				MarkdownDescription: "The SSH port of the installed system, where it differs " +
+					"from the stock image's.",
+				Optional:   true,
+				Validators: []validator.Int64{int64validator.Between(1, 65535)},
 			},
 			"authorized_keys": schema.ListAttribute{
-				MarkdownDescription: "Public keys that may log in as `root` after the install. Defaults to those of the image's user. " +
-					"The key that the install logs in with is always added, so that it cannot lock you out. Counts at creation only.",
+				MarkdownDescription: "Public keys that may log in as `root` after the install. " +
+					"Defaults to those of the image's user. " +
+					"The key that the install logs in with is always added, so that it cannot lock you out. " +
+					"Counts at creation only.",
 				ElementType: types.StringType,
 				Optional:    true,
-				Validators:  []validator.List{listvalidator.ValueStringsAre(strictRule("Invalid public key", parses(install.ParseAuthorizedKeys))...)},
+				Validators: []validator.List{listvalidator.ValueStringsAre(
+					strictRule("Invalid public key", parses(install.ParseAuthorizedKeys))...)},
 			},
 			"kexec": schema.StringAttribute{
-				MarkdownDescription: "URL or local path of another installer tarball. By default the host downloads the one of nixos-anywhere from GitHub.",
-				Optional:            true,
-				Validators:          optionalRule("Invalid installer", install.CheckKexec),
+				MarkdownDescription: "URL or local path of another installer tarball. " +
+					"By default the host downloads nixos-images' installer of NixOS 26.05 from GitHub. " +
+					"Counts at creation only.",
+				Optional:   true,
+				Validators: optionalRule("Invalid installer", install.CheckKexec),
+			},
+			"kexec_sha256": schema.StringAttribute{
+				MarkdownDescription: "The SHA-256 that the installer tarball must have, in hex or as `sha256-BASE64`. " +
+					"With any other, the install stops before it runs or erases anything. Counts at creation only.",
+				Optional:   true,
+				Validators: optionalRule("Invalid checksum", parses(install.ParseSHA256)),
 			},
 			"host_key": schema.StringAttribute{
 				MarkdownDescription: "The public host key of the installed system, for the deployment's `ssh.host_key`.",
@@ -101,6 +119,8 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 }
 
 // namesAnotherMachine is false for an ID that is merely written down or dropped, as after an import.
-func namesAnotherMachine(_ context.Context, req planmodifier.StringRequest, resp *stringplanmodifier.RequiresReplaceIfFuncResponse) {
+func namesAnotherMachine(
+	_ context.Context, req planmodifier.StringRequest, resp *stringplanmodifier.RequiresReplaceIfFuncResponse,
+) {
 	resp.RequiresReplace = !sameMachine(req.StateValue, req.PlanValue)
 }

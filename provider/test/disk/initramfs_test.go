@@ -23,8 +23,8 @@ var programs = []string{
 var kernelModules = []string{"virtio_pci", "virtio_blk", "ext4", "crc32c", "vfat", "nls_cp437", "nls_ascii", "nls_iso8859-1", "dm_mod"}
 
 var scripts = []string{
-	"provider/internal/install/record-disk.sh",
-	"provider/internal/install/progress.sh",
+	"provider/internal/install/scripts/record-disk.sh",
+	"provider/internal/install/scripts/progress.sh",
 	"nix/nixos/make-disk.sh",
 	"nix/nixos/link-boot-disk.sh",
 }

@@ -65,8 +65,8 @@ func TestTemplateRentsAndDeploysAServer(t *testing.T) {
 	});`)
 	testrepo.Git(t, p.dir, "rm", "--force", "flake.lock")
 	testrepo.Git(t, p.dir, "add", ".")
-	p.env = slices.Concat(cloud.Env(), testhost.NewStore(t, testhost.Nix{}).Env(),
-		[]string{"PATH=" + testhost.NewAnywhere(t).Bin + ":" + os.Getenv("PATH")})
+	p.env = slices.Concat(cloud.Env(), testhost.NewStore(t, testhost.Nix{}).Env())
+	p.write("override.tf", testhost.InstallerOverride(t, `module "web"`))
 	contains(t, p.fail("plan", "-no-color"), "Make a key with `ssh-keygen")
 
 	p.env = append(p.env, "TF_VAR_ssh_key_file="+testhost.NewKey(t).File)

@@ -194,11 +194,11 @@ func TestNixWinsOverProviderInstallationButNotOverDevOverrides(t *testing.T) {
 func TestCarriedProgramsComeAfterTheUsersOwn(t *testing.T) {
 	onBothCLIs(t, func(t *testing.T, c cli) {
 		p := c.project(t, pinned.own(t, c.attribute), `resource "terraform_data" "a" {
-  provisioner "local-exec" { command = "nixos-rebuild; nixos-anywhere; nix-store --version; git --version; ssh" }
+  provisioner "local-exec" { command = "nixos-rebuild; nix-store --version; git --version; ssh" }
 }`)
 		own := testenv.WriteFile(t, filepath.Join(p.home, "bin", "ssh"), "#!/bin/sh\necho my own ssh\n")
 		testenv.Must(t, os.Chmod(own, 0o755))
 		contains(t, p.run("apply", "-auto-approve"),
-			"carried nixos-rebuild", "carried nixos-anywhere", "(Nix)", "git version", "my own ssh")
+			"carried nixos-rebuild", "(Nix)", "git version", "my own ssh")
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -18,10 +17,14 @@ func TestMain(m *testing.M) { tftest.Main(m) }
 
 // The key and the address become known only during the apply.
 const server = `
-variable "key" { sensitive = true }
-variable "address" {}
-variable "system" {}
-variable "disk_script" {}
+variable "key" {
+  type      = string
+  sensitive = true
+}
+variable "address" { type = string }
+variable "system" { type = string }
+variable "disk_script" { type = string }
+variable "kexec" { type = string }
 
 resource "terraform_data" "vm" {
   input            = var.address
@@ -35,6 +38,7 @@ provider "cloudless" {
 resource "cloudless_nixos_install" "web" {
   system      = var.system
   disk_script = var.disk_script
+  kexec       = var.kexec
   host        = terraform_data.vm.output
   instance_id = terraform_data.vm.id
   ssh         = { user = "ubuntu" }
@@ -62,51 +66,52 @@ func wantIn(t *testing.T, output string, parts ...string) {
 func TestDiskIsErasedOncePerMachine(t *testing.T) {
 	t.Parallel()
 	host := testhost.Start(t, testhost.Options{Stock: true})
-	store, anywhere := testhost.NewStore(t, testhost.Nix{}), testhost.NewAnywhere(t)
+	store := testhost.NewStore(t, testhost.Nix{})
 	log := filepath.Join(t.TempDir(), "log")
-	w := tftest.NewWorkspace(t, append(store.Env(), "PATH="+anywhere.Bin+":"+os.Getenv("PATH"),
+	w := tftest.NewWorkspace(t, append(store.Env(),
 		fmt.Sprint("CLOUDLESS_SSH_PORT=", host.Port), "TF_LOG_PROVIDER=trace", "TF_LOG_PATH="+log)...)
 	set := func(name, value string) { w.Env = append(w.Env, "TF_VAR_"+name+"="+value) }
-	apply := func(host *testhost.Host, system string, runs int) {
+	apply := func(host *testhost.Host, system string) {
 		t.Helper()
 		set("address", host.Address)
 		set("system", system)
 		w.Run("apply", "-auto-approve")
-		if got, erased := len(anywhere.Runs()), host.Read("/var/log/erased"); got != runs || erased != "erased" || host.Running() != system {
-			t.Fatalf("%d installs, %q, running %q; want %d installs, one erasure and %q", got, erased, host.Running(), runs, system)
+		if erased := host.Read("/var/log/erased"); erased != "erased" || host.Running() != system {
+			t.Fatalf("%q, running %q; want one erasure and %q", erased, host.Running(), system)
 		}
 	}
 	set("key", strings.ReplaceAll(host.Key.Private, "\n", "\r\n"))
 	set("disk_script", store.DiskScript("disko"))
+	set("kexec", testhost.Installer(t))
 	w.Configure(server)
 
-	apply(host, store.System(testhost.System{}), 1)
+	apply(host, store.System(testhost.System{}))
 	if got := w.Output("host_key"); got != host.HostKey {
 		t.Errorf("host_key = %q, want %q", got, host.HostKey)
 	}
 	second := store.System(testhost.System{Version: "2"})
-	apply(host, second, 1)
+	apply(host, second)
 
 	state := filepath.Join(w.Dir, "terraform.tfstate")
 	secret := strings.Split(host.Key.Private, "\n")[3]
 	for _, file := range []string{state, log} {
 		content, err := os.ReadFile(file)
 		testenv.Must(t, err)
-		if strings.Contains(string(content), secret) || strings.Contains(strings.Join(slices.Concat(anywhere.Runs()...), " "), secret) {
-			t.Errorf("the private key is in %s or in an argument", file)
+		if strings.Contains(string(content), secret) {
+			t.Errorf("the private key is in %s", file)
 		}
 	}
 
 	testenv.Must(t, os.Remove(state))
-	apply(host, second, 1)
+	apply(host, second)
 
 	w.Run("state", "rm", "cloudless_nixos_install.web")
 	w.Run("import", "cloudless_nixos_install.web", host.Address)
-	apply(host, second, 1)
+	apply(host, second)
 	w.Run("plan", "-detailed-exitcode")
 
 	replacement := testhost.Start(t, testhost.Options{Stock: true, Port: host.Port, Key: host.Key})
-	apply(replacement, second, 2)
+	apply(replacement, second)
 
 	w.Run("destroy", "-auto-approve")
 	if got := replacement.Running(); got != second {
@@ -126,6 +131,7 @@ resource "cloudless_nixos_install" "web" {
   host            = "-oProxyCommand=true"
   authorized_keys = [file("key")]
   kexec           = "ftp://example.org/kexec.tar.gz"
+  kexec_sha256    = "abc"
   ssh = {
     user             = "two words"
     port             = 0
@@ -137,8 +143,9 @@ resource "cloudless_nixos_install" "web" {
 }
 `)
 	out := w.Fail("validate")
-	wantIn(t, out, "is not a host name", "authorized_keys[0]: it is a private key", "neither an HTTP(S) URL", "is not a user name",
-		"between 1 and 65535", "would put that key in state", "Read the key with file()", "the host name is empty", "conecttimeout")
+	wantIn(t, out, "is not a host name", "authorized_keys[0]: it is a private key", "neither an HTTP(S) URL",
+		"not a SHA-256 checksum", "is not a user name", "between 1 and 65535", "would put that key in state",
+		"Read the key with file()", "the host name is empty", "conecttimeout")
 	if strings.Contains(out, strings.Split(key.Private, "\n")[3]) {
 		t.Error("an error shows the private key")
 	}

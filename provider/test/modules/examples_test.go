@@ -24,7 +24,6 @@ func example(t *testing.T, name string) (*project, *sandboxtest.Cloud) {
 	p.copy(filepath.Join("examples", name))
 	p.enter(filepath.Join("examples", name))
 	p.set("private_key_file", testhost.NewKey(t).File)
-	p.onPath(testhost.NewAnywhere(t).Bin)
 	return p, cloud
 }
 
@@ -50,6 +49,7 @@ func TestPlainResourcesExample(t *testing.T) {
 
 func TestWebServerExample(t *testing.T) {
 	p, cloud := example(t, "web-server")
+	p.Write("override.tf", testhost.InstallerOverride(t, `module "web"`))
 	p.flake(`web = nixosSystem ({ terraform }: {
 	  page = terraform.greeting; units."nginx.service".script = "exec sleep 1000"; diskScript = "true";
 	});`)
@@ -88,6 +88,7 @@ func TestFleetExample(t *testing.T) {
 
 func TestPrebuiltExample(t *testing.T) {
 	p, cloud := example(t, "prebuilt")
+	p.Write("override.tf", testhost.InstallerOverride(t, `module "web"`))
 	system := p.store.System(testhost.System{})
 	p.set("system", system)
 	p.set("disk_script", p.store.DiskScript("disk"))

@@ -47,17 +47,20 @@ func (p *project) installable() string {
 
 func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	p, cloud := newCloudProject(t, sandboxtest.Options{Guests: true, Strict: true})
-	key, anywhere := testhost.NewKey(t), testhost.NewAnywhere(t)
-	p.onPath(anywhere.Bin)
-	p.flake(`web = nixosSystem (_: { diskScript = "true"; });`)
+	key := testhost.NewKey(t)
+	p.Write("override.tf", testhost.InstallerOverride(t, `module "web"`))
+	p.flake(`web = nixosSystem (_: { diskScript = ": >/var/log/erased"; });`)
+	erased := func() bool {
+		_, err := os.Stat(filepath.Join(cloud.Guests.Disk(cloud.Find(sandbox.KindVM, "web").ID), "root/var/log/erased"))
+		return err == nil
+	}
 	const arguments = `
 		flake            = ".#web"
 		max_monthly_cost = 40
 		data_disks       = { state = { size_gb = 5 } }`
 	p.server(key, arguments)
 	p.apply()
-	installs := len(anywhere.Runs())
-	if installs == 0 {
+	if !erased() {
 		t.Fatal("the stock image was not installed over")
 	}
 
@@ -87,7 +90,7 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	if p.Output("address") != address || cloud.Find(sandbox.KindStorage, "web-state").ID != disk {
 		t.Error("the new VM lost the address or the data disk")
 	}
-	if len(anywhere.Runs()) != installs {
+	if erased() {
 		t.Error("the catalog's NixOS image was installed over")
 	}
 

@@ -52,12 +52,13 @@ func apply(t *testing.T, release string) *tftest.Workspace {
 	store := testhost.NewStore(t, testhost.Nix{})
 	w := tftest.NewWorkspace(t, append(append(cloud.Env(), store.Env()...), keyVariables(t)...)...)
 	w.Env = append(w.Env,
-		"PATH="+testhost.NewAnywhere(t).Bin+":"+os.Getenv("PATH"),
 		"TF_VAR_system="+store.Run("nix-store", "--add", "testdata/system"),
 		"TF_VAR_disk_script="+store.DiskScript("disko"))
 	w.Write("main.tf", testrepo.ReadFile(t, filepath.Join("testdata", release, "main.tf")))
+	w.Write("override.tf", testhost.InstallerOverride(t, `resource "cloudless_nixos_install" "web"`))
 	w.Run("init")
 	w.Run("apply", "-auto-approve")
+	testenv.Must(t, os.Remove(filepath.Join(w.Dir, "override.tf")))
 	// The attachments change what their VM reports.
 	w.Run("apply", "-auto-approve", "-refresh-only")
 	return w

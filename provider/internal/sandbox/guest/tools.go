@@ -27,6 +27,15 @@ var programs = []struct {
 	{name: "timeout", from: "coreutils"},
 	{name: "setsid", from: "util-linux"},
 	{name: "zstd", optional: true},
+	// An install over a stock guest uses these.
+	{name: "cpio", optional: true},
+	{name: "curl", optional: true},
+	{name: "find", optional: true},
+	{name: "grep", optional: true},
+	{name: "gzip", optional: true},
+	{name: "sed", optional: true},
+	{name: "tar", optional: true},
+	{name: "wget", optional: true},
 }
 
 // tools are the machine's programs as a guest sees them.

@@ -33,6 +33,5 @@ builtins.mapAttrs linked {
 }
 // {
   pkgsStatic.busybox = linked "busybox" "busybox";
-  nixos-anywhere = placeholder "nixos-anywhere";
   nixos-rebuild-ng = placeholder "nixos-rebuild";
 }

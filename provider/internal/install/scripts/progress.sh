@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs as root in the installer. Prints how far an earlier install came: "formatted" or "blank".
+# Runs as root in the installer. Prints how far an earlier install came: "blank", "formatted" or "installed".
 # It fails where a disk holds a NixOS that no install of ours was about to replace.
 set -eu
 
@@ -8,12 +8,22 @@ refuse() {
   exit 1
 }
 
-# record-disk.sh writes the first, and make-disk.sh the second.
+# The first two are records from the stock system. format.sh and make-disk.sh write the others.
 ours() {
-  [ -e /etc/ssh/ssh_host_cloudless_disk ] || [ -e /run/cloudless-disk ]
+  [ -e /etc/ssh/ssh_host_cloudless_keys ] || [ -e /etc/ssh/ssh_host_cloudless_disk ] ||
+    [ -e /run/cloudless-format.log ] || [ -e /run/cloudless-disk ]
 }
 
-# The closure is copied only once the disk script has succeeded.
+# A step of an interrupted install may still be running, and holds this lock until it ends.
+exec 9>/run/cloudless-install.lock
+flock 9
+
+if [ -e /run/cloudless-installed ]; then
+  echo installed
+  exit
+fi
+
+# format.sh makes this folder once the disk script has succeeded.
 if [ -d /mnt/nix/var/nix ]; then
   if ! ours && [ -s /mnt/etc/machine-id ]; then
     refuse "/mnt holds a system that has run before. Reboot into it."

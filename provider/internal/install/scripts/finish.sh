@@ -1,0 +1,28 @@
+#!/bin/sh
+# Runs as root in the installer, after step.sh. Makes the system $1, which is in the store under /mnt,
+# ready to boot. Standard input has root's keys.
+keys=$(cat)
+
+mkdir -p /mnt/etc/ssh /mnt/root/.ssh /mnt/tmp
+chmod 700 /mnt/root /mnt/root/.ssh
+# The boot loader's installer needs a /tmp when the initrd has secrets.
+chmod 1777 /mnt/tmp
+(umask 077 && printf '%s\n' "$keys" >/mnt/root/.ssh/authorized_keys)
+
+for file in /etc/ssh/ssh_host_*; do
+  case $file in
+  */ssh_host_cloudless_network_*)
+    # By this name it yields to the system's own networks, and beats the one that gives every interface DHCP.
+    install -D -m 644 "$file" "/mnt/etc/systemd/network/90-cloudless-${file##*_}.network"
+    ;;
+  */ssh_host_cloudless_*) ;;
+  # A disk script may have brought host keys of its own.
+  *.pub) [ -e "/mnt$file" ] || install -m 644 "$file" "/mnt$file" ;;
+  *) [ -e "/mnt$file" ] || install -m 600 "$file" "/mnt$file" ;;
+  esac
+done
+
+logged install nixos-install --root /mnt --no-root-passwd --no-channel-copy --system "$1"
+sync
+: >/run/cloudless-installed
+tail -n 100 /run/cloudless-install.log
