@@ -110,5 +110,9 @@ in
             serviceConfig.SuccessExitStatus = [ 1 ];
           });
     })
+
+    (lib.mkIf config.services.cloud-init.enable {
+      systemd.services.cloud-init-local.postStart = builtins.readFile ./choose-network.sh;
+    })
   ];
 }

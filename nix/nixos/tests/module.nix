@@ -110,6 +110,16 @@ let
         sudoRules = false;
       };
     };
+    testTheNetworkIsChosenBeforeNetworkdStarts = {
+      expr = with plain.config.systemd.services.cloud-init-local; {
+        chooses = lib.hasInfix "90-cloudless-" postStart;
+        first = lib.elem "systemd-networkd.service" before;
+      };
+      expected = {
+        chooses = true;
+        first = true;
+      };
+    };
     testValuesAreOptional = {
       expr = plain.config.networking.domain;
       expected = "default.example";

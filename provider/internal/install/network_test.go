@@ -1,10 +1,13 @@
 package install_test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
 )
 
 // These guests share this machine's network, so their interfaces are only files.
@@ -42,6 +45,21 @@ func TestWorkingNetworkIsCarriedIntoTheFirstBoot(t *testing.T) {
 	want := "# instance-id: vm-1\n" + strings.Replace(netplanFile, "Name=eth0\n", "", 1) + "\n[Link]\nMTUBytes=1400"
 	if got := s.host.Read("/etc/systemd/network/90-cloudless-525400000001.network"); !strings.HasSuffix(got, want) {
 		t.Errorf("the installed system has\n%s\nwant\n%s", got, want)
+	}
+
+	// The NixOS module then chooses between that file and cloud-init's, at each boot.
+	choose := testrepo.ReadFile(t, filepath.Join(testenv.Root(t), "nix", "nixos", "choose-network.sh"))
+	for _, boot := range []struct{ instance, want string }{
+		{"vm-1", "90-cloudless-525400000001.network"},
+		{"iid-datasource-none", "90-cloudless-525400000001.network"},
+		{"vm-2", "10-cloud-init-eth0.network"},
+		{"vm-1", "10-cloud-init-eth0.network"},
+	} {
+		got := s.host.Run(`echo "$1" >/var/lib/cloud/data/instance-id
+			cd /etc/systemd/network; : >10-cloud-init-eth0.network; sh -c "$2"; ls`, boot.instance, choose)
+		if got != boot.want {
+			t.Errorf("on instance %s networkd gets %s, want %s", boot.instance, got, boot.want)
+		}
 	}
 }
 

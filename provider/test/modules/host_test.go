@@ -184,7 +184,7 @@ func TestThePublicInterfaceHasTheDefaultRoute(t *testing.T) {
 // testdata/0.1.0 holds the modules as that release had them.
 func TestAServerOfTheFirstReleasePlansNoChange(t *testing.T) {
 	p, cloud := newCloudProject(t, sandboxtest.Options{Guests: true})
-	p.onPath(testhost.NewAnywhere(t).Bin)
+	p.Write("override.tf", testhost.InstallerOverride(t, `module "web"`))
 	// The first release falls back to the newest Ubuntu, where this one prefers 22.04.
 	cloud.EditCatalog(func(c *sandbox.Catalog) { c.Images[0].Slug = "ubuntu-26-04-x64" })
 	modules := filepath.Join(p.root, "modules")

@@ -53,7 +53,7 @@ func apply(t *testing.T, release string) *tftest.Workspace {
 	w := tftest.NewWorkspace(t, append(append(cloud.Env(), store.Env()...), keyVariables(t)...)...)
 	w.Env = append(w.Env,
 		"TF_VAR_system="+store.Run("nix-store", "--add", "testdata/system"),
-		"TF_VAR_disk_script="+store.DiskScript("disko"))
+		"TF_VAR_disk_script="+store.Run("nix-store", "--add", "testdata/disko"))
 	w.Write("main.tf", testrepo.ReadFile(t, filepath.Join("testdata", release, "main.tf")))
 	w.Write("override.tf", testhost.InstallerOverride(t, `resource "cloudless_nixos_install" "web"`))
 	w.Run("init")

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Runs after cloud-init has written its network files, and before networkd reads them.
+#
+# An install keeps the stock image's files, which are known to work. cloud-init's would win by their
+# names, and it leaves out routing rules and tables. So on the instance that was installed, its files go.
+# On another instance the kept files are out of date, and they go instead.
+set -eu
+folder=/etc/systemd/network
+
+set -- "$folder"/90-cloudless-*.network
+[ -e "$1" ] || exit 0
+
+installed_on=$(sed -n 's/^# instance-id: //p' "$1")
+running_on=$(cat /var/lib/cloud/data/instance-id 2>/dev/null) || true
+# cloud-init makes this ID up when it finds no platform.
+[ "$running_on" != iid-datasource-none ] || running_on=
+
+if [ -n "$installed_on" ] && [ -n "$running_on" ] && [ "$installed_on" != "$running_on" ]; then
+  rm "$@"
+else
+  rm -f "$folder"/10-cloud-init-*.network
+fi
