@@ -157,7 +157,7 @@ func TestTheBaseIsTheMostAlikePath(t *testing.T) {
 		new(info("firmware", "new", mb)):                                  -1,
 		new(info("openssh-10.0", "new", 9*mb)):                            -1,
 	} {
-		base, _ := newCatalog(old).baseFor(*path)
+		base, _ := newBaseIndex(old).baseFor(*path)
 		if got := slices.Index(nixstore.Paths(old), base.Path); got != want {
 			t.Errorf("%s got base %d (%s), want %d", path.Path.Name(), got, base.Path, want)
 		}

@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -10,14 +11,16 @@ import (
 )
 
 // shrinkStore leaves the host's store 4 MB. What was in it stays, since the host's own programs may be.
-func shrinkStore(r *rig) {
-	r.host.Run(`mkdir /run/small; mount -t tmpfs -o size=4M none /run/small
+func shrinkStore(r *rig) { limitStore(r, "size=4M") }
+
+func limitStore(r *rig, tmpfsOptions string) {
+	r.host.Run(`mkdir /run/small; mount -t tmpfs -o "$1" none /run/small
 		for path in /nix/store/*; do
 			small=/run/small/${path##*/}
 			if [ -d "$path" ]; then mkdir "$small"; elif [ -f "$path" ]; then : >"$small"; else continue; fi
 			mount --bind "$path" "$small"
 		done
-		mount --rbind /run/small /nix/store`)
+		mount --rbind /run/small /nix/store`, tmpfsOptions)
 }
 
 func TestTooLittleDiskIsRefusedBeforeAnythingIsWritten(t *testing.T) {
@@ -25,7 +28,8 @@ func TestTooLittleDiskIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 	shrinkStore(r)
 	packages := system("1", 5, mb)
 	err := refused[*DiskError](r, r.request(r.store.Add(packages...)))
-	if err.Filled || !strings.Contains(err.Error(), "4.2 MB free, and the missing paths need 5.3 MB") || r.hostHas(packages[0].Path) {
+	const want = "4.2 MB free, and the missing paths need 5.3 MB"
+	if err.Filled || !strings.Contains(err.Error(), want) || r.hostHas(packages[0].Path) {
 		t.Errorf("%v; the host has a path: %v", err, r.hostHas(packages[0].Path))
 	}
 	r.push(r.request(packages[0].Path))
@@ -39,7 +43,64 @@ func TestADiskThatFillsDuringTheCopyIsNamed(t *testing.T) {
 			r.host.Run(`head -c 3M /dev/zero >/nix/store/ballast`)
 			return nil
 		}
-		if err := refused[*DiskError](r, request); !strings.Contains(err.Error(), "/nix/store on the host filled up") {
+		err := refused[*DiskError](r, request)
+		if !strings.Contains(err.Error(), "/nix/store on the host filled up") {
+			t.Error(err)
+		}
+	})
+}
+
+func TestTooFewInodesAreNamedBeforeAndDuringTheCopy(t *testing.T) {
+	inBothMixes(t, func(t *testing.T, r *rig) {
+		shrinkStore(r)
+		r.host.Run(`mount -o "remount,nr_inodes=$(($(stat -f -c '%c - %d' /nix/store) + 40))" /nix/store`)
+		if err := refused[*DiskError](r, r.request(r.store.Add(system("1", 50, 10)...))); err.Filled || !err.Inodes {
+			t.Errorf("with more paths than inodes: %+v", *err)
+		}
+
+		manyFiles := file("many", "", nil)
+		for i := range 50 {
+			manyFiles.Files[fmt.Sprint(i)] = testhost.File{}
+		}
+		err := refused[*DiskError](r, r.request(r.store.Add(manyFiles)))
+		if !err.Filled || !strings.Contains(err.Error(), "/nix/store on the host has too few free inodes") {
+			t.Errorf("with more files than inodes: %+v", *err)
+		}
+	})
+}
+
+func TestAFullDiskUnderNixsDatabaseIsNamed(t *testing.T) {
+	inBothMixes(t, func(t *testing.T, r *rig) {
+		// Nix gives up the space that it reserves only for a garbage collection.
+		r.host.Run(`nix-store --verify; mkdir /run/state; mount -t tmpfs -o size=12M none /run/state
+			cp -a /nix/var/nix/. /run/state; mount --bind /run/state /nix/var/nix
+			cat /dev/zero >/nix/var/nix/ballast || true`)
+		err := refused[*DiskError](r, r.request(r.store.Add(system("1", 3, 10)...)))
+		if !strings.Contains(err.Error(), "/nix/var/nix on the host is full") {
+			t.Error(err)
+		}
+	})
+}
+
+func TestAHostWithMinFreeGetsToMakeRoom(t *testing.T) {
+	inBothMixes(t, func(t *testing.T, r *rig) {
+		limitStore(r, "size=8M")
+		garbage := r.store.Add(file("garbage", "", noise("garbage", 5*mb)))
+		r.host.Copy(r.store, garbage)
+		top := r.store.Add(system("1", 10, mb/2)...)
+		_ = refused[*DiskError](r, r.request(top))
+
+		r.host.Run(`echo "min-free = $1" >>/etc/nix/nix.conf`, fmt.Sprint(2*mb))
+		if err := refused[*DiskError](r, r.request(r.store.Add(system("2", 9, mb)...))); err.Filled {
+			t.Errorf("more than the whole disk was tried: %v", err)
+		}
+		result := r.push(r.request(top))
+		if len(result.Warnings) != 1 || !strings.Contains(result.Warnings[0], "min-free") || r.hostHas(garbage) {
+			t.Errorf("the warnings are %q; the host has the garbage: %v", result.Warnings, r.hostHas(garbage))
+		}
+
+		// What is held is no garbage, so this time min-free finds nothing.
+		if err := refused[*DiskError](r, r.request(r.store.Add(system("3", 10, mb/2)...))); !err.Filled {
 			t.Error(err)
 		}
 	})
@@ -62,7 +123,7 @@ func TestGarbageCollectionOnTheHostDoesNoHarmUntilRelease(t *testing.T) {
 		r.host.Run(`touch /run/stop`)
 		testenv.Must(t, err)
 		_ = collector.Wait() // a collection may fail, on a path that is just being made
-		r.host.Run(`nix-store --gc; closure=$(nix-store --query --requisites "$1"); nix-store --verify-path $closure`, top)
+		r.host.Run(`nix-store --gc; `+verifyClosure, top)
 		if result.TotalPaths != 32 {
 			t.Errorf("%s\n%s", result.Progress, r.log())
 		}

@@ -41,7 +41,7 @@ func TestACutLinkResumesWithoutResendingFinishedPaths(t *testing.T) {
 func TestAFrozenLinkResumesThoughTheOldImportHoldsItsLock(t *testing.T) {
 	r := newRig(t, otherOnHost, testhost.Link{})
 	top, _, midway := stalling(r)
-	r.tuning.patience = time.Hour
+	r.tune = func(p *push) { p.timeouts.idle = time.Hour }
 	request := r.request(top)
 	r.relay.After(midway, func() {
 		r.relay.Freeze()
@@ -55,7 +55,9 @@ func TestAFrozenLinkResumesThoughTheOldImportHoldsItsLock(t *testing.T) {
 func TestTheHostCleansUpAfterADeployerThatVanished(t *testing.T) {
 	r := newRig(t, otherOnDeployer, testhost.Link{})
 	top, finished, midway := stalling(r)
-	r.tuning.heartbeat, r.tuning.patience, r.tuning.linger = 200*time.Millisecond, 10*time.Second, time.Millisecond
+	r.tune = func(p *push) {
+		p.timeouts = timeouts{heartbeat: 200 * time.Millisecond, idle: 10 * time.Second, keepPaths: time.Millisecond}
+	}
 	request := r.request(top)
 	request.Redial = nil
 	r.relay.After(midway, func() {
@@ -65,7 +67,8 @@ func TestTheHostCleansUpAfterADeployerThatVanished(t *testing.T) {
 	_ = refused[*remote.LostError](r, request)
 
 	r.awaitQuiet()
-	if left := r.host.Run(`nix-store --gc >/dev/null; ` + listTemporaryFiles); left != "" || r.hostHas(finished[0].Path) {
+	left := r.host.Run(`nix-store --gc >/dev/null; ` + listTemporaryFiles)
+	if left != "" || r.hostHas(finished[0].Path) {
 		t.Errorf("left in /tmp: %q; paths are still held: %v", left, r.hostHas(finished[0].Path))
 	}
 }

@@ -22,7 +22,7 @@ type Progress struct {
 	Elapsed             time.Duration
 }
 
-// String words a report for a log.
+// String describes a report for a log.
 func (p Progress) String() string {
 	if p.Event != "" {
 		return p.Event
@@ -43,8 +43,8 @@ func megabytes(bytes int64) string {
 	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
 }
 
-// A meter keeps the Progress of a push, and passes it on one report at a time.
-type meter struct {
+// A tracker keeps the Progress of a push, and passes it on one report at a time.
+type tracker struct {
 	start  time.Time
 	listen func(Progress)
 
@@ -52,28 +52,40 @@ type meter struct {
 	progress Progress
 }
 
-func (m *meter) update(change func(*Progress)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	change(&m.progress)
+func (t *tracker) update(change func(*Progress)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change(&t.progress)
 }
 
-func (m *meter) read() (progress Progress) {
-	m.update(func(p *Progress) {
-		p.Elapsed = time.Since(m.start)
+func (t *tracker) read() (progress Progress) {
+	t.update(func(p *Progress) {
+		p.Elapsed = time.Since(t.start)
 		progress = *p
 	})
 	return progress
 }
 
-func (m *meter) announce(format string, args ...any) { m.report(fmt.Sprintf(format, args...)) }
+// setRemaining says what is left to copy. After a lost connection that may be
+// less than we counted, since a path can arrive and its reply be lost.
+func (t *tracker) setRemaining(paths int, bytes int64) {
+	t.update(func(p *Progress) {
+		p.TotalPaths = max(p.TotalPaths, paths)
+		p.TotalBytes = max(p.TotalBytes, bytes)
+		p.Paths = p.TotalPaths - paths
+		p.Bytes = p.TotalBytes - bytes
+	})
+}
 
-func (m *meter) report(event string) {
-	m.update(func(p *Progress) {
-		if m.listen != nil {
+func (t *tracker) announce(format string, args ...any) { t.report(fmt.Sprintf(format, args...)) }
+
+func (t *tracker) report(event string) {
+	t.update(func(p *Progress) {
+		if t.listen != nil {
 			report := *p
-			report.Event, report.Elapsed = event, time.Since(m.start)
-			m.listen(report)
+			report.Event = event
+			report.Elapsed = time.Since(t.start)
+			t.listen(report)
 		}
 	})
 }

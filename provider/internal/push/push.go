@@ -1,7 +1,15 @@
 // Package push copies the closure of store paths to a host, over SSH and `nix-store --serve`.
 //
-// One session, the hold, asks what the host lacks and keeps the answer true.
-// A few more, the lanes, each carry a stream of imports that waits for no reply.
+// A push makes attempts until one succeeds or retry.go gives up. Each attempt has these steps:
+//
+//  1. Ask the host which paths it lacks (query.go). The control session that asks (control.go)
+//     also keeps the host's garbage collector from taking any path that it was asked about.
+//  2. Check that they fit on its disk (disk.go), and let it fetch what it can itself (substitute.go).
+//  3. Send the rest over a few further sessions, the streams (transfer.go). Each takes batches of
+//     paths from one queue (queue.go) and waits for no reply between them.
+//
+// A stream's data travels in chunks (chunks.go), which are compressed. A path that resembles one that
+// both ends have, its base (bases.go), goes as a delta. The .sh files are the host's side of each session.
 package push
 
 import (
@@ -22,6 +30,8 @@ type Request struct {
 	Conn *remote.Conn
 	// Redial replaces a connection that was lost. Without it, a lost connection ends the push.
 	Redial func(context.Context) (*remote.Conn, error)
+	// Pool bounds the memory and CPU of all the pushes that are given it. Without one, the push makes its own.
+	Pool *Pool
 
 	// Root is the folder in which the host has mounted another system's disk, such as /mnt.
 	// If it is set, the paths go to the store on that disk and not to the host's own.
@@ -45,6 +55,8 @@ type Request struct {
 // A Result describes a push, also one that failed.
 type Result struct {
 	Progress
+	// Warnings are for the user, even if the push succeeded.
+	Warnings []string
 	// Conn is the last connection in use, for the caller to close. Those that it replaced are closed.
 	Conn *remote.Conn
 	// Release lets the host's garbage collector have the paths. Call it once they have
@@ -56,37 +68,59 @@ type Result struct {
 // Closure makes the paths, and all that they refer to, valid on the host.
 // Its own errors are *DiskError, *HostError, *DamagedError and *nixstore.MissingError.
 func Closure(ctx context.Context, request Request) (Result, error) {
-	return closure(ctx, request, defaultTuning)
+	return newPush(request).run(ctx)
 }
 
 // Forget lets the local garbage collector have the systems that were kept for an identity.
 func Forget(identity string) error { return baseRoots(Request{Identity: identity}).Release() }
 
 func baseRoots(request Request) nixstore.Roots {
-	return nixstore.Roots{Store: request.Store, Kind: "deployed", Owner: request.Identity, Limit: 2, MaxAge: 180 * 24 * time.Hour}
+	return nixstore.Roots{
+		Store:  request.Store,
+		Kind:   "deployed",
+		Owner:  request.Identity,
+		Limit:  2,
+		MaxAge: 180 * 24 * time.Hour,
+	}
 }
 
 // A push is the state that lasts from one attempt to the next.
 type push struct {
 	Request
-	tuning    tuning
-	meter     meter
-	inventory *inventory
+	timeouts timeouts
+	fastLink fastLink
+	progress tracker
+	warnings []string
+	retries  retries
 
-	hold *hold
-	// leftovers are the host's sessions of failed attempts, which may hold locks.
-	leftovers []string
-	approved  bool
-	rooting   sync.WaitGroup
-
-	retries
+	local   *localPaths
+	control *control
+	// staleSessions are the IDs of the host's sessions from failed attempts, which may still hold locks.
+	staleSessions []string
+	// prepared is set once Request.Before has passed, and disk then has what the copy needed and found.
+	prepared bool
+	disk     diskCheck
+	// rooting is the background work of keepBases.
+	rooting sync.WaitGroup
 }
 
-func closure(ctx context.Context, request Request, t tuning) (Result, error) {
-	p := &push{Request: request, tuning: t, hold: newHold(request.Conn, request.Root, t), meter: meter{start: time.Now(), listen: request.Progress}}
+func newPush(request Request) *push {
+	if request.Pool == nil {
+		request.Pool = NewPool()
+	}
+	return &push{
+		Request:  request,
+		timeouts: timeouts{heartbeat: 10 * time.Second, idle: time.Minute, keepPaths: 2 * time.Minute},
+		fastLink: fastLink{minRate: 150e6, maxRoundTrip: 5 * time.Millisecond, minSize: 64 << 20},
+		progress: tracker{start: time.Now(), listen: request.Progress},
+		control:  new(control),
+	}
+}
+
+func (p *push) run(ctx context.Context) (Result, error) {
 	err := p.attempt(ctx)
 	for err != nil {
-		if err = p.recover(ctx, err); err != nil {
+		if err = p.prepareRetry(ctx, err); err != nil {
 			break
 		}
 		err = p.attempt(ctx)
@@ -94,107 +128,106 @@ func closure(ctx context.Context, request Request, t tuning) (Result, error) {
 	p.rooting.Wait()
 
 	if err != nil {
-		p.hold.stop(p.hold.others())
-		p.hold.release()
+		p.control.stop(p.control.watchedSessions())
+		p.control.release()
 	}
-	return Result{Progress: p.meter.read(), Conn: p.Conn, Release: p.hold.release}, err
+	return Result{Progress: p.progress.read(), Warnings: p.warnings, Conn: p.Conn, Release: p.control.release}, err
 }
 
 func (p *push) attempt(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	// The host starts its programs while we read the local store.
-	first := openFirstLane(ctx, p.Conn, p.Root)
-	local, err := p.Store.Open(ctx)
+	// The host starts the programs of the first stream while we read the local store and ask our questions.
+	host := p.host()
+	firstStream := sync.OnceValues(func() (*hostSession, error) { return host.startOrDial(ctx, importScript) })
+	go firstStream() //nolint:errcheck // send calls it again, for the result.
+
+	store, err := p.Store.Open(ctx)
 	if err != nil {
 		return err
 	}
-	defer local.Close()
-	s, err := p.survey(ctx, local)
+	defer store.Close()
+	q, err := p.queryHost(ctx, store)
 	if err != nil {
 		return err
 	}
-	if !p.approved {
-		if err := p.approve(ctx, s, local); err != nil {
+	if !p.prepared {
+		if err := p.prepare(ctx, q, store); err != nil {
 			return err
 		}
 	}
-	if err := p.pull(ctx, s); err != nil {
+	if err := p.substitute(ctx, q); err != nil {
 		return err
 	}
-	return p.send(ctx, s, local, first)
+	return p.send(ctx, q, store, firstStream)
 }
 
-// survey begins a new hold, which takes over from that of an earlier attempt.
-func (p *push) survey(ctx context.Context, local *nixstore.Session) (_ *survey, err error) {
-	if p.inventory == nil {
-		hints := p.Bases
+func (p *push) host() hostStore { return hostStore{conn: p.Conn, root: p.Root} }
+
+// queryHost starts a new control session, which takes over from that of an earlier attempt.
+func (p *push) queryHost(ctx context.Context, store *nixstore.Session) (_ *query, err error) {
+	if p.local == nil {
+		oldSystems := p.Bases
 		if p.Identity != "" {
-			hints = slices.Concat(hints, baseRoots(p.Request).Paths())
+			oldSystems = slices.Concat(oldSystems, baseRoots(p.Request).Paths())
 		}
-		if p.inventory, err = takeInventory(local, p.Request, hints); err != nil {
+		if p.local, err = readLocalPaths(store, p.Request, oldSystems); err != nil {
 			return nil, err
 		}
 	}
-	previous := p.hold
+	previous := p.control
 	defer previous.release()
 	if previous.greeted {
-		p.leftovers = append(append(p.leftovers, previous.id), previous.others()...)
+		p.staleSessions = slices.Concat(p.staleSessions, []string{previous.id}, previous.watchedSessions())
 	}
 
-	p.hold = newHold(p.Conn, p.Root, p.tuning)
-	s := &survey{inventory: p.inventory, hold: p.hold, has: map[nixstore.Path]bool{}, hashes: map[nixstore.Path]string{}}
-	if err := s.begin(ctx, p.failures > 0); err != nil {
+	p.control = newControl(p.host(), p.timeouts)
+	q := newQuery(p.local, p.control)
+	if err := q.askWanted(ctx, p.retries.failures > 0); err != nil {
 		return nil, err
 	}
-	// Only now does the new hold keep all that the old one did.
-	p.hold.stop(p.leftovers)
-	p.leftovers = nil
-	return s, nil
+	// The old control session protected paths from garbage collection until the new one had asked about them.
+	p.control.stop(p.staleSessions)
+	p.staleSessions = nil
+	return q, nil
 }
 
-// approve passes the last checks before the host is changed.
-func (p *push) approve(ctx context.Context, s *survey, local *nixstore.Session) error {
+// prepare makes the last checks before the host is changed, and settles which old systems can supply bases.
+func (p *push) prepare(ctx context.Context, q *query, store *nixstore.Session) error {
 	if p.Before != nil {
 		if err := p.Before(ctx); err != nil {
-			return refusal{err}
+			return callerError{err}
 		}
 	}
-	p.approved = true
-	if err := p.checkRoom(s.missing()); err != nil {
+	p.prepared = true
+	if err := p.checkDisk(ctx, q.missing()); err != nil {
 		return err
 	}
-	// The host may run a system that reached it from this machine by other means.
-	if running := p.hold.facts.running; len(s.shared()) == 0 && len(s.missing()) > 0 {
-		if err := s.addOldSystem(local, running); err != nil {
+	// The host has none of the systems that we expected, but the one that it runs may be in the local store too.
+	if len(q.sharedSystems()) == 0 && len(q.missing()) > 0 {
+		running := p.control.facts.running
+		if err := q.addOldSystem(store, running); err != nil {
 			return err
 		}
-		s.has[running] = true
+		q.has[running] = true
 	}
-	p.keepBases(ctx, s.shared())
-	return nil
-}
-
-func (p *push) checkRoom(missing []nixstore.Info) error {
-	// Every path takes at least a block, and a row in Nix's database.
-	const perPath = 8 << 10
-	p.room = DiskError{Need: nixstore.Size(missing) + int64(len(missing))*perPath, Free: p.hold.facts.free}
-	if room := p.room; room.Free >= 0 && room.Need > room.Free {
-		return &room
-	}
+	p.keepBases(ctx, q.sharedSystems())
 	return nil
 }
 
 // keepBases roots the new system and the one that the host has, since a rollback may leave it on either.
 func (p *push) keepBases(ctx context.Context, shared []nixstore.Path) {
-	if p.Identity == "" || len(p.inventory.absent) > 0 {
+	if p.Identity == "" || len(p.local.absent) > 0 {
 		return
 	}
-	paths := slices.Compact(slices.Concat(shared[:min(len(shared), 1)], p.Paths))
+	paths := slices.Compact(slices.Concat(firstOf(shared), p.Paths))
 	p.rooting.Go(func() {
 		if err := baseRoots(p.Request).Keep(context.WithoutCancel(ctx), paths...); err != nil {
-			p.meter.announce("the next deploy may have to do without deltas: %v", err)
+			p.progress.announce("the next deploy may have to do without deltas: %v", err)
 		}
 	})
 }
+
+// firstOf returns a list of the first system, or an empty one.
+func firstOf(systems []nixstore.Path) []nixstore.Path { return systems[:min(len(systems), 1)] }

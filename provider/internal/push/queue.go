@@ -11,12 +11,13 @@ import (
 )
 
 const (
-	// A lane waits for another at most once a batch, so batches keep round trips from growing with the paths.
+	// A stream waits for another at most once a batch, so batches keep round trips from growing with the paths.
 	batchBytes = 4 << 20
 	batchPaths = 1024
-	// Each batch of deltas starts a nix-store on the host.
+	// Each batch of deltas starts a nix-store on the host, so those batches are larger.
 	deltaBatchBytes = 16 << 20
-	// Deltas are too small for SSH's window to stop one lane from taking all the work.
+	// SSH's window keeps one stream from taking all the whole paths, but deltas are too small to fill it.
+	// So a stream gets no batch while it has this much that the host has yet to import.
 	maxUnconfirmed = 40 << 20
 )
 
@@ -27,8 +28,8 @@ type item struct {
 	// needs are the references that the host lacks too.
 	needs []*item
 
-	lane *lane // nil while it waits
-	done bool
+	stream *stream // nil while it waits
+	done   bool
 }
 
 type batch []*item
@@ -49,14 +50,14 @@ func (b batch) bases() (bases []nixstore.Info) {
 	return bases
 }
 
-// A queue deals the missing paths out to lanes. A store takes a path only after
-// its references, so each of those must be done or earlier in the same lane.
+// A queue assigns the missing paths to streams. A store takes a path only after
+// its references, so each of those must be done or earlier in the same stream.
 type queue struct {
 	size, deltaSize int64
 
 	mu          sync.Mutex
 	waiting     []*item // each after its needs
-	unconfirmed map[*lane]int64
+	unconfirmed map[*stream]int64
 	left        int
 	changed     chan struct{}
 	finished    chan struct{}
@@ -64,8 +65,11 @@ type queue struct {
 
 func newQueue(missing []nixstore.Info, bases map[nixstore.Path]nixstore.Info) *queue {
 	q := &queue{
-		size: nixstore.Size(missing), left: len(missing),
-		unconfirmed: map[*lane]int64{}, changed: make(chan struct{}), finished: make(chan struct{}),
+		size:        nixstore.Size(missing),
+		left:        len(missing),
+		unconfirmed: map[*stream]int64{},
+		changed:     make(chan struct{}),
+		finished:    make(chan struct{}),
 	}
 	items := make([]*item, len(missing))
 	byPath := make(map[nixstore.Path]*item, len(missing))
@@ -80,10 +84,11 @@ func newQueue(missing []nixstore.Info, bases map[nixstore.Path]nixstore.Info) *q
 				it.needs = append(it.needs, need)
 			}
 		}
-		items[i], byPath[info.Path] = it, it
+		items[i] = it
+		byPath[info.Path] = it
 	}
 
-	// Huge paths start early, or one lane would be left to finish alone. The
+	// Huge paths start early, or one stream would be left to finish alone. The
 	// rest stay mixed, so that the link is busy while the host works through tiny ones.
 	weight := func(it *item) int64 { return it.NarSize * 32 / q.size }
 	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(weight(b), weight(a)) })
@@ -104,17 +109,18 @@ func newQueue(missing []nixstore.Info, bases map[nixstore.Path]nixstore.Info) *q
 	return q
 }
 
-// next returns a lane's next batch, or none once all are dealt out. It calls idle before it waits, and before it says so.
-func (q *queue) next(ctx context.Context, l *lane, idle func() error) (batch, error) {
+// next returns a stream's next batch, or none once every path has a stream. Before it waits or returns none,
+// it calls flush, since other streams may be waiting for paths that this one has yet to send.
+func (q *queue) next(ctx context.Context, s *stream, flush func() error) (batch, error) {
 	for {
 		q.mu.Lock()
-		b := q.deal(l)
+		b := q.assign(s)
 		empty, changed := len(q.waiting) == 0, q.changed
 		q.mu.Unlock()
 		if len(b) > 0 {
 			return b, nil
 		}
-		if err := idle(); err != nil || empty {
+		if err := flush(); err != nil || empty {
 			return nil, err
 		}
 		select {
@@ -125,13 +131,13 @@ func (q *queue) next(ctx context.Context, l *lane, idle func() error) (batch, er
 	}
 }
 
-func (q *queue) deal(l *lane) (b batch) {
-	if q.unconfirmed[l] >= maxUnconfirmed {
+func (q *queue) assign(s *stream) (b batch) {
+	if q.unconfirmed[s] >= maxUnconfirmed {
 		return nil
 	}
 	var size, baseSize int64
 	for _, it := range q.waiting {
-		if !it.readyFor(l) {
+		if !it.readyFor(s) {
 			continue
 		}
 		if it.base != nil {
@@ -141,35 +147,43 @@ func (q *queue) deal(l *lane) (b batch) {
 			}
 			baseSize += it.base.NarSize
 		}
-		it.lane, b, size = l, append(b, it), size+it.NarSize
-		if len(b) == batchPaths || size >= deltaBatchBytes || size >= batchBytes && baseSize == 0 {
+		it.stream = s
+		b = append(b, it)
+		size += it.NarSize
+		maxSize := int64(batchBytes)
+		if baseSize > 0 {
+			maxSize = deltaBatchBytes
+		}
+		if len(b) == batchPaths || size >= maxSize {
 			break
 		}
 	}
 	if len(b) > 0 {
-		q.unconfirmed[l] += size
-		q.waiting = slices.DeleteFunc(q.waiting, func(it *item) bool { return it.lane != nil })
+		q.unconfirmed[s] += size
+		q.waiting = slices.DeleteFunc(q.waiting, func(it *item) bool { return it.stream != nil })
 	}
 	return b
 }
 
-func (it *item) readyFor(l *lane) bool {
-	if it.base != nil && !l.deltas {
+func (it *item) readyFor(s *stream) bool {
+	if it.base != nil && !s.takesDeltas {
 		return false
 	}
-	return !slices.ContainsFunc(it.needs, func(need *item) bool { return !need.done && need.lane != l })
+	return !slices.ContainsFunc(it.needs, func(need *item) bool { return !need.done && need.stream != s })
 }
 
-// confirm records that the host has a path. Lanes that wait are woken only when wake is set, since each then searches the queue.
-func (q *queue) confirm(it *item, wake bool) {
+// markDone records that the host has a path. Each stream that waits searches the whole
+// queue when it wakes, so they are woken only at the end of a batch.
+func (q *queue) markDone(it *item, endOfBatch bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	it.done = true
-	q.unconfirmed[it.lane] -= it.NarSize
-	if q.left--; q.left == 0 {
+	q.unconfirmed[it.stream] -= it.NarSize
+	q.left--
+	if q.left == 0 {
 		close(q.finished)
 	}
-	if wake {
+	if endOfBatch {
 		close(q.changed)
 		q.changed = make(chan struct{})
 	}

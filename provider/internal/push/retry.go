@@ -10,12 +10,12 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
-// Failures in a row, with no path gained between them, that end a push.
+// Failures in a row, with no path copied between them, that end a push.
 const (
 	maxLostLinks    = 5
 	maxHostFailures = 3
 	// Old versions of Nix fail when they meet a garbage collector that is just starting or ending.
-	maxCollisions = 20
+	maxCollectorRaces = 20
 )
 
 // After this many failed deltas, all paths go whole.
@@ -24,36 +24,38 @@ const maxBadDeltas = 3
 // retries is what a push has learnt from failures.
 type retries struct {
 	failures int
-	// fruitless counts the failures since the copy stood at paths.
-	fruitless, paths int
+	// inARow counts the failures since the number of copied paths last grew, to pathsCopied.
+	inARow, pathsCopied int
 
 	badDeltas int
 	badBases  []nixstore.Path
-	room      DiskError
 }
 
-// A refusal is the caller's own error, which no retry can change.
-type refusal struct{ error }
+// A callerError wraps the error of Request.Before, which no retry can change.
+type callerError struct{ error }
 
-// recover prepares another attempt, or returns the error that ends the push.
-func (p *push) recover(ctx context.Context, err error) error {
-	if refused, ok := errors.AsType[refusal](err); ok {
-		return refused.error
+// prepareRetry gets ready for another attempt, or returns the error that ends the push.
+func (p *push) prepareRetry(ctx context.Context, err error) error {
+	if own, ok := errors.AsType[callerError](err); ok {
+		return own.error
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if paths := p.meter.read().Paths; paths > p.paths {
-		p.paths, p.fruitless = paths, 0
+	r := &p.retries
+	r.failures++
+	if copied := p.progress.read().Paths; copied > r.pathsCopied {
+		r.pathsCopied = copied
+		r.inARow = 0
 	}
-	p.failures++
 
 	if remote.Disconnected(err) {
 		return p.reconnect(ctx, err)
 	}
 	if failed, ok := errors.AsType[*deltaError](err); ok {
-		p.badDeltas, p.badBases = p.badDeltas+1, append(p.badBases, failed.bases...)
-		p.meter.announce("a delta did not apply, so its paths go whole: %v", err)
+		r.badDeltas++
+		r.badBases = append(r.badBases, failed.bases...)
+		p.progress.announce("a delta did not apply, so its paths go whole: %v", err)
 		return nil
 	}
 	failed, ok := errors.AsType[*HostError](err)
@@ -61,28 +63,32 @@ func (p *push) recover(ctx context.Context, err error) error {
 	switch {
 	case !ok:
 		return err
-	case failed.says("No space left on device", "disk is full", "Disk quota exceeded"):
-		if p.room.Need == 0 {
-			p.room = DiskError{Need: nixstore.Size(p.inventory.wanted), Free: max(p.hold.facts.free, 0)}
-		}
-		return &DiskError{Need: p.room.Need, Free: p.room.Free, Filled: p.approved}
+	case failed.saysNoSpace():
+		return p.explainFullDisk(ctx, failed)
 	case failed.says("hash mismatch importing") && failed.Path != "":
 		return &DamagedError{Path: failed.Path}
 	case failed.says("gc-socket", "Connection reset by peer", "unexpected end-of-file"):
-		limit = maxCollisions
+		limit = maxCollectorRaces
 	}
-	if p.fruitless++; p.fruitless >= limit {
-		return err
+	r.inARow++
+	if r.inARow >= limit {
+		return p.explainFullDisk(ctx, failed)
 	}
-	p.meter.announce("trying again: %v", err)
-	return pause(ctx, 20*time.Millisecond*time.Duration(p.fruitless))
+	p.progress.announce("trying again: %v", err)
+	select {
+	case <-time.After(20 * time.Millisecond * time.Duration(r.inARow)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (p *push) reconnect(ctx context.Context, lost error) error {
-	if p.fruitless++; p.Redial == nil || p.fruitless >= maxLostLinks {
+	p.retries.inARow++
+	if p.Redial == nil || p.retries.inARow >= maxLostLinks {
 		return lost
 	}
-	p.meter.announce("reconnecting: %v", lost)
+	p.progress.announce("reconnecting: %v", lost)
 	_ = p.Conn.Close()
 	conn, err := p.Redial(ctx)
 	if err != nil {
@@ -90,13 +96,4 @@ func (p *push) reconnect(ctx context.Context, lost error) error {
 	}
 	p.Conn = conn
 	return nil
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

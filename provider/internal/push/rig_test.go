@@ -42,7 +42,8 @@ var (
 
 func inBothMixes(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
-	for name, m := range map[string]mix{"other-nix-on-host": otherOnHost, "other-nix-on-deployer": otherOnDeployer} {
+	mixes := map[string]mix{"other-nix-on-host": otherOnHost, "other-nix-on-deployer": otherOnDeployer}
+	for name, m := range mixes {
 		t.Run(name, func(t *testing.T) { test(t, newRig(t, m, testhost.Link{})) })
 	}
 }
@@ -53,7 +54,8 @@ type rig struct {
 	host   *testhost.Host
 	relay  *testhost.Relay
 	config remote.Config
-	tuning tuning
+	// tune changes the limits of each push, if it is set.
+	tune func(*push)
 
 	t      *testing.T
 	mu     sync.Mutex
@@ -62,7 +64,8 @@ type rig struct {
 
 func newRig(t *testing.T, m mix, link testhost.Link) *rig {
 	t.Parallel()
-	r := &rig{t: t, tuning: defaultTuning, store: testhost.NewStore(t, m.deployer), host: testhost.Start(t, testhost.Options{Nix: m.host})}
+	r := &rig{t: t, store: testhost.NewStore(t, m.deployer)}
+	r.host = testhost.Start(t, testhost.Options{Nix: m.host})
 	r.relay = testhost.NewRelay(t, r.host.Endpoint(), link)
 	r.config = remote.Config{
 		Host: r.relay.Address, Port: r.relay.Port, User: "root",
@@ -102,10 +105,16 @@ func (r *rig) log() string {
 func (r *rig) try(request Request) (Result, error) {
 	ctx, cancel := context.WithTimeout(r.t.Context(), 4*time.Minute)
 	defer cancel()
-	result, err := closure(ctx, request, r.tuning)
+	p := newPush(request)
+	if r.tune != nil {
+		r.tune(p)
+	}
+	result, err := p.run(ctx)
 	r.t.Cleanup(func() { result.Conn.Close() })
 	return result, err
 }
+
+const verifyClosure = `closure=$(nix-store --query --requisites "$1"); nix-store --verify-path $closure`
 
 // push must succeed, and leave the whole closure intact on the host. Its Sent is the relay's count.
 func (r *rig) push(request Request) Result {
@@ -116,7 +125,7 @@ func (r *rig) push(request Request) Result {
 		r.t.Fatalf("%v\n%s", err, r.log())
 	}
 	result.Sent = r.relay.Sent() - before
-	r.host.Run(`closure=$(nix-store --query --requisites "$1"); nix-store --verify-path $closure`, string(request.Paths[0]))
+	r.host.Run(verifyClosure, string(request.Paths[0]))
 	return result
 }
 
@@ -147,7 +156,8 @@ func (r *rig) limitTemporaryFiles(size string) {
 func (r *rig) awaitQuiet() {
 	r.t.Helper()
 	testhost.Eventually(r.t, "our sessions on the host have ended", func() bool {
-		return r.host.Run(`cat /proc/[0-9]*/comm 2>/dev/null | grep -x -e nix-store -e dd -e zstd -e timeout || true`) == ""
+		const ours = `cat /proc/[0-9]*/comm 2>/dev/null | grep -x -e nix-store -e dd -e zstd -e timeout || true`
+		return r.host.Run(ours) == ""
 	})
 }
 

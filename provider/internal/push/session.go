@@ -20,45 +20,63 @@ var (
 	groupScript string
 	//go:embed common.sh
 	commonScript string
+
+	//go:embed control.sh
+	controlScript string
+	//go:embed import.sh
+	importScript string
 	//go:embed serve.sh
 	serveScript string
+	//go:embed disk.sh
+	diskScript string
 
 	sessionID = regexp.MustCompile(`^[0-9]+:[0-9]+$`)
 )
 
-// A session is one of our scripts on the host, with `nix-store --serve` behind it.
-type session struct {
+// A hostStore is the store that a push copies to, and the way to it.
+type hostStore struct {
+	conn *remote.Conn
+	// root is Request.Root.
+	root string
+}
+
+// A hostSession is one of our scripts on the host. All but disk.sh have `nix-store --serve` behind them.
+type hostSession struct {
 	*remote.Process
-	conn    *remote.Conn
+	// host has the connection that the session is on.
+	host    hostStore
 	stdout  *bufio.Reader
 	replies *nixstore.Replies
 }
 
-// startSession runs a script as root, since only a trusted user may add unsigned paths.
-func startSession(ctx context.Context, conn *remote.Conn, root, script string, args ...string) (*session, error) {
-	process, err := conn.Start(ctx, remote.Command{Script: groupScript, Args: append([]string{root, commonScript + script}, args...), Root: true})
+// start runs a script as root, since only a trusted user may add unsigned paths.
+func (h hostStore) start(ctx context.Context, script string, args ...string) (*hostSession, error) {
+	args = append([]string{h.root, commonScript + script}, args...)
+	process, err := h.conn.Start(ctx, remote.Command{Script: groupScript, Args: args, Root: true})
 	if err != nil {
 		return nil, err
 	}
 	stdout := bufio.NewReader(process.Stdout)
-	return &session{Process: process, conn: conn, stdout: stdout, replies: nixstore.NewReplies(stdout)}, nil
+	return &hostSession{Process: process, host: h, stdout: stdout, replies: nixstore.NewReplies(stdout)}, nil
 }
 
-// insistOnSession is startSession, over a connection of its own where sshd allows no more sessions on this one.
-func insistOnSession(ctx context.Context, conn *remote.Conn, root, script string, args ...string) (*session, error) {
-	s, err := startSession(ctx, conn, root, script, args...)
+// startOrDial is start for a session that the push cannot do without. Where sshd allows
+// no more sessions on the connection, it makes another, which lasts until ctx ends.
+func (h hostStore) startOrDial(ctx context.Context, script string, args ...string) (*hostSession, error) {
+	session, err := h.start(ctx, script, args...)
 	if !errors.Is(err, remote.ErrNoSession) {
-		return s, err
+		return session, err
 	}
-	if conn, err = remote.Dial(ctx, conn.Config()); err != nil {
+	conn, err := remote.Dial(ctx, h.conn.Config())
+	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return startSession(ctx, conn, root, script, args...)
+	return hostStore{conn: conn, root: h.root}.start(ctx, script, args...)
 }
 
-// greeting reads the script's first line: the ID by which another session can stop this one, and any further words.
-func (s *session) greeting() (id string, words []string, err error) {
+// readGreeting reads the script's first line: the ID by which the control session can stop it, and any further words.
+func (s *hostSession) readGreeting() (id string, words []string, err error) {
 	line, err := s.stdout.ReadSlice('\n')
 	if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 		return "", nil, err
@@ -71,7 +89,7 @@ func (s *session) greeting() (id string, words []string, err error) {
 }
 
 // explain replaces an early end of the output with the reason for it.
-func (s *session) explain(err error) error {
+func (s *hostSession) explain(err error) error {
 	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
@@ -83,7 +101,7 @@ func (s *session) explain(err error) error {
 	return err
 }
 
-// withoutShellNoise drops what a pipeline says while it collapses.
+// withoutShellNoise drops what the other programs of a pipeline print when one of them has failed.
 func withoutShellNoise(stderr string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(stderr) {

@@ -3,73 +3,120 @@ package push
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 const (
-	// With the hold and the caller's own, the sessions stay within sshd's default of ten.
-	usualLanes, maxLanes = 3, 6
-	// Each lane that applies deltas costs the host about 100 MB.
-	maxDeltaLanes = 2
-	// Each further lane must have this much to carry.
-	bytesPerLane = 6 << 20
+	// With the control session and the caller's own, the sessions stay within sshd's default of ten.
+	usualStreams, maxStreams = 3, 6
+	// Each stream that applies deltas costs the host about 100 MB.
+	maxDeltaStreams = 2
+	// Each further stream must have this much to carry.
+	bytesPerStream = 6 << 20
 	// sshWindow is what OpenSSH lets one channel have on the way.
 	sshWindow = 2 << 20
 )
 
-// All the pushes of a process share these, which bounds the memory of a fleet.
-// A push always has one lane, so a host that stalls delays no other for long.
-var (
-	extraLanes = semaphore.NewWeighted(8)
-	deltaLanes = semaphore.NewWeighted(5)
-)
+// send copies what the host still lacks.
+func (p *push) send(
+	ctx context.Context, q *query, store *nixstore.Session, firstStream func() (*hostSession, error),
+) error {
+	missing := q.missing()
+	if len(missing) == 0 {
+		p.progress.announce("the host has all the paths")
+		return nil
+	}
+	size := nixstore.Size(missing)
+	p.progress.setRemaining(len(missing), size)
+	p.progress.announce("copying %d of %d paths, %s", len(missing), len(q.wanted), megabytes(size))
+
+	first, err := firstStream()
+	if err != nil {
+		return err
+	}
+	t := &transfer{
+		pool:     p.Pool,
+		store:    p.Store,
+		host:     first.host,
+		control:  p.control,
+		progress: &p.progress,
+		link:     newLinkEstimator(first.host.conn),
+		direct:   p.fastLink.probe(ctx, first.host.conn, first.Stdin, size),
+	}
+	var bases map[nixstore.Path]nixstore.Info
+	switch {
+	case t.direct:
+		p.progress.announce("the link is faster than compression, so paths go whole and uncompressed")
+	case !p.control.facts.zstd:
+		p.progress.announce("the host has no zstd, so paths go whole and uncompressed")
+	case p.retries.badDeltas < maxBadDeltas:
+		if bases, err = q.bases(ctx, missing); err != nil {
+			return err
+		}
+		maps.DeleteFunc(bases, func(_ nixstore.Path, base nixstore.Info) bool {
+			return slices.Contains(p.retries.badBases, base.Path)
+		})
+	}
+
+	t.queue = newQueue(missing, bases)
+	if err := t.run(ctx, first, store); err != nil {
+		return err
+	}
+	p.progress.report("")
+	return nil
+}
 
 // A transfer empties a queue over one connection.
 type transfer struct {
-	store nixstore.Store
-	conn  *remote.Conn
-	hold  *hold
-	meter *meter
-	queue *queue
-	gauge *gauge
-	// direct is set on a fast link, where lanes write straight to the host's store.
+	pool     *Pool
+	store    nixstore.Store
+	host     hostStore
+	control  *control
+	progress *tracker
+	queue    *queue
+	link     *linkEstimator
+	// direct is set on a fast link. Streams then write straight to the host's store, without import.sh.
 	direct bool
 }
 
-func (t *transfer) run(ctx context.Context, first *session, local *nixstore.Session) error {
-	transfers.Add(1)
-	defer transfers.Add(-1)
+func (t *transfer) run(ctx context.Context, first *hostSession, store *nixstore.Session) error {
+	t.pool.transfers.Add(1)
+	defer t.pool.transfers.Add(-1)
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	lanes := 0
-	addLane := func() {
-		l := &lane{transfer: t, deltas: t.queue.deltaSize > int64(lanes)*deltaBatchBytes && lanes < maxDeltaLanes}
-		run := func() error { return l.runExtra(ctx) }
-		if lanes == 0 {
-			run = func() error { return l.runFirst(ctx, first, local) }
+	streams := 0
+	addStream := func() {
+		enoughDeltas := t.queue.deltaSize > int64(streams)*deltaBatchBytes
+		s := &stream{transfer: t, takesDeltas: enoughDeltas && streams < maxDeltaStreams}
+		run := func() error { return s.runExtra(ctx) }
+		if streams == 0 {
+			run = func() error { return s.runFirst(ctx, first, store) }
 		}
-		lanes++
+		streams++
 		running.Go(func() {
 			if err := run(); err != nil {
 				fail(err)
 			}
 		})
 	}
-	reports, checks := time.NewTicker(reportEvery), time.NewTicker(200*time.Millisecond)
+	reports := time.NewTicker(reportEvery)
 	defer reports.Stop()
+	checks := time.NewTicker(200 * time.Millisecond)
 	defer checks.Stop()
 	for {
-		for lanes < t.lanesWanted(lanes) {
-			addLane()
+		for streams < t.streamsWanted(streams) {
+			addStream()
 		}
 		select {
 		case <-t.queue.finished:
@@ -77,68 +124,147 @@ func (t *transfer) run(ctx context.Context, first *session, local *nixstore.Sess
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-reports.C:
-			t.meter.report("")
+			t.progress.report("")
 		case <-checks.C:
 		}
 	}
 }
 
-// lanesWanted allows a few lanes so that the host imports in parallel, and more while their windows are the limit.
-func (t *transfer) lanesWanted(have int) int {
-	wanted := max(have, usualLanes)
-	if t.gauge.inFlight() > int64(wanted)*sshWindow/2 {
-		wanted = maxLanes
+// streamsWanted allows a few streams so that the host imports in parallel, and more while their windows are the limit.
+func (t *transfer) streamsWanted(have int) int {
+	allowed := max(have, usualStreams)
+	if t.link.inFlight() > int64(allowed)*sshWindow/2 {
+		allowed = maxStreams
 	}
-	work := 1 + (t.queue.size-t.queue.deltaSize)/bytesPerLane + min(t.queue.deltaSize/deltaBatchBytes, maxDeltaLanes-1)
-	return int(min(int64(wanted), work))
+	forWholePaths := (t.queue.size - t.queue.deltaSize) / bytesPerStream
+	forDeltas := min(t.queue.deltaSize/deltaBatchBytes, maxDeltaStreams-1)
+	return min(allowed, int(1+forWholePaths+forDeltas))
 }
 
-// A firstLane is a session that is opened during the survey, so that the copy need not wait for it.
-type firstLane struct {
-	ready   chan struct{}
-	session *session
-	err     error
+// A stream is one session of imports. Making chunks, sending them and reading the host's replies all go on at once.
+type stream struct {
+	*transfer
+	// takesDeltas is set if the stream takes paths that have a base.
+	takesDeltas bool
 }
 
-func openFirstLane(ctx context.Context, conn *remote.Conn, root string) *firstLane {
-	f := &firstLane{ready: make(chan struct{})}
-	go func() {
-		defer close(f.ready)
-		f.session, f.err = insistOnSession(ctx, conn, root, importScript)
-	}()
-	return f
-}
-
-func (l *lane) runFirst(ctx context.Context, s *session, local *nixstore.Session) (err error) {
-	if l.direct {
-		_ = s.Close()
-		if s, err = insistOnSession(ctx, l.conn, l.hold.root, serveScript); err != nil {
+func (s *stream) runFirst(ctx context.Context, session *hostSession, store *nixstore.Session) (err error) {
+	if s.direct {
+		// The session was opened with import.sh, before the link was known to be fast.
+		_ = session.Close()
+		if session, err = s.host.startOrDial(ctx, serveScript); err != nil {
 			return err
 		}
 	}
-	return l.run(ctx, s, local)
+	return s.run(ctx, session, store)
 }
 
 // runExtra does nothing where sshd allows no more sessions.
-func (l *lane) runExtra(ctx context.Context) error {
-	if err := extraLanes.Acquire(ctx, 1); err != nil {
+func (s *stream) runExtra(ctx context.Context) error {
+	if err := s.pool.extraStreams.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer extraLanes.Release(1)
+	defer s.pool.extraStreams.Release(1)
 	script := importScript
-	if l.direct {
+	if s.direct {
 		script = serveScript
 	}
-	session, err := startSession(ctx, l.conn, l.hold.root, script)
+	session, err := s.host.start(ctx, script)
 	if errors.Is(err, remote.ErrNoSession) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	local, err := l.store.Open(ctx)
+	store, err := s.store.Open(ctx)
 	if err != nil {
 		return err
 	}
-	defer local.Close()
-	return l.run(ctx, session, local)
+	defer store.Close()
+	return s.run(ctx, session, store)
+}
+
+func (s *stream) run(ctx context.Context, session *hostSession, store *nixstore.Session) error {
+	defer session.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	stop := context.AfterFunc(ctx, func() { _ = session.Close() })
+	defer stop()
+
+	// With room for one, a chunk is being filled, another compressed and a third sent.
+	chunks := make(chan *chunk, 1)
+	batches := make(chan batch, 256)
+	group.Go(func() error {
+		defer close(chunks)
+		defer close(batches)
+		c := &chunker{stream: s, paths: store, chunks: chunks}
+		return c.run(ctx, batches)
+	})
+	group.Go(func() error {
+		s.write(ctx, session, chunks)
+		return nil
+	})
+	group.Go(func() error { return s.readReplies(session, batches) })
+	return group.Wait()
+}
+
+// write reports no failure, because readReplies meets the same one and knows which path it concerns.
+func (s *stream) write(ctx context.Context, session *hostSession, chunks <-chan *chunk) {
+	// A chunk can take seconds to send, so its progress is counted in smaller parts.
+	const partSize = 128 << 10
+	for c := range chunks {
+		<-c.ready
+		data := c.data
+		if s.direct {
+			data = data[headerSize:]
+		}
+		for part := range slices.Chunk(data, partSize) {
+			s.link.sending()
+			if _, err := session.Stdin.Write(part); err != nil {
+				return
+			}
+			s.link.sent(ctx, len(part))
+			s.progress.update(func(progress *Progress) { progress.Sent += int64(len(part)) })
+		}
+		s.pool.recycle(c.data)
+	}
+}
+
+// readReplies marks each path of the batches as done once the host has imported it.
+func (s *stream) readReplies(session *hostSession, batches <-chan batch) error {
+	id, _, err := session.readGreeting()
+	if err != nil {
+		return session.explain(err)
+	}
+	s.control.watch(id)
+	// Nix answers the hello only once the first chunk is there, and a stream may never get any.
+	readHello := sync.OnceValue(session.replies.Hello)
+	for b := range batches {
+		for i, it := range b {
+			err := readHello()
+			if err == nil {
+				err = session.replies.Imported()
+			}
+			if err != nil {
+				return importFailed(session.explain(err), b[i:])
+			}
+			s.progress.update(func(progress *Progress) {
+				progress.Paths++
+				progress.Bytes += it.NarSize
+				if it.base != nil {
+					progress.Deltas++
+				}
+			})
+			s.queue.markDone(it, i == len(b)-1)
+		}
+	}
+	return nil
+}
+
+// importFailed adds to a *HostError the path that the host was at, which is the first of those left in its batch.
+func importFailed(err error, left batch) error {
+	failed, ok := errors.AsType[*HostError](err)
+	if !ok {
+		return err
+	}
+	failed.Path = left[0].Path
+	return withBases(err, left)
 }

@@ -3,13 +3,15 @@
 # is safe from garbage collection for as long as this runs.
 #
 # Instructions, one a line:
-#   ask BYTES   that many bytes follow for nix-store --serve
+#   ask BYTES   that many bytes read_instructions for nix-store --serve
 #   watch ID... the deployer is alive, and these are its running imports
 #   stop ID...  end sessions that an earlier connection left behind
 #   end
 #
-# The first question may come as an argument, in base 64, which is a round trip sooner than any input.
-patience=$1 linger=$2 question=$3
+# The first request may come as an argument, in base 64, which is a round trip sooner than any input.
+idle_timeout=$1
+keep_paths_for=$2
+first_request=$3
 
 stop() {
 	for id; do
@@ -18,15 +20,15 @@ stop() {
 }
 
 # shellcheck disable=SC2016,SC2086 # the inner shell expands its own line; IDs are split on purpose
-follow() {
+read_instructions() {
 	imports=
-	printf %s "$question" | base64 -d
+	printf %s "$first_request" | base64 -d
 	# GNU's timeout must be told to stay in our group; BusyBox's always does.
 	in_group=--foreground
 	timeout $in_group 60 true 2>/dev/null || in_group=
-	while line=$(timeout $in_group "$patience" /bin/sh -c 'read -r line && echo "$line"'); do
+	while line=$(timeout $in_group "$idle_timeout" /bin/sh -c 'read -r line && echo "$line"'); do
 		case $line in
-		ask*) take "${line#ask }" ;;
+		ask*) copy_bytes "${line#ask }" ;;
 		watch*) imports=${line#watch} ;;
 		stop*) stop ${line#stop} ;;
 		*) return ;;
@@ -35,7 +37,7 @@ follow() {
 	# The deployer is gone. sshd may not notice for hours, during which an import
 	# would hold its path's lock. The paths stay a while, in case the deployer returns.
 	stop $imports
-	sleep "$linger"
+	sleep "$keep_paths_for"
 }
 
 if ! command -v nix-store >/dev/null; then
@@ -44,5 +46,5 @@ if ! command -v nix-store >/dev/null; then
 fi
 zstd=no
 if command -v zstd >/dev/null; then zstd=yes; fi
-echo "$(identify $$) $zstd $(stat -f -c '%a %S %b' "$STORE_ROOT/nix/store" 2>/dev/null || echo 0 0 0) $(readlink -f "$STORE_ROOT/run/current-system")"
-follow | serve
+echo "$(identify $$) $zstd $(describe_disk /nix/store) $(readlink -f "$STORE_ROOT/run/current-system")"
+read_instructions | serve
