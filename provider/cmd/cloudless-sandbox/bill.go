@@ -2,15 +2,11 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"text/tabwriter"
-	"time"
 
 	"github.com/shopspring/decimal"
 
@@ -28,7 +24,7 @@ func bill(args []string) error {
 	if len(rest) > 0 {
 		return usageError("bill takes no argument, but got %q", rest[0])
 	}
-	current, err := fetchBill(os.Getenv("FLUENCE_ENDPOINT"))
+	current, err := fetchBill()
 	switch {
 	case err != nil:
 		return err
@@ -44,26 +40,19 @@ func bill(args []string) error {
 	for _, item := range current.Items {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", item.Kind, item.Name, item.Status, item.Hourly, item.ID)
 	}
-	fmt.Fprintf(table, "Billed: %s USD an hour, %s USD a month.\n", current.Hourly, current.Hourly.Mul(decimal.NewFromInt(hoursPerMonth)).StringFixed(2))
+	monthly := current.Hourly.Mul(decimal.NewFromInt(hoursPerMonth))
+	fmt.Fprintf(table, "Billed: %s USD an hour, %s USD a month.\n", current.Hourly, monthly.StringFixed(2))
 	return table.Flush()
 }
 
-func fetchBill(endpoint string) (current sandbox.Bill, err error) {
-	base, err := url.Parse(endpoint)
-	if err == nil {
-		_, err = loopbackAddress(net.JoinHostPort(base.Hostname(), "0"))
-	}
+func fetchBill() (current sandbox.Bill, err error) {
+	reply, err := askSandbox(sandbox.BillPath, nil, http.Header{})
 	if err != nil {
-		return current, errors.New("FLUENCE_ENDPOINT does not name a sandbox: use bill inside `cloudless-sandbox run`, or export what `cloudless-sandbox serve` prints")
-	}
-	client := http.Client{Timeout: 30 * time.Second}
-	reply, err := client.Get(base.JoinPath(sandbox.BillPath).String())
-	if err != nil {
-		return current, fmt.Errorf("no sandbox answers at FLUENCE_ENDPOINT: %w", err)
+		return current, err
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
-		return current, fmt.Errorf("%s is not a sandbox: it answered %s", base.Redacted(), reply.Status)
+		return current, errNotASandbox(reply)
 	}
 	return current, json.NewDecoder(reply.Body).Decode(&current)
 }

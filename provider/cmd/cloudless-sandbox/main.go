@@ -17,6 +17,7 @@ Usage:
   cloudless-sandbox run [flags] -- COMMAND...   run COMMAND against a new sandbox, then clean up
   cloudless-sandbox serve [flags]               print what to export, and serve until interrupted
   cloudless-sandbox bill [--json]               show what the sandbox at $FLUENCE_ENDPOINT bills
+  cloudless-sandbox console [--follow] VM       show what a VM of that sandbox has printed
   cloudless-sandbox version
 
 Flags of run and serve:
@@ -25,6 +26,13 @@ Flags of run and serve:
   --no-guests             run the API only
   --strict                take the least convenient reading of Fluence's specification
   --later-api             serve the API as Fluence's later documents describe it
+  --vm                    run each VM in QEMU; CLOUDLESS_SANDBOX_ACCEL is auto (KVM where it works) or tcg
+
+Flags of --vm:
+  --image NAME=FILE       the file that stands for a catalog slug or an image URL; repeatable
+  --egress                let guests reach the internet
+  --port PORT             also listen on this TCP port of every public IP; repeatable
+  --client-address IP     the address that security groups take this machine for (default 203.0.113.1)
 `
 
 // An exitError ends the program with a code of its own. Without a cause it does so silently.
@@ -66,6 +74,8 @@ func dispatch(args []string) error {
 		return serve(args[1:])
 	case "bill":
 		return bill(args[1:])
+	case "console":
+		return console(args[1:])
 	case "version", "--version":
 		fmt.Println("cloudless-sandbox", version.String())
 		return nil

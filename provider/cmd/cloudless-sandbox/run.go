@@ -20,7 +20,7 @@ func run(args []string) error {
 		return usageError("run needs a command, as in: cloudless-sandbox run -- terraform apply")
 	}
 	signals := catchSignals()
-	srv, err := start(s)
+	srv, err := start(s, signals)
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,13 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"os/signal"
 	"strconv"
@@ -16,23 +16,8 @@ import (
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/machine"
 )
-
-// settings are the flags that run and serve share.
-type settings struct {
-	listen           string
-	bootTime         time.Duration
-	noGuests, strict bool
-	laterAPI         bool
-}
-
-func (s *settings) define(flags *flag.FlagSet) {
-	flags.StringVar(&s.listen, "listen", "127.0.0.1:0", "")
-	flags.DurationVar(&s.bootTime, "boot-time", 2*time.Second, "")
-	flags.BoolVar(&s.noGuests, "no-guests", false, "")
-	flags.BoolVar(&s.strict, "strict", false, "")
-	flags.BoolVar(&s.laterAPI, "later-api", false, "")
-}
 
 // A server is a sandbox that is listening.
 type server struct {
@@ -42,39 +27,38 @@ type server struct {
 	env []string
 }
 
-func loopbackAddress(text string) (netip.AddrPort, error) {
-	spelt := text
-	if port, ok := strings.CutPrefix(strings.ToLower(text), "localhost:"); ok {
-		spelt = "127.0.0.1:" + port
-	}
-	address, err := netip.ParseAddrPort(spelt)
-	if err != nil || !address.Addr().IsLoopback() {
-		return address, usageError("--listen %q: the sandbox accepts any key, so it needs a loopback address and a port, such as 127.0.0.1:8080", text)
-	}
-	return address, nil
-}
-
-func start(s settings) (*server, error) {
+// start returns a listening sandbox. A signal ends its preparations, of which unpacking an image can take minutes.
+func start(s settings, signals <-chan os.Signal) (*server, error) {
 	address, err := loopbackAddress(s.listen)
-	if err != nil {
+	if err := cmp.Or(err, s.check()); err != nil {
 		return nil, err
-	}
-	if s.bootTime < 0 {
-		return nil, usageError("--boot-time must not be negative")
 	}
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another port with --listen, or 0 for a free one", err)
 	}
 
-	options := sandbox.Options{Strict: s.strict, BootTime: s.bootTime, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
-	options.LaterAPI = s.laterAPI
-	if !s.noGuests {
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	options := sandbox.Options{Strict: s.strict, LaterAPI: s.laterAPI, BootTime: s.bootTime, Log: log}
+	switch {
+	case s.vm:
+		s.machines.Accel = os.Getenv(machine.AccelVariable)
+		s.machines.Log = log
+		ctx, cancel := signal.NotifyContext(context.Background(), endingSignals()...)
+		defer cancel()
+		options.Guests, err = sandbox.NewMachines(ctx, s.machines)
+		if err != nil && ctx.Err() != nil {
+			return nil, killedBy((<-signals).(syscall.Signal))
+		}
+		if err != nil {
+			return nil, err
+		}
+	case !s.noGuests:
 		if options.Guests, err = sandbox.NewGuests(); err != nil {
 			say("only the API runs, and VMs will not answer SSH: %v", err)
 		}
 	}
-	// Without guests a deployment must still not try port 22, where a loopback address leads to this machine's own sshd.
+	// Without guests a deployment must still not try port 22, where a loopback address leads to this machine's sshd.
 	sshPort := listener.Addr().(*net.TCPAddr).Port
 	if options.Guests != nil {
 		sshPort = options.Guests.Port()
@@ -85,7 +69,7 @@ func start(s settings) (*server, error) {
 		"FLUENCE_API_KEY=sandbox",
 		"CLOUDLESS_SSH_PORT=" + strconv.Itoa(sshPort),
 	}}
-	srv.http = &http.Server{Handler: srv.sandbox, ReadHeaderTimeout: time.Minute}
+	srv.http = &http.Server{Handler: withConsole(srv.sandbox), ReadHeaderTimeout: time.Minute}
 	go func() {
 		if err := srv.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			say("the API stopped: %v", err)
@@ -100,15 +84,19 @@ func (s *server) stop() {
 	}
 }
 
-// catchSignals keeps the signals that would end the program from skipping its clean-up.
+// endingSignals lists the signals that would end the program. Under nohup a hang-up stays ignored.
+func endingSignals() []os.Signal {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
+// catchSignals keeps signals from ending the program before it has cleaned up.
 func catchSignals() <-chan os.Signal {
 	signals := make(chan os.Signal, 8)
-	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
-		// Under nohup a hang-up stays ignored.
-		if sig != syscall.SIGHUP || !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
+	signal.Notify(signals, endingSignals()...)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return signals
 }
@@ -123,7 +111,7 @@ func serve(args []string) error {
 		return usageError("serve takes no argument, but got %q", rest[0])
 	}
 	signals := catchSignals()
-	srv, err := start(s)
+	srv, err := start(s, signals)
 	if err != nil {
 		return err
 	}

@@ -56,6 +56,7 @@ func (s *Sandbox) updateGroup(r *request) (any, error) {
 	g.rename(name)
 	if body.field("ingressRules").present || body.field("egressRules").present {
 		g.ingress, g.egress = ingress, egress
+		s.refreshGuests()
 		s.pass(&g.record, statusUpdating, s.step, func() { g.set(statusReady) })
 	}
 	return g.view(), nil
@@ -78,4 +79,5 @@ func (s *Sandbox) retireGroup(g *group) {
 		n.bind(nil)
 	}
 	s.groups.retire(g, statusRemoved, s.strict)
+	s.refreshGuests()
 }

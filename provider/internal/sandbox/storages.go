@@ -54,6 +54,7 @@ func (s *Sandbox) rentStorage(d *storage) {
 func (s *Sandbox) retireStorage(d *storage) {
 	s.ledger.stop(d.id)
 	s.storages.retire(d, statusRemoved, s.strict)
+	s.eraseDisk(d)
 }
 
 func (s *Sandbox) listStorages(r *request) (any, error) {
@@ -130,6 +131,7 @@ func (s *Sandbox) grow(d *storage, gigabytes int) error {
 		return conflict("conflict", "disk %s is %s; try again", d.name, d.status)
 	}
 	d.gigabytes = gigabytes
+	s.refreshGuests()
 	s.ledger.charge(d.id, s.storageHourly(d))
 	s.pass(&d.record, statusUpdating, s.step, func() {
 		d.set(statusReady)

@@ -138,6 +138,7 @@ func (s *Sandbox) updateSubnet(r *request) (any, error) {
 	}
 	if body.field("egress").present {
 		n.egress = egress
+		s.refreshGuests()
 	}
 	n.rename(name)
 	return n.view(), nil

@@ -2,27 +2,41 @@ package guest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 )
 
-// Log returns what the guest's boot script and sshd have printed.
+// Log returns what the guest's boot script and sshd have printed, or why that cannot be read.
 func (g *Guest) Log() string {
-	file, err := g.openLog()
+	log, err := ReadLog(g.config.Dir)
 	if err != nil {
 		return err.Error()
 	}
-	defer file.Close()
-	log, _ := io.ReadAll(file) // what could be read is the log
 	return string(log)
 }
 
+// ReadLog is Log for the guest with this Config.Dir, whether or not it runs. One that never booted has printed nothing.
+func ReadLog(dir string) ([]byte, error) {
+	file, err := openLog(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
 // openLog follows no link out of the guest's disk.
-func (g *Guest) openLog() (*os.File, error) {
-	disk, err := os.OpenRoot(g.Path("/"))
+func openLog(dir string) (*os.File, error) {
+	disk, err := os.OpenRoot(filepath.Join(dir, rootFolder))
 	if err != nil {
 		return nil, err
 	}

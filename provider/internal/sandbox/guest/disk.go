@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// rootFolder, in Config.Dir, is the guest's root file system.
+	rootFolder = "root"
 	consoleLog = "var/log/console.log"
 	bootIDFile = "/sandbox/boot_id"
 	// HostKeyFile is the guest's private host key. The public one ends in ".pub".

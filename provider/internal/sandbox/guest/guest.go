@@ -81,7 +81,7 @@ func (g *Guest) Stop() error {
 }
 
 // Path returns where a file of the guest lies on this machine.
-func (g *Guest) Path(name string) string { return filepath.Join(g.config.Dir, "root", name) }
+func (g *Guest) Path(name string) string { return filepath.Join(g.config.Dir, rootFolder, name) }
 
 func (g *Guest) environment() []string {
 	return []string{"PATH=" + g.tools.path(), "HOME=/root", "USER=root"}
@@ -109,7 +109,7 @@ func (g *Guest) powerOn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	log, err := g.openLog()
+	log, err := openLog(g.config.Dir)
 	if err != nil {
 		return err
 	}

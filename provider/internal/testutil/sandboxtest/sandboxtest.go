@@ -16,6 +16,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/machine"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
@@ -29,6 +30,8 @@ type Options struct {
 	LaterAPI bool
 	// Guests runs a real guest for each VM that has a public address.
 	Guests bool
+	// Machines runs each VM in QEMU instead, always by software emulation. A failed test logs their consoles.
+	Machines *machine.Options
 	// BootTime is 20 ms and StepTime 3 ms unless given.
 	BootTime, StepTime time.Duration
 }
@@ -72,15 +75,26 @@ func New(t testing.TB, o Options) *Cloud {
 		c.Guests, err = sandbox.NewGuests()
 		testenv.Must(t, err)
 	}
+	log := slog.New(slog.NewTextHandler(t.Output(), nil))
+	if o.Machines != nil {
+		options := *o.Machines
+		options.Accel = "tcg"
+		options.Log = log
+		c.Guests, err = sandbox.NewMachines(t.Context(), options)
+		testenv.Must(t, err)
+	}
 	c.Sandbox = sandbox.New(sandbox.Options{
 		Strict:   o.Strict,
 		LaterAPI: o.LaterAPI,
 		BootTime: cmp.Or(o.BootTime, 20*time.Millisecond),
 		StepTime: cmp.Or(o.StepTime, 3*time.Millisecond),
 		Guests:   c.Guests,
-		Log:      slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Log:      log,
 	})
 	t.Cleanup(func() {
+		if t.Failed() && o.Machines != nil {
+			c.logConsoles()
+		}
 		if err := c.Close(); err != nil {
 			t.Error(err)
 		}
@@ -119,6 +133,24 @@ func (c *Cloud) Find(kind sandbox.Kind, name string) sandbox.Object {
 		c.t.Fatalf("want one %s named %q, have %v", kind, name, c.Objects())
 	}
 	return found[0]
+}
+
+// Console returns what a VM's guest has printed, over all its boots.
+func (c *Cloud) Console(nameOrID string) string {
+	c.t.Helper()
+	text, err := c.Sandbox.Console(nameOrID)
+	testenv.Must(c.t, err)
+	return string(text)
+}
+
+func (c *Cloud) logConsoles() {
+	const most = 16 << 10
+	for _, o := range c.Objects() {
+		if o.Kind == sandbox.KindVM {
+			text := c.Console(o.ID)
+			c.t.Logf("the console of %s ends with:\n%s", o.Name, text[max(0, len(text)-most):])
+		}
+	}
 }
 
 // SetStatus puts an object in a status at once, as the platform might.
