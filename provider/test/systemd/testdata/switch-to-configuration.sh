@@ -18,7 +18,13 @@ flock -n 9 || fail 11 "Could not acquire lock"
 echo "$action $system $(sed -n 's|^0::.*/||p' /proc/self/cgroup)" >>/var/log/switch.log
 
 case $action in
-switch | boot) ln -sfn "$system" /boot/default ;;
+switch | boot)
+  if [ -e "$system/bin/install-bootloader" ]; then
+    "$system/bin/install-bootloader" "$system" 9>&- || fail 1 "Failed to install bootloader"
+  else
+    ln -sfn "$system" /boot/default
+  fi
+  ;;
 esac
 case $action in
 switch | test) ;;
@@ -68,7 +74,7 @@ jobs_of() {
 }
 
 # NixOS waits for the bus to fall quiet. A test that needs a unit to get somewhere first says so here.
-sh "$system/etc/settle"
+[ ! -e "$system/etc/settle" ] || sh "$system/etc/settle"
 
 failed=$(systemctl list-units --state=failed,auto-restart --plain --no-legend | cut -d ' ' -f 1 | xargs)
 [ -n "$failed" ] || exit $status
