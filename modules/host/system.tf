@@ -44,13 +44,14 @@ resource "cloudless_nixos_install" "this" {
   instance_id     = cloudless_vm.this.id
   authorized_keys = var.authorized_keys
   kexec           = var.kexec
+  kexec_sha256    = var.kexec_sha256
 
   ssh            = merge(var.ssh, { user = module.image.user, port = null })
   installed_user = var.ssh.user
   installed_port = var.ssh.port
 
   lifecycle {
-    ignore_changes = [system, disk_script, authorized_keys, kexec, ssh, installed_user, installed_port]
+    ignore_changes = [system, disk_script, authorized_keys, kexec, kexec_sha256, ssh, installed_user, installed_port]
   }
 }
 

@@ -86,3 +86,9 @@ variable "kexec" {
   type        = string
   default     = null
 }
+
+variable "kexec_sha256" {
+  description = "The SHA-256 that the installer tarball must have, in hex or as `sha256-BASE64`. With any other, nothing is erased."
+  type        = string
+  default     = null
+}

@@ -1,6 +1,7 @@
 package modules_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
 )
 
 const smallSize = "cpu-regular-2vcpu-4gb"
@@ -282,4 +284,23 @@ func TestAStockImageWithNoWayToNixOSIsNotRented(t *testing.T) {
 	p.server(testhost.NewKey(t), fmt.Sprintf("system = %q", p.store.System(testhost.System{})))
 	expectText(t, p.Fail("apply", "-auto-approve"), "NixOS must be installed", "disk_script")
 	expectNothingBilled(t, cloud)
+}
+
+func TestTheInstallerMustHaveTheGivenChecksum(t *testing.T) {
+	p, cloud := newCloudProject(t, sandboxtest.Options{Guests: true})
+	key, installer := testhost.NewKey(t), testhost.Installer(t)
+	configure := func(checksum [sha256.Size]byte) {
+		p.server(key, p.installable()+fmt.Sprintf("deploy = false\nkexec = %q\nkexec_sha256 = \"%x\"", installer, checksum))
+	}
+	right, wrong := sha256.Sum256([]byte(testrepo.ReadFile(t, installer))), sha256.Sum256(nil)
+	configure(wrong)
+	expectText(t, p.Fail("apply", "-auto-approve"), fmt.Sprintf("%x", wrong))
+	configure(right)
+	p.apply()
+	disk := cloud.Guests.Disk(cloud.Find(sandbox.KindVM, "web").ID)
+	if erased := testrepo.ReadFile(t, filepath.Join(disk, "root/var/log/erased")); erased != "erased\n" {
+		t.Errorf("want one erasure, have %q", erased)
+	}
+	configure(wrong)
+	p.expectEmptyPlan()
 }
