@@ -59,9 +59,10 @@ CASE ?= .
 PEERS ?= yes
 BENCH_REPORT := go run ./provider/test/bench/report -results .tools/bench/results.json
 
-bench: ## Time deploys beside Nix's own copying; CASE=NAME runs one case, PEERS=no only ours
+bench: ## Time deploys beside Nix's own copying; CASE=NAME runs one case, PEERS=no only ours, AGAINST=REVISION that too
 	@scripts/tools.sh demo
-	@cd provider/test/bench && CLOUDLESS_BENCH_PEERS=$(PEERS) go test -run '^$$' -bench 'Deploy/$(CASE)' -benchtime 1x -timeout 1h
+	@cd provider/test/bench && CLOUDLESS_BENCH_PEERS=$(PEERS) CLOUDLESS_BENCH_AGAINST='$(AGAINST)' \
+	  go test -run '^$$' -bench 'Deploy/$(CASE)' -benchtime 1x -timeout 2h
 	@$(BENCH_REPORT) -chart .tools/bench/chart.svg
 
 bench-docs: ## Put the figures and chart of the last `make bench` in docs/performance.md

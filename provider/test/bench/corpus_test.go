@@ -50,7 +50,11 @@ func readDebs(b *testing.B, dir string) map[string]deb {
 		testenv.Must(b, err)
 		fields, err := textproto.NewReader(bufio.NewReader(strings.NewReader(string(text) + "\n"))).ReadMIMEHeader()
 		testenv.Must(b, err)
-		d := deb{name: fields.Get("Package"), version: fields.Get("Version"), tar: strings.TrimSuffix(control, ".control") + ".tar"}
+		d := deb{
+			name:    fields.Get("Package"),
+			version: fields.Get("Version"),
+			tar:     strings.TrimSuffix(control, ".control") + ".tar",
+		}
 		for _, match := range dependency.FindAllStringSubmatch(fields.Get("Pre-Depends")+", "+fields.Get("Depends"), -1) {
 			d.depends = append(d.depends, match[1])
 		}
@@ -119,12 +123,14 @@ func serverCorpus(b *testing.B, debs map[string]deb, build string) iter.Seq[test
 	return func(yield func(testhost.Package) bool) {
 		tiny := corpusPaths - len(debs)
 		for p := range packages(b, debs, build) {
-			stamp(p)
+			writeHashes(p)
 			if !yield(p) {
 				return
 			}
 			for _, name := range slices.Sorted(maps.Keys(p.Files)) {
-				if file := p.Files[name]; tiny > 0 && len(file.Contents) < 4000 && file.Target == "" && unitOrSetup.MatchString(name) {
+				file := p.Files[name]
+				smallFile := len(file.Contents) < 4000 && file.Target == ""
+				if tiny > 0 && smallFile && unitOrSetup.MatchString(name) {
 					tiny--
 					if !yield(unit(notInNames.ReplaceAllString(name, "-"), build, file.Contents, p.Path)) {
 						return
@@ -135,8 +141,8 @@ func serverCorpus(b *testing.B, debs map[string]deb, build string) iter.Seq[test
 	}
 }
 
-// stamp overwrites parts of a package's files with the hashes of itself and its references.
-func stamp(p testhost.Package) {
+// writeHashes overwrites parts of a package's files with the hashes of itself and its references.
+func writeHashes(p testhost.Package) {
 	mentioned := append([]string{p.Path}, p.References...)
 	for _, file := range p.Files {
 		for at := hashEvery / 2; at+32 <= len(file.Contents); at += hashEvery {
@@ -158,7 +164,8 @@ func tinyPaths(count int) iter.Seq[testhost.Package] {
 		build := fmt.Sprint(count)
 		for i := range count {
 			parent := testhost.StorePath(fmt.Sprintf("unit-n%d", i/2), build)
-			if !yield(unit(fmt.Sprintf("n%d", i), build, fmt.Appendf(nil, "[Service]\nExecStart=%s/bin/serve --id %d\n", parent, i), parent)) {
+			text := fmt.Appendf(nil, "[Service]\nExecStart=%s/bin/serve --id %d\n", parent, i)
+			if !yield(unit(fmt.Sprintf("n%d", i), build, text, parent)) {
 				return
 			}
 		}
@@ -176,7 +183,8 @@ func largePath(b *testing.B, store *testhost.Store, debs map[string]deb, build s
 			contents, err := os.ReadFile(debs[name].tar)
 			testenv.Must(b, err)
 			contents = contents[:min(len(contents), size)]
-			stamp(testhost.Package{Path: testhost.StorePath(name, build), Files: map[string]testhost.File{"": {Contents: contents}}})
+			files := map[string]testhost.File{"": {Contents: contents}}
+			writeHashes(testhost.Package{Path: testhost.StorePath(name, build), Files: files})
 			_, err = file.Write(contents)
 			testenv.Must(b, err)
 			size -= len(contents)

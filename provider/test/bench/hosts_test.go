@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,45 +38,54 @@ func (t target) endpoint() (string, int) {
 	return t.relay.Address, t.relay.Port
 }
 
-// A site is some targets, and a workspace that deploys to them.
-type site struct {
-	*lab
+// hosts is some targets, and a workspace that deploys to them.
+type hosts struct {
+	*suite
 	b         *testing.B
 	targets   []target
 	workspace *tftest.Workspace
 }
 
-func (l *lab) newSite(b *testing.B, hosts int, link *testhost.Link) *site {
-	s := &site{lab: l, b: b, workspace: tftest.NewWorkspace(b, l.store.Env()...)}
-	for range hosts {
-		s.targets = append(s.targets, target{Host: testhost.Start(b, testhost.Options{Nix: l.nix})})
-	}
-	s.connect(link)
-	return s
+func (s *suite) newHosts(b *testing.B, count int, link *testhost.Link) *hosts {
+	return s.newHostsWith(b, count, link, testhost.Options{})
 }
 
-func (s *site) connect(link *testhost.Link) {
-	for i := range s.targets {
-		if s.targets[i].relay = nil; link != nil {
-			s.targets[i].relay = testhost.NewRelay(s.b, s.targets[i].Endpoint(), *link)
+func (s *suite) newHostsWith(b *testing.B, count int, link *testhost.Link, options testhost.Options) *hosts {
+	h := &hosts{suite: s, b: b, workspace: tftest.NewWorkspace(b, s.store.Env()...)}
+	if s.otherProvider != "" {
+		h.workspace.Env = append(h.workspace.Env, "CLOUDLESS_TEST_PROVIDER="+s.otherProvider)
+	}
+	options.Nix = s.nix
+	for range count {
+		h.targets = append(h.targets, target{Host: testhost.Start(b, options)})
+	}
+	h.connect(link)
+	return h
+}
+
+func (h *hosts) connect(link *testhost.Link) {
+	for i := range h.targets {
+		h.targets[i].relay = nil
+		if link != nil {
+			h.targets[i].relay = testhost.NewRelay(h.b, h.targets[i].Endpoint(), *link)
 		}
 	}
 }
 
-// finish checks every path on the hosts against its hash, and frees their disks.
-func (s *site) finish(system string) {
-	for _, t := range s.targets {
+// verifyAndRemove checks every path on the hosts against its hash, and frees their disks.
+func (h *hosts) verifyAndRemove(system string) {
+	for _, t := range h.targets {
 		t.Run(`nix-store --check-validity "$1"; nix-store --verify --check-contents`, system)
-		testenv.Must(s.b, t.Stop())
-		testenv.Must(s.b, guest.Remove(t.Path("/nix/store")))
+		testenv.Must(h.b, t.Stop())
+		testenv.Must(h.b, guest.Remove(t.Path("/nix/store")))
 	}
 }
 
 // command prepares one way of getting a system onto the targets. Nix's own take only the first.
-func (s *site) command(method, system string) *exec.Cmd {
-	if method == bench.Apply || method == bench.SavedPlan {
+func (h *hosts) command(method, system string) *exec.Cmd {
+	if method == bench.Apply || method == bench.SavedPlan || method == bench.DeployCopy {
 		var hcl strings.Builder
-		for i, t := range s.targets {
+		for i, t := range h.targets {
 			address, port := t.endpoint()
 			fmt.Fprintf(&hcl, `
 resource "cloudless_nixos_deployment" "host%d" {
@@ -83,28 +95,45 @@ resource "cloudless_nixos_deployment" "host%d" {
 }
 `, i, system, address, port, t.Key.File, t.HostKey)
 		}
-		s.workspace.Configure(hcl.String())
+		h.workspace.Configure(hcl.String())
 		if method == bench.SavedPlan {
-			s.workspace.Run("plan", "-out=saved")
-			return s.workspace.Command("apply", "saved")
+			h.workspace.Run("plan", "-out=saved")
+			return h.workspace.Command("apply", "saved")
 		}
-		return s.workspace.Command("apply", "-auto-approve")
+		return h.workspace.Command("apply", "-auto-approve")
 	}
 
-	t := s.targets[0]
+	t := h.targets[0]
 	address, port := t.endpoint()
-	cmd := s.store.Command("nix-copy-closure", "--to", "root@"+address, system)
+	if method == bench.InstallCopy {
+		// Without this, the install would also look for its installer on port 22 of this machine.
+		h.workspace.Env = append(h.workspace.Env, fmt.Sprint("CLOUDLESS_SSH_PORT=", port))
+		h.workspace.Configure(fmt.Sprintf(`
+resource "cloudless_nixos_install" "host" {
+  system      = %q
+  disk_script = %q
+  kexec       = %q
+  host        = %q
+  ssh         = { user = "root", private_key_file = %q, host_key = %q }
+}
+`, system, h.store.DiskScript("disko"), testhost.Installer(h.b), address, t.Key.File, t.HostKey))
+		return h.workspace.Command("apply", "-auto-approve")
+	}
+	cmd := h.store.Command("nix-copy-closure", "--to", "root@"+address, system)
 	if method != bench.CopyClosure {
 		to := fmt.Sprintf("ssh-ng://root@%s?compress=%t", address, method == bench.NixCopyCompressed)
-		cmd = s.store.Command("nix", "--extra-experimental-features", "nix-command", "copy", "--no-check-sigs", "--to", to, system)
+		cmd = h.store.Command("nix", "--extra-experimental-features", "nix-command",
+			"copy", "--no-check-sigs", "--to", to, system)
 	}
-	knownHosts := testenv.WriteFile(s.b, s.b.TempDir()+"/known_hosts", fmt.Sprintf("[%s]:%d %s\n", address, port, t.HostKey))
-	cmd.Env = append(cmd.Env, fmt.Sprintf("NIX_SSHOPTS=-F /dev/null -p %d -i %s -o UserKnownHostsFile=%s", port, t.Key.File, knownHosts))
+	knownHost := fmt.Sprintf("[%s]:%d %s\n", address, port, t.HostKey)
+	knownHosts := testenv.WriteFile(h.b, h.b.TempDir()+"/known_hosts", knownHost)
+	options := fmt.Sprintf("-F /dev/null -p %d -i %s -o UserKnownHostsFile=%s", port, t.Key.File, knownHosts)
+	cmd.Env = append(cmd.Env, "NIX_SSHOPTS="+options)
 	return cmd
 }
 
-func (s *site) sent() (bytes int64) {
-	for _, t := range s.targets {
+func (h *hosts) sent() (bytes int64) {
+	for _, t := range h.targets {
 		if t.relay != nil {
 			bytes += t.relay.Sent()
 		}
@@ -112,16 +141,23 @@ func (s *site) sent() (bytes int64) {
 	return bytes
 }
 
-// run times one method from start to exit. watch, if set, runs meanwhile until done is closed.
-func (s *site) run(method, system string, watch func(cli int, done <-chan struct{}, run *bench.Run)) (run bench.Run) {
-	cmd := s.command(method, system)
+// A watcher adds to a run what it sees of the CLI with this process ID, until done is closed.
+type watcher func(cli int, done <-chan struct{}, run *bench.Run)
+
+// run times one method from start to exit, or for the two that say so its copy alone. watch may be nil.
+func (h *hosts) run(method, system string, watch watcher) (run bench.Run) {
+	cmd := h.command(method, system)
+	onlyCopy := method == bench.InstallCopy || method == bench.DeployCopy
+	if onlyCopy {
+		cmd.Env = append(cmd.Env, "TF_LOG_PROVIDER=info")
+	}
 	var output strings.Builder
 	cmd.Stdout, cmd.Stderr = &output, &output
 	// What earlier runs wrote must not be flushed at this one's cost.
 	syscall.Sync()
 
-	sent, start := s.sent(), time.Now()
-	testenv.Must(s.b, cmd.Start())
+	sent, start := h.sent(), time.Now()
+	testenv.Must(h.b, cmd.Start())
 	done := make(chan struct{})
 	var err error
 	var took time.Duration
@@ -134,19 +170,67 @@ func (s *site) run(method, system string, watch func(cli int, done <-chan struct
 		watch(cmd.Process.Pid, done, &run)
 	}
 	if <-done; err != nil {
-		s.b.Fatalf("%s: %v\n%s", method, err, &output)
+		h.b.Fatalf("%s: %v\n%s", method, err, &output)
 	}
-	for _, t := range s.targets {
-		if method == bench.Apply && t.Running() != system {
-			s.b.Fatalf("the host runs %q, want %s", t.Running(), system)
+	for _, t := range h.targets {
+		if (method == bench.Apply || onlyCopy) && t.Running() != system {
+			h.b.Fatalf("the host runs %q, want %s", t.Running(), system)
 		}
 	}
-	run.Seconds, run.Sent = took.Seconds(), s.sent()-sent
-	fmt.Fprintf(os.Stdout, "  %-32s %-22s %7.2f s %9.2f MB\n", s.b.Name(), method, run.Seconds, float64(run.Sent)/1e6)
+	if onlyCopy {
+		took = copyTime(h.b, output.String())
+	}
+	run.Seconds = took.Seconds()
+	run.Sent = h.sent() - sent
+	fmt.Fprintf(os.Stdout, "  %-32s %-22s %7.2f s %9.2f MB\n", h.b.Name(), method, run.Seconds, float64(run.Sent)/1e6)
 	return run
 }
 
+var copyProgress = regexp.MustCompile(`copied \d+ of \d+ paths, .*?, in (\S+): sent`)
+
+// copyTime returns how long the last copy took, by the provider's log. An install copies its system last.
+func copyTime(b *testing.B, log string) time.Duration {
+	reports := copyProgress.FindAllStringSubmatch(log, -1)
+	if len(reports) == 0 {
+		b.Fatalf("the log tells of no copy:\n%s", log)
+	}
+	took, err := time.ParseDuration(reports[len(reports)-1][1])
+	testenv.Must(b, err)
+	return took
+}
+
 // prepare deploys a system without timing it, which leaves the state that a user has before an update.
-func (s *site) prepare(system string) {
-	testenv.Output(s.b, s.command(bench.Apply, system))
+func (h *hosts) prepare(system string) {
+	testenv.Output(h.b, h.command(bench.Apply, system))
+}
+
+// watchMemory follows the provider that a CLI starts, and every process of the first host.
+func (h *hosts) watchMemory(cli int, done <-chan struct{}, run *bench.Run) {
+	namespace := h.targets[0].Run(`readlink /proc/self/ns/pid`)
+	for {
+		select {
+		case <-done:
+			return
+		case <-time.After(25 * time.Millisecond):
+		}
+		var host int64
+		processes, _ := filepath.Glob("/proc/[0-9]*")
+		for _, process := range processes {
+			if own, _ := os.Readlink(process + "/ns/pid"); own == namespace {
+				host += status(process, "VmRSS") << 10
+			} else if status(process, "PPid") == int64(cli) {
+				run.ProviderMemory = max(run.ProviderMemory, status(process, "VmHWM")<<10)
+			}
+		}
+		run.HostMemory = max(run.HostMemory, host)
+	}
+}
+
+// status returns a number from a process's status file, or zero if it has ended.
+func status(process, field string) int64 {
+	text, _ := os.ReadFile(process + "/status")
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	line, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimSuffix(line, "kB")), 10, 64)
+	return n
 }

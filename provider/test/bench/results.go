@@ -1,4 +1,7 @@
 // Package bench times deploys beside Nix's own ways of copying. Run it with `make bench`.
+//
+// The test files build a corpus of store paths, start a fresh host for each run, and record every case
+// in one JSON file, whose types are here. The command in report/ judges that file against the targets.
 package bench
 
 import (
@@ -10,14 +13,16 @@ import (
 
 // The cases, by the names that `make bench CASE=` takes.
 const (
-	FirstSlow     = "first-slow"
-	FirstLoopback = "first-loopback"
-	MassRebuild   = "mass-rebuild"
-	PointReleases = "point-releases"
-	SmallChange   = "small-change"
-	LargePath     = "large-path"
-	ManyPaths     = "many-paths"
-	Fleet         = "fleet"
+	FirstSlow       = "first-slow"
+	FirstLoopback   = "first-loopback"
+	InstallSlow     = "install-slow"
+	InstallLoopback = "install-loopback"
+	MassRebuild     = "mass-rebuild"
+	PointReleases   = "point-releases"
+	SmallChange     = "small-change"
+	LargePath       = "large-path"
+	ManyPaths       = "many-paths"
+	Fleet           = "fleet"
 )
 
 // The ways of copying that the comparing cases run.
@@ -26,6 +31,12 @@ const (
 	CopyClosure       = "nix-copy-closure"
 	NixCopy           = "nix copy"
 	NixCopyCompressed = "nix copy, compressed"
+)
+
+// These time only the copy of the system within an apply.
+const (
+	InstallCopy = "an install's copy"
+	DeployCopy  = "a first deploy's copy"
 )
 
 // The runs of the other cases.
@@ -44,8 +55,13 @@ type Results map[string]Case
 type Case struct {
 	// Machine and Input say in words where and on what.
 	Machine, Input string
-	Runs           map[string]Run
+	Runs           Runs
+	// Against holds the same runs with the provider of other git revisions.
+	Against map[string]Runs `json:",omitempty"`
 }
+
+// Runs holds measurements by the names above.
+type Runs map[string]Run
 
 // A Run is one measurement. What a case does not measure is zero.
 type Run struct {

@@ -37,7 +37,7 @@ func report(file, chartFile, page string) error {
 	}
 	text, complete := tables(results)
 	if page == "" {
-		fmt.Printf("\n%s\nThe chart is %s.\n", text, chartFile)
+		fmt.Printf("\n%s%s\nThe chart is %s.\n", text, revisionTable(results), chartFile)
 	} else if !complete {
 		return errors.New("some cases have not been measured: run the whole of `make bench`")
 	} else if err := replaceTables(page, text); err != nil {

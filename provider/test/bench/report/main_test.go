@@ -19,13 +19,26 @@ var rebuild = bench.Case{Machine: "a machine", Input: "made-up figures", Runs: m
 
 func TestEachFigureIsJudgedAgainstItsOwnBestPeer(t *testing.T) {
 	text, complete := tables(bench.Results{bench.MassRebuild: rebuild})
-	for _, want := range []string{"| at least 50 times | 100 times | met |", "| at least 2 times | 1.50 times | **missed** |"} {
+	for _, want := range []string{
+		"| at least 50 times | 100 times | met |",
+		"| at least 2 times | 1.50 times | **missed** |",
+	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}
 	}
 	if complete || strings.Contains(text, "First deploy") {
 		t.Errorf("cases that did not run are reported:\n%s", text)
+	}
+}
+
+func TestAnotherRevisionIsComparedRunByRun(t *testing.T) {
+	compared := rebuild
+	compared.Against = map[string]bench.Runs{"v0.1.0": {bench.Apply: {Seconds: 8, Sent: 2e6}}}
+	text := revisionTable(bench.Results{bench.MassRebuild: compared, bench.FirstSlow: rebuild})
+	const want = "| Mass rebuild, slow link | terraform apply | v0.1.0 | 10 s | 8 s | 1.25 | 2 MB |  |\n"
+	if !strings.HasSuffix(text, "---|\n"+want) {
+		t.Errorf("want only the row %q in:\n%s", want, text)
 	}
 }
 
@@ -48,7 +61,8 @@ func TestAPageIsLeftAloneUnlessEveryTargetWasMeasured(t *testing.T) {
 	testenv.Must(t, report(results, chart, page))
 	text, err := os.ReadFile(page)
 	testenv.Must(t, err)
-	if s := string(text); strings.Contains(s, "stale") || !strings.HasPrefix(s, "head\n") || !strings.HasSuffix(s, endMark+"tail\n") {
+	s := string(text)
+	if strings.Contains(s, "stale") || !strings.HasPrefix(s, "head\n") || !strings.HasSuffix(s, endMark+"tail\n") {
 		t.Errorf("the page is now:\n%s", s)
 	}
 	svg, err := os.ReadFile(chart)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,20 +11,25 @@ import (
 
 var (
 	caseOrder = []string{
-		bench.FirstSlow, bench.FirstLoopback, bench.MassRebuild, bench.PointReleases,
-		bench.SmallChange, bench.LargePath, bench.ManyPaths, bench.Fleet,
+		bench.FirstSlow, bench.FirstLoopback, bench.InstallSlow, bench.InstallLoopback,
+		bench.MassRebuild, bench.PointReleases, bench.SmallChange, bench.LargePath, bench.ManyPaths, bench.Fleet,
 	}
 	titles = map[string]string{
-		bench.FirstSlow:     "First deploy, slow link",
-		bench.FirstLoopback: "First deploy, loopback",
-		bench.MassRebuild:   "Mass rebuild, slow link",
-		bench.PointReleases: "Point releases, slow link",
-		bench.SmallChange:   "One small file, slow link",
-		bench.LargePath:     "A 2 GB path",
-		bench.ManyPaths:     "Ten times the paths",
-		bench.Fleet:         "Ten hosts",
+		bench.FirstSlow:       "First deploy, slow link",
+		bench.FirstLoopback:   "First deploy, loopback",
+		bench.InstallSlow:     "Install, slow link",
+		bench.InstallLoopback: "Install, loopback",
+		bench.MassRebuild:     "Mass rebuild, slow link",
+		bench.PointReleases:   "Point releases, slow link",
+		bench.SmallChange:     "One small file, slow link",
+		bench.LargePath:       "A 2 GB path",
+		bench.ManyPaths:       "Ten times the paths",
+		bench.Fleet:           "Ten hosts",
 	}
-	runOrder = []string{bench.Apply, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure, bench.Small, bench.Large, bench.SavedPlan, bench.Whole, bench.Delta}
+	runOrder = []string{
+		bench.Apply, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure, bench.InstallCopy, bench.DeployCopy,
+		bench.Small, bench.Large, bench.SavedPlan, bench.Whole, bench.Delta,
+	}
 )
 
 // tables returns Markdown for what was measured, and whether that covers every target.
@@ -34,8 +40,9 @@ func tables(results bench.Results) (text string, complete bool) {
 	complete = true
 	out.WriteString("| Case | Figure | Target | Measured | Verdict |\n|---|---|---|--:|---|\n")
 	for _, t := range targets {
-		bound, figure, verdict, measured := t.judge(results[t.caseName].Runs)
-		if complete = complete && measured; measured {
+		bound, figure, verdict, measured := t.judge(runs(results[t.caseName].Runs))
+		complete = complete && measured
+		if measured {
 			row(titles[t.caseName], t.what, bound, figure, verdict)
 		}
 	}
@@ -57,6 +64,29 @@ func tables(results bench.Results) (text string, complete bool) {
 	}
 	fmt.Fprintf(&out, "\nMeasured on %s.\n", strings.Join(machines, "; and on "))
 	return out.String(), complete
+}
+
+// revisionTable returns Markdown that compares the checkout with other revisions, or nothing if none was measured.
+func revisionTable(results bench.Results) string {
+	var rows strings.Builder
+	for _, name := range caseOrder {
+		c := results[name]
+		for _, revision := range slices.Sorted(maps.Keys(c.Against)) {
+			for _, method := range runOrder {
+				if other, ok := c.Against[revision][method]; ok {
+					own := c.Runs[method]
+					fmt.Fprintf(&rows, "| %s | %s | %s | %s s | %s s | %.2f | %s | %s |\n",
+						titles[name], method, revision, number(own.Seconds), number(other.Seconds),
+						own.Seconds/other.Seconds, size(other.Sent), remark(other))
+				}
+			}
+		}
+	}
+	if rows.Len() == 0 {
+		return ""
+	}
+	return "\n| Case | Run | Revision | Our time | Its time | Ours over its | It sent | Also |\n" +
+		"|---|---|---|--:|--:|--:|--:|---|\n" + rows.String()
 }
 
 func size(bytes int64) string {

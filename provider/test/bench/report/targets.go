@@ -7,7 +7,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/test/bench"
 )
 
-type runs map[string]bench.Run
+type runs bench.Runs
 
 // A target is a bound on one figure of a case.
 type target struct {
@@ -32,6 +32,8 @@ var targets = []target{
 	{bench.FirstLoopback, "time, against the best peer", times, false, 1.25, func(r runs) float64 {
 		return seconds(r[bench.Apply]) / r.bestPeer(seconds)
 	}},
+	{bench.InstallSlow, "time of the copy, against a first deploy's", times, false, 1.1, installOverDeploy},
+	{bench.InstallLoopback, "time of the copy, against a first deploy's", times, false, 1.25, installOverDeploy},
 	{bench.MassRebuild, "fewer bytes than the best peer", times, true, 50, func(r runs) float64 {
 		return r.bestPeer(sent) / sent(r[bench.Apply])
 	}},
@@ -48,12 +50,18 @@ var targets = []target{
 	{bench.LargePath, "memory of the host's processes", " MB", false, 300, func(r runs) float64 {
 		return float64(max(r[bench.Whole].HostMemory, r[bench.Delta].HostMemory)) / 1e6
 	}},
-	{bench.ManyPaths, "time", times, false, 10, func(r runs) float64 { return seconds(r[bench.Large]) / seconds(r[bench.Small]) }},
+	{bench.ManyPaths, "time", times, false, 10, func(r runs) float64 {
+		return seconds(r[bench.Large]) / seconds(r[bench.Small])
+	}},
 	{bench.Fleet, "memory of the provider", " MB", false, 1000, providerMemory},
 }
 
 func seconds(r bench.Run) float64 { return r.Seconds }
 func sent(r bench.Run) float64    { return float64(r.Sent) }
+
+func installOverDeploy(r runs) float64 {
+	return seconds(r[bench.InstallCopy]) / seconds(r[bench.DeployCopy])
+}
 
 func providerMemory(r runs) float64 {
 	return float64(max(r[bench.Whole].ProviderMemory, r[bench.Delta].ProviderMemory)) / 1e6
@@ -69,7 +77,7 @@ func (r runs) bestPeer(measure func(bench.Run) float64) float64 {
 	return best
 }
 
-// judge words the bound, the figure and the verdict. It returns false for a target that was not measured.
+// judge describes the bound, the figure and the verdict. It returns false for a target that was not measured.
 func (t target) judge(r runs) (bound, figure, verdict string, measured bool) {
 	value := t.figure(r)
 	if value == 0 || math.IsNaN(value) || math.IsInf(value, 0) {
@@ -79,7 +87,8 @@ func (t target) judge(r runs) (bound, figure, verdict string, measured bool) {
 	if t.atLeast {
 		bound, met = "at least", value >= t.bound
 	}
-	if verdict = "met"; !met {
+	verdict = "met"
+	if !met {
 		verdict = "**missed**"
 	}
 	return fmt.Sprintf("%s %g%s", bound, t.bound, t.unit), number(value) + t.unit, verdict, true
