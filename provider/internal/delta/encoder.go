@@ -4,6 +4,9 @@
 // A zstd encoder only finds matches in a large dictionary at its slowest level.
 // This one does nothing else: it finds long matches in the old data, fast, and
 // leaves what is new uncompressed, so its frames should be compressed in turn.
+//
+// The Encoder moves a window over the old data, and the matcher (matcher.go) finds the new data in it. The
+// matches are written as a zstd frame (frame.go), whose sequences are entropy coded (entropy.go).
 package delta
 
 import (
@@ -17,7 +20,7 @@ const (
 	// MaxFrameSize bounds the frames given to a Receiver.
 	MaxFrameSize = 4 << 20
 
-	// The decoder holds all that a frame expands to.
+	// The decoder keeps all that a frame expands to in memory, so that is bounded too.
 	maxFrameContent = 20 << 20
 	// The window reaches at least this far to both sides of where a match is expected.
 	margin = 4 << 20
@@ -42,14 +45,15 @@ type Encoder struct {
 
 	matcher matcher
 	frame   frame
-	piece   []byte
+	block   []byte
 }
 
 // Reset starts a stream against size bytes of old data, reusing the encoder's memory.
 func (e *Encoder) Reset(old io.Reader, size int64, to Receiver) error {
-	e.old, e.oldSize, e.to = old, size, to
-	if e.piece == nil {
-		e.piece = make([]byte, maxBlockContent)
+	e.old, e.oldSize = old, size
+	e.to = to
+	if e.block == nil {
+		e.block = make([]byte, maxBlockContent)
 	}
 	windowSize := int(min(size, WindowSize))
 	e.matcher.reset(windowSize)
@@ -72,29 +76,29 @@ func (e *Encoder) Literal(data []byte) error {
 
 // Diff adds size bytes of new data that probably resemble a span of the old.
 // Once the old data is larger than the window, spans must come in order.
-func (e *Encoder) Diff(data io.Reader, size int64, like Span) error {
+func (e *Encoder) Diff(data io.Reader, size int64, base Span) error {
 	// drift is how much further along the old data is than the new.
 	var drift int64
-	e.matcher.expect(like.Start)
+	e.matcher.expect(base.Start)
 	for done := int64(0); done < size; {
-		piece := e.piece[:min(size-done, maxBlockContent)]
-		if _, err := io.ReadFull(data, piece); err != nil {
+		block := e.block[:min(size-done, maxBlockContent)]
+		if _, err := io.ReadFull(data, block); err != nil {
 			return err
 		}
-		if err := e.slide(like.Start + min(max(done+drift, 0), like.Size)); err != nil {
+		if err := e.slide(base.Start + min(max(done+drift, 0), base.Size)); err != nil {
 			return err
 		}
-		if err := e.makeRoom(len(piece)); err != nil {
+		if err := e.makeRoom(len(block)); err != nil {
 			return err
 		}
 		// While nothing matches, assume that this is where the two differ in size.
-		goal := like.Size - size
-		if start, found := e.matcher.encode(piece, &e.frame); found {
-			goal = start - like.Start - done
+		goal := base.Size - size
+		if start, found := e.matcher.encode(block, &e.frame); found {
+			goal = start - base.Start - done
 		}
 		// The window never moves back, so a stray match far ahead must not drag it along at once.
 		drift += min(max(goal-drift, -maxBlockContent), maxBlockContent)
-		done += int64(len(piece))
+		done += int64(len(block))
 	}
 	return nil
 }
@@ -118,7 +122,7 @@ func (e *Encoder) makeRoom(n int) error {
 	return nil
 }
 
-// slide moves the window as far as it can once the expected position nears its end.
+// slide moves the window forward once the expected position is within the margin of its end.
 func (e *Encoder) slide(expected int64) error {
 	if e.matcher.loaded == e.oldSize || expected+margin < e.matcher.loaded {
 		return nil

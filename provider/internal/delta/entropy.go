@@ -17,13 +17,14 @@ const (
 // An entropyTable is the finite state entropy coder of one field in one block.
 // A field with a single symbol has an accuracy of zero and costs no bits.
 type entropyTable struct {
-	accuracy int
-	shares   [maxSymbols]int // each symbol's number of states, 1<<accuracy in all
-	first    [maxSymbols]int // where its states begin in states
-	states   [maxStates]uint16
-	state    int
+	accuracy   int
+	normalized [maxSymbols]int // each symbol's number of states, 1<<accuracy in all
+	first      [maxSymbols]int // where its states begin in states
+	states     [maxStates]uint16
+	state      int
 }
 
+// fit builds the table for symbols that occur so often, total times in all.
 func (t *entropyTable) fit(counts *[maxSymbols]int, total, maxAccuracy int) {
 	symbols := 0
 	for _, count := range counts {
@@ -37,30 +38,30 @@ func (t *entropyTable) fit(counts *[maxSymbols]int, total, maxAccuracy int) {
 	spare := size
 	for symbol, count := range counts {
 		if count > 0 {
-			t.shares[symbol] = max((count*size+total/2)/total, 1)
-			spare -= t.shares[symbol]
+			t.normalized[symbol] = max((count*size+total/2)/total, 1)
+			spare -= t.normalized[symbol]
 		}
 	}
-	// Rounding errors are settled with the commonest symbols, where they cost least.
+	// The counts must add up to size. The commonest symbols absorb the rounding error, where it costs least.
 	for spare != 0 {
 		change := max(spare, -1)
-		t.shares[slices.Index(t.shares[:], slices.Max(t.shares[:]))] += change
+		t.normalized[slices.Index(t.normalized[:], slices.Max(t.normalized[:]))] += change
 		spare -= change
 	}
 
 	// Spread the symbols over the states as the decoder will, then list each symbol's states in order.
-	var owners [maxStates]uint8
+	var symbolOf [maxStates]uint8
 	state, listed := 0, 0
-	for symbol, share := range t.shares {
+	for symbol, count := range t.normalized {
 		t.first[symbol] = listed
-		listed += share
-		for range share {
-			owners[state] = uint8(symbol)
+		listed += count
+		for range count {
+			symbolOf[state] = uint8(symbol)
 			state = (state + size>>1 + size>>3 + 3) & (size - 1)
 		}
 	}
 	next := t.first
-	for state, symbol := range owners[:size] {
+	for state, symbol := range symbolOf[:size] {
 		t.states[next[symbol]] = uint16(state)
 		next[symbol]++
 	}
@@ -75,13 +76,13 @@ func (t *entropyTable) mode() byte {
 
 func (t *entropyTable) appendDescription(out []byte) []byte {
 	if t.accuracy == 0 {
-		return append(out, byte(slices.Index(t.shares[:], 1)))
+		return append(out, byte(slices.Index(t.normalized[:], 1)))
 	}
 	w := bitWriter{out: out}
 	w.write(t.accuracy-minAccuracy, 4)
 	for symbol, left := 0, 1<<t.accuracy; left > 0; symbol++ {
 		// A value from 0 to left+1. The smallest ones take a bit less.
-		value, width := t.shares[symbol]+1, bits.Len(uint(left+1))
+		value, width := t.normalized[symbol]+1, bits.Len(uint(left+1))
 		switch short := 1<<width - 1 - (left + 1); {
 		case value < short:
 			w.write(value, width-1)
@@ -90,10 +91,10 @@ func (t *entropyTable) appendDescription(out []byte) []byte {
 		default:
 			w.write(value+short, width)
 		}
-		left -= t.shares[symbol]
+		left -= t.normalized[symbol]
 
-		if t.shares[symbol] == 0 {
-			zeros := slices.IndexFunc(t.shares[symbol+1:], func(share int) bool { return share > 0 })
+		if t.normalized[symbol] == 0 {
+			zeros := slices.IndexFunc(t.normalized[symbol+1:], func(count int) bool { return count > 0 })
 			symbol += zeros
 			for ; zeros >= 3; zeros -= 3 {
 				w.write(3, 2)
@@ -109,13 +110,13 @@ func (t *entropyTable) start(symbol uint8) { t.state = int(t.states[t.first[symb
 
 // encode steps back to a state of the symbol, writing the bits that lead from there to the present one.
 func (t *entropyTable) encode(symbol uint8, w *bitWriter) {
-	share, x := t.shares[symbol], t.state+1<<t.accuracy
-	width := bits.Len(uint(x)) - bits.Len(uint(share))
-	if x>>width < share {
+	count, x := t.normalized[symbol], t.state+1<<t.accuracy
+	width := bits.Len(uint(x)) - bits.Len(uint(count))
+	if x>>width < count {
 		width--
 	}
 	w.write(x&(1<<width-1), width)
-	t.state = int(t.states[t.first[symbol]+x>>width-share])
+	t.state = int(t.states[t.first[symbol]+x>>width-count])
 }
 
 // A bitWriter fills each byte from its lowest bit.

@@ -2,10 +2,11 @@ package delta
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
-// The format is that of RFC 8878, whose terms this file and the next two use.
+// The format is that of RFC 8878, whose terms this file and entropy.go use.
 const (
 	maxBlockSize = 128 << 10
 	// No sequence is longer than its match, so this leaves room for a block's headers and tables.
@@ -27,10 +28,10 @@ type frame struct {
 	repeats        [3]int
 
 	// The open block.
-	blockStart int // as an offset in the content
-	literals   []byte
-	unclaimed  int // literals since the last sequence
-	sequences  []sequence
+	blockStart      int // as an offset in the content
+	literals        []byte
+	pendingLiterals int // literals since the last sequence
+	sequences       []sequence
 }
 
 func (f *frame) reset(dictionarySize int) {
@@ -52,7 +53,7 @@ func (f *frame) reserve(n int) {
 
 func (f *frame) literal(data []byte) {
 	f.literals = append(f.literals, data...)
-	f.unclaimed += len(data)
+	f.pendingLiterals += len(data)
 	f.content += len(data)
 }
 
@@ -62,7 +63,7 @@ func (f *frame) match(from, length int) {
 	// Values 1 to 3 name a recent offset. Right after a match the latest would be
 	// pointless, so the names shift by one.
 	skipped := 0
-	if f.unclaimed == 0 {
+	if f.pendingLiterals == 0 {
 		skipped = 1
 	}
 	value, evicted := offset+3, len(f.repeats)-1
@@ -72,8 +73,8 @@ func (f *frame) match(from, length int) {
 	copy(f.repeats[1:], f.repeats[:evicted])
 	f.repeats[0] = offset
 
-	f.sequences = append(f.sequences, newSequence(f.unclaimed, value, length))
-	f.unclaimed = 0
+	f.sequences = append(f.sequences, newSequence(f.pendingLiterals, value, length))
+	f.pendingLiterals = 0
 	f.content += length
 }
 
@@ -96,7 +97,105 @@ func (f *frame) closeBlock(last int) {
 		f.out = appendSequences(f.out, f.sequences)
 	}
 	appendUint24(f.out[:header], (len(f.out)-header-3)<<3|kind<<1|last)
-	f.blockStart, f.literals, f.unclaimed, f.sequences = f.content, f.literals[:0], 0, f.sequences[:0]
+	f.blockStart = f.content
+	f.literals = f.literals[:0]
+	f.pendingLiterals = 0
+	f.sequences = f.sequences[:0]
 }
 
 func appendUint24(out []byte, n int) []byte { return append(out, byte(n), byte(n>>8), byte(n>>16)) }
+
+// The fields of a sequence, in the order of their tables.
+const (
+	literalsField = iota
+	offsetField
+	matchField
+	fields
+)
+
+// A code is a symbol for the entropy coder, and plain bits that choose a value within the symbol's range.
+type code struct {
+	symbol, width uint8
+	extra         uint32
+}
+
+// A sequence takes some literals, then copies a match.
+type sequence [fields]code
+
+// A codeTable maps lengths to codes. Its first symbols stand for one length each, and the rest for ranges.
+type codeTable struct {
+	exact  int
+	widths []uint8
+}
+
+var (
+	literalsCodes = codeTable{16, []uint8{1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}}
+	matchCodes    = codeTable{32, []uint8{1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}}
+
+	maxAccuracy = [fields]int{literalsField: 9, offsetField: 8, matchField: 9}
+)
+
+func (s codeTable) code(n int) code {
+	if n < s.exact {
+		return code{symbol: uint8(n)}
+	}
+	n -= s.exact
+	i := 0
+	for ; n >= 1<<s.widths[i]; i++ {
+		n -= 1 << s.widths[i]
+	}
+	return code{uint8(s.exact + i), s.widths[i], uint32(n)}
+}
+
+func newSequence(literals, offsetValue, matchLength int) sequence {
+	const shortestMatch = 3
+	width := uint8(bits.Len(uint(offsetValue)) - 1)
+	return sequence{
+		literalsField: literalsCodes.code(literals),
+		offsetField:   {width, width, uint32(offsetValue - 1<<width)},
+		matchField:    matchCodes.code(matchLength - shortestMatch),
+	}
+}
+
+// appendSequences writes the sequences section of a block. Matches of at least
+// minRepeat bytes keep the count within what two bytes can say.
+func appendSequences(out []byte, sequences []sequence) []byte {
+	if n := len(sequences); n < 128 {
+		out = append(out, byte(n))
+	} else {
+		out = append(out, byte(n>>8|0x80), byte(n))
+	}
+
+	var tables [fields]entropyTable
+	modes := len(out)
+	out = append(out, 0)
+	for field := range tables {
+		var counts [maxSymbols]int
+		for _, s := range sequences {
+			counts[s[field].symbol]++
+		}
+		tables[field].fit(&counts, len(sequences), maxAccuracy[field])
+		out[modes] |= tables[field].mode() << (6 - 2*field)
+		out = tables[field].appendDescription(out)
+	}
+
+	// The decoder reads the bits from the end, so everything is written in reverse.
+	w := bitWriter{out: out}
+	for i, s := range slices.Backward(sequences) {
+		for _, field := range [...]int{offsetField, matchField, literalsField} {
+			if i == len(sequences)-1 {
+				tables[field].start(s[field].symbol)
+			} else {
+				tables[field].encode(s[field].symbol, &w)
+			}
+		}
+		for _, field := range [...]int{literalsField, matchField, offsetField} {
+			w.write(int(s[field].extra), int(s[field].width))
+		}
+	}
+	for _, field := range [...]int{matchField, offsetField, literalsField} {
+		w.write(tables[field].state, tables[field].accuracy)
+	}
+	w.write(1, 1)
+	return w.close()
+}

@@ -22,7 +22,7 @@ const (
 	tagMask = 1<<tagBits - 1
 )
 
-// A matcher finds pieces of new data in the window, a ring over the old data.
+// A matcher finds parts of new data in the window, a ring over the old data.
 type matcher struct {
 	window []byte
 	loaded int64 // old bytes read so far
@@ -38,11 +38,14 @@ func (m *matcher) reset(windowSize int) {
 	m.window = slices.Grow(m.window[:0], windowSize)[:windowSize]
 	m.table = slices.Grow(m.table[:0], entries)[:entries]
 	clear(m.table)
-	m.loaded, m.recent = 0, [3]int{}
+	m.loaded = 0
+	m.recent = [3]int{}
 }
 
+// key returns the table entry for the next keySize bytes of data, and the tag that an entry for them has.
 func (m *matcher) key(data []byte) (slot *uint32, tag uint32) {
-	high, low := bits.Mul64(binary.LittleEndian.Uint64(data)^0x9e3779b97f4a7c15, binary.LittleEndian.Uint64(data[8:])^0xc2b2ae3d27d4eb4f)
+	first, second := binary.LittleEndian.Uint64(data), binary.LittleEndian.Uint64(data[8:])
+	high, low := bits.Mul64(first^0x9e3779b97f4a7c15, second^0xc2b2ae3d27d4eb4f)
 	hash := high ^ low
 	return &m.table[int(hash>>tagBits&0xffffff)&(len(m.table)-1)], uint32(hash) & tagMask
 }
@@ -60,11 +63,11 @@ func (m *matcher) index(offset, size int) {
 // expect says that the next new byte probably matches this position of the old data.
 func (m *matcher) expect(position int64) {
 	if len(m.window) > 0 {
-		m.remember(int(position % int64(len(m.window))))
+		m.addRecent(int(position % int64(len(m.window))))
 	}
 }
 
-func (m *matcher) remember(start int) {
+func (m *matcher) addRecent(start int) {
 	if start != m.recent[0] {
 		if start != m.recent[1] {
 			m.recent[2] = m.recent[1]
@@ -73,39 +76,43 @@ func (m *matcher) remember(start int) {
 	}
 }
 
-// encode writes a piece to the frame. If most of it matched, it also
+// encode writes a block to the frame. If most of it matched, it also
 // returns the position in the old data that corresponds to its start.
-func (m *matcher) encode(piece []byte, to *frame) (start int64, found bool) {
+func (m *matcher) encode(block []byte, to *frame) (start int64, found bool) {
 	var written, matched, longest int
-	for at := 0; at+keySize <= len(piece) && len(m.window) > 0; {
-		from, length := m.find(piece, at)
+	for at := 0; at+keySize <= len(block) && len(m.window) > 0; {
+		from, length := m.find(block, at)
 		if length == 0 {
-			// Hurry through new data. Odd steps still meet every residue of the stride.
+			// The longer nothing has matched, the more is skipped. Only every stride-th position
+			// is indexed, so the step is odd: it then reaches such a position within stride steps.
 			at += 1 + 2*min((at-written)>>9, 15)
 			continue
 		}
-		for at > written && from > 0 && piece[at-1] == m.window[from-1] {
+		// A match that was found late may begin earlier.
+		for at > written && from > 0 && block[at-1] == m.window[from-1] {
 			at, from, length = at-1, from-1, length+1
 		}
-		to.literal(piece[written:at])
+		to.literal(block[written:at])
 		to.match(from, length)
-		m.remember(m.wrap(from - at))
-		if matched += length; length > longest {
-			longest, start = length, m.position(from)-int64(at)
+		m.addRecent(m.wrap(from - at))
+		matched += length
+		if length > longest {
+			longest = length
+			start = m.position(from) - int64(at)
 		}
 		at += length
 		written = at
 	}
-	to.literal(piece[written:])
+	to.literal(block[written:])
 	for i := range m.recent {
-		m.recent[i] = m.wrap(m.recent[i] + len(piece))
+		m.recent[i] = m.wrap(m.recent[i] + len(block))
 	}
-	return start, matched > len(piece)/2
+	return start, matched > len(block)/2
 }
 
-// find returns the best match for piece[at:], or a length of zero.
-func (m *matcher) find(piece []byte, at int) (from, length int) {
-	rest := piece[at:]
+// find returns the best match for block[at:], or a length of zero.
+func (m *matcher) find(block []byte, at int) (from, length int) {
+	rest := block[at:]
 	head := binary.LittleEndian.Uint32(rest)
 	for _, start := range m.recent {
 		candidate := m.wrap(start + at)
@@ -122,7 +129,7 @@ func (m *matcher) find(piece []byte, at int) (from, length int) {
 	if slot, tag := m.key(rest); *slot&tagMask == tag {
 		candidate := int(*slot>>tagBits) * stride
 		n := commonPrefix(rest, m.window[candidate:])
-		if n >= keySize && n+commonSuffix(piece[max(at-stride, 0):at], m.window[:candidate]) >= minMatch+length {
+		if n >= keySize && n+commonSuffix(block[max(at-stride, 0):at], m.window[:candidate]) >= minMatch+length {
 			return candidate, n
 		}
 	}
@@ -144,11 +151,12 @@ func (m *matcher) position(offset int) int64 {
 }
 
 func commonPrefix(a, b []byte) int {
-	const leap = 256
+	const step = 256
 	limit, n := min(len(a), len(b)), 0
 	for ; n+8 <= limit; n += 8 {
-		for n >= leap && n+leap+8 <= limit && n%leap == 0 && bytes.Equal(a[n:n+leap], b[n:n+leap]) {
-			n += leap
+		// After a long match, a longer one is likely, and bytes.Equal compares faster than this loop.
+		for n >= step && n+step+8 <= limit && n%step == 0 && bytes.Equal(a[n:n+step], b[n:n+step]) {
+			n += step
 		}
 		if diff := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); diff != 0 {
 			return n + bits.TrailingZeros64(diff)/8

@@ -51,7 +51,8 @@ func TestPathsGoWholeWhenTheirBaseIsOfNoUse(t *testing.T) {
 		"shorter on the deployer":   func(r *rig, base string) { damage(r.t, r.store.Path(base), nil) },
 		"collected on the deployer": func(r *rig, _ string) { r.store.Run("nix-store", "--gc") },
 		"changed on the deployer": func(r *rig, base string) {
-			damage(r.t, r.store.Path(base), slices.Concat(noise("liba", 100), system("2", 1, size)[0].Files["data"].Contents[:size-100]))
+			rebuilt := system("2", 1, size)[0].Files["data"].Contents
+			damage(r.t, r.store.Path(base), slices.Concat(noise("liba", 100), rebuilt[:size-100]))
 		},
 		"the host's temporary folder is full": func(r *rig, _ string) { r.limitTemporaryFiles("4K") },
 	} {

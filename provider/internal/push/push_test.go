@@ -103,7 +103,8 @@ func TestASmallChangeCostsTheSameWhateverTheClosure(t *testing.T) {
 	for _, libraries := range []int{5, 300} {
 		build := fmt.Sprint(libraries)
 		bulk := r.store.Add(system(build, libraries, 10)...)
-		old, top := r.store.Add(file("top", build+"a", []byte("a"), bulk)), r.store.Add(file("top", build+"b", []byte("b"), bulk))
+		old := r.store.Add(file("top", build+"a", []byte("a"), bulk))
+		top := r.store.Add(file("top", build+"b", []byte("b"), bulk))
 		r.push(r.request(old))
 		sent[libraries] = r.push(r.request(top, old)).Sent
 	}
@@ -122,7 +123,8 @@ func TestSignaturesAndContentAddressesArriveIntact(t *testing.T) {
 
 		r.push(r.request(top))
 		const show = `nix --extra-experimental-features nix-command path-info --sigs "$1"`
-		want := strings.Fields(r.store.Run("nix", "--extra-experimental-features", "nix-command", "path-info", "--sigs", top))[1]
+		info := r.store.Run("nix", "--extra-experimental-features", "nix-command", "path-info", "--sigs", top)
+		want := strings.Fields(info)[1]
 		if got := r.host.Run(show, top); !strings.HasPrefix(want, "cache-1:") || !strings.Contains(got, want) {
 			t.Errorf("the host has %q, want the signature %q", got, want)
 		}
@@ -154,7 +156,8 @@ func TestAPathThatTheDeployerLacksIsNamed(t *testing.T) {
 
 func TestADamagedLocalPathIsNamedAndNeverBecomesValid(t *testing.T) {
 	r := newRig(t, otherOnHost, testhost.Link{})
-	for name, contents := range map[string]string{"changed": "BBBBBBBBBBBB", "shorter": "", "longer": strings.Repeat("A", 100)} {
+	damages := map[string]string{"changed": "BBBBBBBBBBBB", "shorter": "", "longer": strings.Repeat("A", 100)}
+	for name, contents := range damages {
 		top := r.store.Add(file(name, "", []byte("AAAAAAAAAAAA")))
 		damage(t, r.store.Path(top), []byte(contents))
 		if err := refused[*DamagedError](r, r.request(top)); string(err.Path) != top || r.hostHas(top) {
@@ -180,7 +183,8 @@ func TestOneSessionPerConnectionIsEnough(t *testing.T) {
 func TestAHostWithoutNixIsToldSo(t *testing.T) {
 	r := newRig(t, mix{}, testhost.Link{})
 	r.host.Hide("nix-store")
-	if err := refused[*HostError](r, r.request(r.store.Add(file("top", "", nil)))); !strings.Contains(err.Error(), "nix-store") {
+	err := refused[*HostError](r, r.request(r.store.Add(file("top", "", nil))))
+	if !strings.Contains(err.Error(), "nix-store") {
 		t.Error(err)
 	}
 }

@@ -16,7 +16,9 @@ import (
 // serveCache serves the closures of some paths as a binary cache, and counts its requests.
 func serveCache(t *testing.T, store *testhost.Store, paths ...string) (url string, requests *atomic.Int64) {
 	dir, requests := t.TempDir(), new(atomic.Int64)
-	store.Run("nix", append([]string{"--extra-experimental-features", "nix-command", "copy", "--to", "file://" + dir + "?compression=none"}, paths...)...)
+	cache := "file://" + dir + "?compression=none"
+	args := []string{"--extra-experimental-features", "nix-command", "copy", "--to", cache}
+	store.Run("nix", append(args, paths...)...)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		http.FileServer(http.Dir(dir)).ServeHTTP(w, r)
@@ -79,7 +81,8 @@ func TestADeployerWithoutTheClosureDeploysWhatTheCacheHas(t *testing.T) {
 		if r.host.Run(`nix-store --gc`); !r.hostHas(top) {
 			t.Error("the fetched closure is not held")
 		}
-		if err := refused[*nixstore.MissingError](r, r.substituting(uncached)); !strings.Contains(err.Error(), "host's caches") {
+		err := refused[*nixstore.MissingError](r, r.substituting(uncached))
+		if !strings.Contains(err.Error(), "host's caches") {
 			t.Error(err)
 		}
 	})

@@ -165,7 +165,8 @@ func (a account) group(vpc string) string {
 }
 
 func (a account) disk() string {
-	return a.ready(`POST storages {"clusterId":%q,"name":"data","storageType":"NVME","volumeGb":10,"replicated":false}`, cluster)
+	return a.ready(
+		`POST storages {"clusterId":%q,"name":"data","storageType":"NVME","volumeGb":10,"replicated":false}`, cluster)
 }
 
 func (a account) address() string {

@@ -42,7 +42,8 @@ func (p *addressPool) take() netip.Addr {
 
 func (a *address) view() doc {
 	view := doc{
-		"id": a.id, "clusterId": a.cluster, "name": a.name, "addressType": "V4", "status": a.status, "address": nil, "vmId": idOf(a.vm),
+		"id": a.id, "clusterId": a.cluster, "name": a.name, "addressType": "V4", "status": a.status,
+		"address": nil, "vmId": idOf(a.vm),
 		"createdAt": a.created, "updatedAt": a.updated, "readySince": a.readySince, "removedAt": a.removedAt,
 	}
 	if a.readySince != nil && !a.gone() {
@@ -90,7 +91,7 @@ func (s *Sandbox) createAddress(r *request) (any, error) {
 	body.need("addressType").enum("V4")
 	cluster, err := s.cluster(body.need("clusterId").id())
 	a := &address{record: newRecord(body.need("name").name(), cluster.ID(), statusDraft)}
-	if err := cmp.Or(r.invalid(), err, s.ledger.afford(s.addressHourly(a))); err != nil {
+	if err := cmp.Or(r.invalid(), err, s.ledger.checkFunds(s.addressHourly(a))); err != nil {
 		return nil, err
 	}
 	if cluster.OutOfAddresses {

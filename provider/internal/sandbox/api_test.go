@@ -84,7 +84,8 @@ func TestAnIdempotencyKeyReplaysItsFirstResult(t *testing.T) {
 		}
 		a.replied(a.Try("POST", "/v3/vms", `{}`), "400 Idempotency-Key required")
 		a.replied(a.Try("POST", "/v3/vms", `{}`, "Idempotency-Key: a b"), "400 Idempotency-Key")
-		a.replied(a.Try("POST", "/v3/vpcs/"+a.vpc("own")+"/subnets", `{"name":"a","ipv4Cidr":"10.0.0.0/24"}`, key), "400 not_supported")
+		subnets := "/v3/vpcs/" + a.vpc("own") + "/subnets"
+		a.replied(a.Try("POST", subnets, `{"name":"a","ipv4Cidr":"10.0.0.0/24"}`, key), "400 not_supported")
 
 		vm := a.launch(`{}`)
 		a.replied(a.Try("POST", "/v3/vms/"+vm+"/storages", `"`+a.disk()+`"`, key), "400 not_supported")
@@ -159,7 +160,8 @@ func TestTheCatalogAndItsPrices(t *testing.T) {
 		a.equal(a.do("GET configurations?ids[0]=%s", catalog.Sizes[0].ID()).at("items.0.vcpu"), "2")
 		a.equal(a.do("GET storage-types").at("items.0.minVolumeGb"), "25")
 		a.equal(fmt.Sprint(len(a.do("GET images").at("items.0.id"))), a.either("36", "32"))
-		a.equal(a.do("GET clusters/resources").at("resources."+cluster+".availableConfigurationIds.#"), a.either("11", "<nil>"))
+		ofAll := a.do("GET clusters/resources")
+		a.equal(ofAll.at("resources."+cluster+".availableConfigurationIds.#"), a.either("11", "<nil>"))
 		a.equal(a.do("GET clusters/%s/resources", catalog.Clusters[1].ID()).at("availableConfigurationIds.#"), "10")
 		a.equal(a.do("GET prices/storage?clusterId=%s", cluster).at("items.1.priceInfo.pricePerHourPerQty"), "0.00022")
 		a.equal(a.do("GET prices/public-ip").at("items.1.priceInfo.pricePerHourPerQty"), "0.0036")

@@ -20,7 +20,7 @@ type Bill struct {
 	Spent  decimal.Decimal `json:"spent"`
 }
 
-// A ledger draws on a prepaid balance as time passes.
+// A ledger spends a prepaid balance as time passes.
 type ledger struct {
 	rates                    map[string]decimal.Decimal
 	hourly, deposited, spent decimal.Decimal
@@ -54,11 +54,12 @@ func (l *ledger) balance() decimal.Decimal {
 	return l.deposited.Sub(l.spent)
 }
 
-// afford refuses a further hourly cost that the balance does not cover.
-func (l *ledger) afford(hourly decimal.Decimal) error {
+// checkFunds refuses a further hourly cost that the balance does not cover.
+func (l *ledger) checkFunds(hourly decimal.Decimal) error {
 	needed := l.hourly.Add(hourly).Mul(decimal.NewFromInt(fundedHours))
 	if balance := l.balance(); balance.LessThan(needed) {
-		return unprocessable("insufficient_balance", "the balance is %s USD, and %d hours cost %s USD", balance.StringFixed(2), fundedHours, needed).
+		return unprocessable("insufficient_balance", "the balance is %s USD, and %d hours cost %s USD",
+			balance.StringFixed(2), fundedHours, needed).
 			with(doc{"type": "account", "code": "insufficient_balance"})
 	}
 	return nil

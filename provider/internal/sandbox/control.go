@@ -99,7 +99,7 @@ func (s *Sandbox) ManageKey(id, service string) error {
 func (s *Sandbox) FailLaunches(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.doomed = n
+	s.launchesToFail = n
 }
 
 // SetStatus puts an object in a status at once and leaves it there, as the platform might.

@@ -34,7 +34,9 @@ func (s *Sandbox) createGroup(r *request) (any, error) {
 	if err := cmp.Or(r.invalid(), err, checkRuleCount(ingress, egress)); err != nil {
 		return nil, err
 	}
-	g := s.groups.add(&group{record: newRecord(name, parent.cluster, statusNew), vpc: parent, ingress: ingress, egress: egress})
+	g := s.groups.add(&group{
+		record: newRecord(name, parent.cluster, statusNew), vpc: parent, ingress: ingress, egress: egress,
+	})
 	s.materialize(&g.record)
 	return current(g, (*group).view), nil
 }
@@ -46,7 +48,8 @@ func (s *Sandbox) updateGroup(r *request) (any, error) {
 	}
 	body := r.body.patch("name", "ingressRules", "egressRules")
 	name := body.field("name").name()
-	ingress, egress := s.patchRules(body.field("ingressRules"), g.ingress), s.patchRules(body.field("egressRules"), g.egress)
+	ingress := s.patchRules(body.field("ingressRules"), g.ingress)
+	egress := s.patchRules(body.field("egressRules"), g.egress)
 	if err := cmp.Or(r.invalid(), checkRuleCount(ingress, egress)); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,9 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-var keyAlgorithms = []string{ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521}
+var keyAlgorithms = []string{
+	ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
+}
 
 type sshKey struct {
 	record
@@ -36,7 +38,8 @@ func (s *Sandbox) createKey(r *request) (any, error) {
 	}
 	text := strings.TrimSpace(body.need("publicKey").text())
 	parsed, _, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
-	if err != nil || len(options) > 0 || strings.ContainsAny(text, "\r\n") || !slices.Contains(keyAlgorithms, parsed.Type()) {
+	onePlainKey := err == nil && len(options) == 0 && !strings.ContainsAny(text, "\r\n")
+	if !onePlainKey || !slices.Contains(keyAlgorithms, parsed.Type()) {
 		body.field("publicKey").refuse("must be one Ed25519, RSA or ECDSA key in OpenSSH format")
 	}
 	if err := r.invalid(); err != nil {
@@ -50,7 +53,12 @@ func (s *Sandbox) createKey(r *request) (any, error) {
 	if s.strict {
 		text = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(parsed)))
 	}
-	key := &sshKey{record: newRecord(name, "", statusReady), text: text, algorithm: parsed.Type(), fingerprint: fingerprint}
+	key := &sshKey{
+		record:      newRecord(name, "", statusReady),
+		text:        text,
+		algorithm:   parsed.Type(),
+		fingerprint: fingerprint,
+	}
 	return s.keys.add(key).view(), nil
 }
 

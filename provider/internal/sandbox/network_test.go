@@ -6,7 +6,8 @@ func TestAReservedAddressMovesBetweenVMs(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		address := a.address()
 		attach := `POST vms/%s/interfaces {"kind":{"public":{"publicIp":"` + address + `"}}}`
-		a.answers(a.either("201", "422 not_allowed_on_draft"), `POST vms {"interfaces":[{"kind":"public","publicIpId":%q}]}`, address)
+		a.answers(a.either("201", "422 not_allowed_on_draft"),
+			`POST vms {"interfaces":[{"kind":"public","publicIpId":%q}]}`, address)
 		if !a.strict {
 			a.do("DELETE vms/%s", a.do("GET vms").at("items.0.id"))
 		}
@@ -27,7 +28,8 @@ func TestAReservedAddressMovesBetweenVMs(t *testing.T) {
 		a.ready("POST vms/%s/restart", first)
 		a.ready(attach, second)
 		a.equal(a.do("POST vms/%s/terminate", second).at("retainedResources.publicIpIds.0"), address)
-		a.answers(a.either("200", "409 vm_not_draft"), `POST vms/%s/interfaces {"kind":{"public":{"addressType":"V4"}}}`, first)
+		a.answers(a.either("200", "409 vm_not_draft"),
+			`POST vms/%s/interfaces {"kind":{"public":{"addressType":"V4"}}}`, first)
 	})
 }
 
@@ -70,8 +72,10 @@ func TestADraftsInterfaceChangesItsKind(t *testing.T) {
 		nic := a.do("GET vms/%s/interfaces", vm)
 		at := "vms/" + vm + "/interfaces/" + nic.at("items.0.id")
 		a.equal(a.do(`PATCH %s {"kind":{"type":"public"}}`, at).at("kind"), "public")
-		a.answers(a.either("200", "422 security_group_vpc_mismatch"), `PATCH %s {"securityGroupId":%q}`, at, a.group(a.vpc("own")))
-		a.equal(a.do(`PATCH %s {"kind":{"type":"private","subnet":%q}}`, at, nic.at("items.0.subnetId")).at("kind"), "private")
+		a.answers(a.either("200", "422 security_group_vpc_mismatch"),
+			`PATCH %s {"securityGroupId":%q}`, at, a.group(a.vpc("own")))
+		subnet := nic.at("items.0.subnetId")
+		a.equal(a.do(`PATCH %s {"kind":{"type":"private","subnet":%q}}`, at, subnet).at("kind"), "private")
 		a.billed(a.either("", "public_ip"))
 	})
 }

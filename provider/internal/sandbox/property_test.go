@@ -21,7 +21,8 @@ import (
 var calls = []string{
 	`POST vms {"interfaces":[` + newPublic + `]}`,
 	`POST vms {"dataDisks":[{"kind":"existing","storageId":"STORAGE"},{"kind":"new","volumeGb":3}]}`,
-	`POST vms {"interfaces":[{"kind":"private","subnetId":"SUBNET","default":true,"staticIps":[]},{"kind":"public","publicIpId":"PUBLIC_IP","securityGroupId":"SECURITY_GROUP"}]}`,
+	`POST vms {"interfaces":[{"kind":"private","subnetId":"SUBNET","default":true,"staticIps":[]},` +
+		`{"kind":"public","publicIpId":"PUBLIC_IP","securityGroupId":"SECURITY_GROUP"}]}`,
 	`POST vms/VM/provision`, `POST vms/VM/restart`, `POST vms/VM/softreboot`, `POST vms/VM/terminate`, `DELETE vms/VM`,
 	`POST vms/VM/storages "STORAGE"`, `POST vms/VM/boot-disk "STORAGE"`, `DELETE vms/VM/storages/STORAGE`,
 	`POST vms/VM/interfaces {"kind":{"public":{"publicIp":"PUBLIC_IP"}}}`, `POST vms/VM/interfaces {"kind":{"public":{}}}`,
@@ -30,9 +31,12 @@ var calls = []string{
 	`PATCH vms/VM/interfaces/NIC {"kind":{"type":"public"}}`, `POST vms/VM/interfaces/NIC/default`,
 	`POST storages {"clusterId":"CLUSTER","name":"a","storageType":"NVME","volumeGb":1,"replicated":true}`,
 	`PATCH storages/STORAGE {"volumeGb":40}`, `DELETE storages/STORAGE`,
-	`POST public-ips {"clusterId":"CLUSTER","name":"a","addressType":"V4"}`, `PATCH public-ips/PUBLIC_IP {"name":"b"}`, `DELETE public-ips/PUBLIC_IP`,
-	`POST vpcs/VPC/subnets {"name":"a","ipv4Cidr":"10.3.0.0/24"}`, `POST subnets/SUBNET/default`, `DELETE subnets/SUBNET`, `DELETE vpcs/VPC`,
-	`POST security-groups {"vpcId":"VPC","name":"a","egressRules":[{"type":"ipv4","protocolKind":{"tcp":{"ports":"all"}},"remote":{"securityGroup":"SECURITY_GROUP"}}]}`,
+	`POST public-ips {"clusterId":"CLUSTER","name":"a","addressType":"V4"}`,
+	`PATCH public-ips/PUBLIC_IP {"name":"b"}`, `DELETE public-ips/PUBLIC_IP`,
+	`POST vpcs/VPC/subnets {"name":"a","ipv4Cidr":"10.3.0.0/24"}`,
+	`POST subnets/SUBNET/default`, `DELETE subnets/SUBNET`, `DELETE vpcs/VPC`,
+	`POST security-groups {"vpcId":"VPC","name":"a","egressRules":[` +
+		`{"type":"ipv4","protocolKind":{"tcp":{"ports":"all"}},"remote":{"securityGroup":"SECURITY_GROUP"}}]}`,
 	`DELETE security-groups/SECURITY_GROUP`,
 }
 
@@ -58,7 +62,7 @@ func (a account) fill(call string, pick func(n int) int) string {
 	return call
 }
 
-func (a account) furnish() {
+func (a account) populate() {
 	vpc := a.vpc("own")
 	a.launch(`{"interfaces":[{"kind":"private","default":true,"subnetId":%q}]}`, a.subnet(vpc, "10.0.0.0/24"))
 	a.group(vpc)
@@ -71,11 +75,15 @@ func TestWhateverWasDoneTheAccountCanBeEmptied(t *testing.T) {
 	type move struct{ Call, Pick, Wait int }
 	rapid.Check(t, func(rt *rapid.T) {
 		moves := rapid.SliceOfN(rapid.Custom(func(rt *rapid.T) move {
-			return move{rapid.IntRange(0, len(calls)-1).Draw(rt, "call"), rapid.IntRange(0, 11).Draw(rt, "pick"), rapid.IntRange(0, 2).Draw(rt, "wait")}
+			return move{
+				rapid.IntRange(0, len(calls)-1).Draw(rt, "call"),
+				rapid.IntRange(0, 11).Draw(rt, "pick"),
+				rapid.IntRange(0, 2).Draw(rt, "wait"),
+			}
 		}), 20, 40).Draw(rt, "moves")
 		var left []sandbox.Object
 		underReading(t, rapid.Bool().Draw(rt, "strict"), func(a account) {
-			a.furnish()
+			a.populate()
 			for _, m := range moves {
 				a.attempt(a.fill(calls[m.Call], func(n int) int { return m.Pick % n }))
 				a.wait([]time.Duration{0, step, 2 * boot}[m.Wait])
@@ -117,13 +125,16 @@ func mutate(rt *rapid.T, value any) any {
 			return typed
 		}
 	}
-	return rapid.SampledFrom([]any{nil, true, -1, 1e30, "", "-", cluster, []any{nil}, map[string]any{}, map[string]any{"x": 1}}).Draw(rt, "with")
+	others := []any{nil, true, -1, 1e30, "", "-", cluster, []any{nil}, map[string]any{}, map[string]any{"x": 1}}
+	return rapid.SampledFrom(others).Draw(rt, "with")
 }
 
 func (a account) refusesWithoutEffect(call string) error {
 	before := fmt.Sprint(a.Objects())
 	reply := a.attempt(call)
-	if after := fmt.Sprint(a.Objects()); reply.Status >= http.StatusInternalServerError || (reply.Status >= http.StatusBadRequest && after != before) {
+	after := fmt.Sprint(a.Objects())
+	refusedWithEffect := reply.Status >= http.StatusBadRequest && after != before
+	if refusedWithEffect || reply.Status >= http.StatusInternalServerError {
 		return fmt.Errorf("%s: %d %s\nbefore: %s\nafter: %s", call, reply.Status, reply.Body, before, after)
 	}
 	return nil
@@ -141,7 +152,7 @@ func TestARefusedBodyChangesNothing(t *testing.T) {
 		}
 		var err error
 		underReading(t, rapid.Bool().Draw(rt, "strict"), func(a account) {
-			a.furnish()
+			a.populate()
 			for _, call := range mutated {
 				err = errors.Join(err, a.refusesWithoutEffect(a.fill(call, func(n int) int { return n - 1 })))
 			}
@@ -160,10 +171,11 @@ func FuzzRequest(f *testing.F) {
 	f.Add(uint8(0), "", "ids[0]=VM&name=%25a_&perPage=2", true)
 	f.Fuzz(func(t *testing.T, which uint8, body, query string, strict bool) {
 		underReading(t, strict, func(a account) {
-			a.furnish()
+			a.populate()
 			first := func(int) int { return 0 }
 			method, path, _ := splitCall(calls[int(which)%len(calls)])
-			for _, call := range []string{method + " " + strings.TrimPrefix(path, "/v3/") + " " + body, "GET vms?" + escapeUnprintable(query)} {
+			withBody := method + " " + strings.TrimPrefix(path, "/v3/") + " " + body
+			for _, call := range []string{withBody, "GET vms?" + escapeUnprintable(query)} {
 				if err := a.refusesWithoutEffect(a.fill(call, first)); err != nil {
 					a.t.Error(err)
 				}

@@ -30,10 +30,11 @@ const (
 )
 
 var (
-	addressStatuses = []string{statusDraft, statusNew, statusCreated, statusReady, statusFailed, statusRemoving, statusRemoved}
+	commonStatuses  = []string{statusNew, statusCreated, statusReady, statusFailed, statusRemoving, statusRemoved}
+	addressStatuses = append([]string{statusDraft}, commonStatuses...)
 	storageStatuses = append([]string{statusUpdating}, addressStatuses...)
-	groupStatuses   = []string{statusNew, statusCreated, statusReady, statusUpdating, statusFailed, statusRemoving, statusRemoved}
-	networkStatuses = []string{statusNew, statusCreated, statusReady, statusFailed, statusRemoving, statusRemoved, statusDormant, statusParking}
+	groupStatuses   = append([]string{statusUpdating}, commonStatuses...)
+	networkStatuses = append([]string{statusDormant, statusParking}, commonStatuses...)
 	vmStatuses      = []string{
 		statusDraft, statusNew, statusLaunching, statusLaunched, statusFailed, statusUpdating, statusTerminating,
 		statusTerminated, statusSuspending, statusSuspended, statusRestarting, statusSoftRebooting, statusUnknown,
@@ -47,8 +48,8 @@ type record struct {
 	readySince, removedAt     *time.Time
 	// builtIn marks what the platform made, rather than the user.
 	builtIn bool
-	// turn counts status changes, so that a timer can tell that it has been overtaken.
-	turn int
+	// version counts status changes, so that a timer can tell that the status which started it has ended.
+	version int
 }
 
 func newRecord(name, cluster, status string) record {
@@ -64,7 +65,7 @@ func (r *record) base() *record { return r }
 func (r *record) set(status string) {
 	at := now()
 	r.status, r.updated = status, at
-	r.turn++
+	r.version++
 	if r.readySince == nil && (status == statusReady || status == statusLaunched) {
 		r.readySince = &at
 	}
@@ -98,9 +99,9 @@ func (s *Sandbox) locked(f func()) func() {
 
 // unlessChanged wraps f so that it does nothing once the status of r has changed again.
 func (r *record) unlessChanged(f func()) func() {
-	turn := r.turn
+	version := r.version
 	return func() {
-		if r.turn == turn {
+		if r.version == version {
 			f()
 		}
 	}

@@ -65,7 +65,9 @@ func writeRefusal(w http.ResponseWriter, rt *route, err error) {
 	case r.status == http.StatusUnauthorized || r.status == http.StatusForbidden || r.status == http.StatusTooManyRequests:
 	case rt.traits&vmEnvelope != 0:
 		body["code"] = r.vmCode()
-		tagged := mapped(r.fields, func(f fieldViolation) doc { return doc{"type": "field", "field": f.Field, "reason": f.Reason} })
+		tagged := mapped(r.fields, func(f fieldViolation) doc {
+			return doc{"type": "field", "field": f.Field, "reason": f.Reason}
+		})
 		if tagged = append(tagged, r.details...); len(tagged) > 0 {
 			body["violations"] = tagged
 		}

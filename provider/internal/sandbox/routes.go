@@ -49,7 +49,10 @@ var routes = []*route{
 	{"GET /v3/clusters", (*Sandbox).listClusters, 200, "clusters:read", 0, ""},
 	{"GET /v3/clusters/resources", (*Sandbox).listClusterResources, 200, "clusters:read", 0, "clusterIds[]"},
 	{"GET /v3/clusters/{cluster_id}/resources", (*Sandbox).getClusterResources, 200, "clusters:read", 0, ""},
-	{"GET /v3/clusters/{cluster_id}/vm-offerings", (*Sandbox).listOfferings, 200, "clusters:read vm:list prices:read", laterOnly, ""},
+	{
+		"GET /v3/clusters/{cluster_id}/vm-offerings", (*Sandbox).listOfferings, 200,
+		"clusters:read vm:list prices:read", laterOnly, "",
+	},
 	{"GET /v3/datacenters", (*Sandbox).listDatacenters, 200, "clusters:read", earlierOnly, ""},
 	{"GET /v3/configurations", (*Sandbox).listConfigurations, 200, "vm:list", 0, "ids[]"},
 	{"GET /v3/images", (*Sandbox).listImages, 200, "", 0, ""},
@@ -77,7 +80,10 @@ var routes = []*route{
 	{"DELETE /v3/subnets/{subnet_id}", (*Sandbox).deleteSubnet, 200, "subnet:write", 0, ""},
 	{"POST /v3/subnets/{subnet_id}/default", (*Sandbox).setDefaultSubnet, 200, "subnet:write", 0, ""},
 
-	{"GET /v3/security-groups", (*Sandbox).listGroups, 200, "security_groups:read", 0, paged + "name status clusterId vpcId"},
+	{
+		"GET /v3/security-groups", (*Sandbox).listGroups, 200, "security_groups:read", 0,
+		paged + "name status clusterId vpcId",
+	},
 	{"POST /v3/security-groups", (*Sandbox).createGroup, 200, "security_groups:write", hasBody | takesKey, ""},
 	{"PATCH /v3/security-groups/{security_group_id}", (*Sandbox).updateGroup, 200, "security_groups:write", hasBody, ""},
 	{"DELETE /v3/security-groups/{security_group_id}", (*Sandbox).deleteGroup, 200, "security_groups:write", 0, ""},
@@ -88,7 +94,10 @@ var routes = []*route{
 	{"PATCH /v3/storages/{storage_id}", (*Sandbox).updateStorage, 200, "storage:write", hasBody, ""},
 	{"DELETE /v3/storages/{storage_id}", (*Sandbox).deleteStorage, 200, "storage:write", 0, ""},
 
-	{"GET /v3/public-ips", (*Sandbox).listAddresses, 200, "public_ip:read", 0, paged + sorted + "clusterId datacenterId cityCode addressType"},
+	{
+		"GET /v3/public-ips", (*Sandbox).listAddresses, 200, "public_ip:read", 0,
+		paged + sorted + "clusterId datacenterId cityCode addressType",
+	},
 	{"POST /v3/public-ips", (*Sandbox).createAddress, 200, "public_ip:write", hasBody | takesKey, ""},
 	{"PATCH /v3/public-ips/{public_ip_id}", (*Sandbox).updateAddress, 200, "public_ip:write", hasBody, ""},
 	{"DELETE /v3/public-ips/{public_ip_id}", (*Sandbox).deleteAddress, 200, "public_ip:write", 0, ""},

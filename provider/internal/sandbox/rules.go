@@ -50,7 +50,11 @@ func (s *Sandbox) patchRules(v value, old ruleSet) ruleSet {
 func (s *Sandbox) readRule(v value) doc {
 	v.object("type", "protocolKind", "remote")
 	family := v.need("type").enum("ipv4", "ipv6")
-	return doc{"type": family, "protocolKind": readProtocol(v.need("protocolKind")), "remote": s.readRemote(v.need("remote"), family)}
+	return doc{
+		"type":         family,
+		"protocolKind": readProtocol(v.need("protocolKind")),
+		"remote":       s.readRemote(v.need("remote"), family),
+	}
 }
 
 func (s *Sandbox) readRemote(v value, family string) doc {

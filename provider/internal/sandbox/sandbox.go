@@ -1,5 +1,9 @@
 // Package sandbox is a local Fluence: API v3 in memory, and a guest for each VM that can be reached.
 // It is written from the API's contract and shares no code with the client, so that each tests the other.
+//
+// routes.go lists the operations. A request is parsed (request.go, value.go), passes the check of its idempotency
+// key, and goes to a handler in the file of its noun. Objects live in tables under one lock, and timers take them
+// through their passing statuses (record.go). control.go has what tests can do beyond the API.
 package sandbox
 
 import (
@@ -49,8 +53,8 @@ type Sandbox struct {
 	storages  table[*storage]
 	addresses table[*address]
 	vms       table[*vm]
-	// doomed counts the coming launches that are to fail.
-	doomed int
+	// launchesToFail counts the coming launches that are to fail.
+	launchesToFail int
 }
 
 // New returns an account with the default catalog, a default subnet in each cluster and nothing else.

@@ -2,6 +2,10 @@ package sandbox
 
 import (
 	"cmp"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/shopspring/decimal"
 )
@@ -81,7 +85,7 @@ func (s *Sandbox) createStorage(r *request) (any, error) {
 		replicated: body.need("replicated").boolean(),
 		source:     s.readSource(body.field("source")),
 	}
-	if err := cmp.Or(r.invalid(), err, s.ledger.afford(s.storageHourly(d))); err != nil {
+	if err := cmp.Or(r.invalid(), err, s.ledger.checkFunds(s.storageHourly(d))); err != nil {
 		return nil, err
 	}
 	if d.gigabytes > cluster.maxVolumeGB() {
@@ -126,7 +130,8 @@ func (s *Sandbox) grow(d *storage, gigabytes int) error {
 	case gigabytes == d.gigabytes && !s.strict:
 		return nil
 	case gigabytes <= d.gigabytes:
-		return unprocessable("unprocessable_entity", "disk %s has %d GB and can only grow", d.name, d.gigabytes).at("volumeGb", "must_grow")
+		return unprocessable("unprocessable_entity", "disk %s has %d GB and can only grow", d.name, d.gigabytes).
+			at("volumeGb", "must_grow")
 	case d.status != statusReady:
 		return conflict("conflict", "disk %s is %s; try again", d.name, d.status)
 	}
@@ -158,4 +163,59 @@ func (s *Sandbox) deleteStorage(r *request) (any, error) {
 	}
 	err = s.remove(&d.record, func() { s.retireStorage(d) })
 	return s.storageView(d), err
+}
+
+const maxURLBytes = 16384
+
+var imageSuffixes = []string{".qcow2", ".img", ".raw", ".raw.xz", ".raw.gz", ".img.xz", ".img.gz"}
+
+// A source is what a boot disk is made from: an image of the catalog, or a URL, which is never fetched.
+type source struct {
+	image         *Image
+	url, bootMode string
+}
+
+func catalogSource(image Image) *source { return &source{image: &image, bootMode: image.BootMode} }
+
+// readSource returns nil for an absent source.
+func (s *Sandbox) readSource(v value) *source {
+	if !v.present {
+		return nil
+	}
+	if v.need("type").enum("catalog", "http") == "catalog" {
+		id := v.object("type", "imageId").need("imageId")
+		image, err := findEntry(s.catalog.Images, "image", id.id())
+		if err != nil {
+			id.refuse("no such image")
+		}
+		return catalogSource(image)
+	}
+	link := v.object("type", "url", "bootMode").need("url")
+	if problem := imageURLProblem(link.text()); problem != "" {
+		link.refuse(problem)
+	}
+	return &source{url: link.text(), bootMode: v.need("bootMode").enum("BIOS", "EFI")}
+}
+
+func imageURLProblem(text string) string {
+	u, err := url.Parse(text)
+	switch {
+	case len(text) > maxURLBytes:
+		return "must be at most 16384 bytes"
+	case err != nil || !strings.HasPrefix(text, "https://") || u.Hostname() == "":
+		return "must be an HTTPS URL"
+	case u.User != nil || strings.Contains(text, "#"):
+		return "must have no credentials or fragment"
+	case !slices.ContainsFunc(imageSuffixes, func(suffix string) bool { return strings.HasSuffix(u.Path, suffix) }):
+		return "must end in one of " + strings.Join(imageSuffixes, " ")
+	case !isCanonical(u, text):
+		return "must be in canonical form"
+	}
+	return ""
+}
+
+func isCanonical(u *url.URL, text string) bool {
+	plainHost := u.Host == strings.ToLower(u.Host) && u.Port() != "443"
+	plainPath := path.Clean(u.Path) == u.Path && !strings.Contains(text, " ")
+	return plainHost && plainPath && u.String() == text
 }

@@ -27,7 +27,8 @@ func (n *subnet) view() doc {
 	}
 	return doc{
 		"id": n.id, "clusterId": n.cluster, "vpcId": n.vpc.id, "name": n.name, "status": n.status, "egress": n.egress,
-		"isDefault": n.isDefault, "ipv4Cidr": cidr(n.v4), "ipv6Cidr": cidr(n.v6), "readySince": n.readySince, "removedAt": n.removedAt,
+		"isDefault": n.isDefault, "ipv4Cidr": cidr(n.v4), "ipv6Cidr": cidr(n.v6),
+		"readySince": n.readySince, "removedAt": n.removedAt,
 	}
 }
 
@@ -52,7 +53,14 @@ func (s *Sandbox) makeDefaultNetworks() {
 			continue
 		}
 		v := &vpc{newRecord("default", cluster.ID(), status)}
-		n := &subnet{newRecord("default", cluster.ID(), status), v, defaultRange, netip.Prefix{}, true, true, map[netip.Addr]*nic{}}
+		n := &subnet{
+			record:    newRecord("default", cluster.ID(), status),
+			vpc:       v,
+			v4:        defaultRange,
+			egress:    true,
+			isDefault: true,
+			leases:    map[netip.Addr]*nic{},
+		}
 		v.builtIn, n.builtIn = true, true
 		s.vpcs.add(v)
 		s.subnets.add(n)
@@ -74,7 +82,8 @@ func (s *Sandbox) findSubnet(fits func(*subnet) bool) *subnet {
 
 func (s *Sandbox) listSubnets(r *request) (any, error) {
 	vpcID := r.param("vpcId").id()
-	return list(s, r, &s.subnets, networkStatuses, func(n *subnet) bool { return matches(vpcID, n.vpc.id) }, (*subnet).view)
+	inVPC := func(n *subnet) bool { return matches(vpcID, n.vpc.id) }
+	return list(s, r, &s.subnets, networkStatuses, inVPC, (*subnet).view)
 }
 
 // cidr reads a range. The strict reading clears its host bits.
@@ -114,7 +123,8 @@ func (s *Sandbox) createSubnet(r *request) (any, error) {
 	case egress && !v4.IsValid():
 		return nil, errNoIPv6Egress()
 	case v4.Overlaps(defaultRange):
-		return nil, conflict("reserved_default_subnet_cidr_conflict", "%s overlaps %s, which is reserved for the default subnet", v4, defaultRange)
+		return nil, conflict("reserved_default_subnet_cidr_conflict",
+			"%s overlaps %s, which is reserved for the default subnet", v4, defaultRange)
 	case !s.strict && slices.ContainsFunc(s.subnets.rows, overlaps):
 		return nil, conflict("conflict", "the range overlaps another subnet of VPC %s", parent.name)
 	}

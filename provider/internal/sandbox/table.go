@@ -67,7 +67,7 @@ func (t *table[T]) find(id string) (T, error) {
 	return item, nil
 }
 
-// live returns an object that is not on its way out.
+// live returns an object that is neither removed nor being removed.
 func (t *table[T]) live(id string) (T, error) {
 	item, err := t.find(id)
 	if err == nil && item.base().leaving() {
@@ -77,7 +77,9 @@ func (t *table[T]) live(id string) (T, error) {
 }
 
 // list answers a paged list. It applies the filters that lists share, and keep for the rest.
-func list[T row](s *Sandbox, r *request, t *table[T], statuses []string, keep func(T) bool, view func(T) doc) (any, error) {
+func list[T row](
+	s *Sandbox, r *request, t *table[T], statuses []string, keep func(T) bool, view func(T) doc,
+) (any, error) {
 	shared := s.sharedFilter(r, statuses)
 	page := r.param("page").integerOr(1, 1, 1<<53-1)
 	perPage := r.param("perPage").integerOr(50, 1, 200)
@@ -134,9 +136,10 @@ func (s *Sandbox) sharedFilter(r *request, statuses []string) func(*record) bool
 	showGone := s.strict || len(ids) > 0 || len(wanted) > 0
 
 	return func(rec *record) bool {
-		return (len(ids) == 0 || ids[rec.id]) &&
-			(len(wanted) == 0 || slices.Contains(wanted, rec.status)) && !slices.Contains(unwanted, rec.status) &&
-			(showGone || !rec.gone()) && matches(cluster, rec.cluster) && named(rec.name)
+		idFits := len(ids) == 0 || ids[rec.id]
+		statusFits := (len(wanted) == 0 || slices.Contains(wanted, rec.status)) && !slices.Contains(unwanted, rec.status)
+		visible := showGone || !rec.gone()
+		return idFits && statusFits && visible && matches(cluster, rec.cluster) && named(rec.name)
 	}
 }
 

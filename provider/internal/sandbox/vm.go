@@ -20,8 +20,8 @@ type vm struct {
 	data     []*storage
 	nics     []*nic
 
-	// parting holds the addresses of removed interfaces, which stay attached until a restart.
-	parting []*address
+	// detachedAddresses holds the addresses of removed interfaces, which stay attached until a restart.
+	detachedAddresses []*address
 	// released is set once the VM no longer holds its disks, addresses, subnets and groups.
 	released bool
 	// reachedAt is where the guest listens, which can lag behind the interfaces.
@@ -43,7 +43,7 @@ func (v *vm) disks() []*storage {
 func (v *vm) hasDisk(d *storage) bool { return v.boot == d || slices.Contains(v.data, d) }
 
 func (v *vm) addresses() []*address {
-	addresses := slices.Clone(v.parting)
+	addresses := slices.Clone(v.detachedAddresses)
 	for _, n := range v.nics {
 		if n.address != nil {
 			addresses = append(addresses, n.address)
@@ -122,7 +122,8 @@ func (s *Sandbox) editable(r *request) (*vm, error) {
 func errBusy(v *vm) error { return conflict("conflict", "VM %s is %s; try again", v.name, v.status) }
 
 func (v *vm) inTransition() bool {
-	return slices.Contains([]string{statusNew, statusLaunching, statusUpdating, statusRestarting, statusSoftRebooting}, v.status)
+	passing := []string{statusNew, statusLaunching, statusUpdating, statusRestarting, statusSoftRebooting}
+	return slices.Contains(passing, v.status)
 }
 
 func (s *Sandbox) updateVM(r *request) (any, error) {
@@ -151,5 +152,8 @@ func (s *Sandbox) issueConsoleToken(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return doc{"token": uuid.NewString(), "vmApiDomain": "console.invalid", "workspaceId": v.id, "expiresAt": now().Add(time.Hour)}, nil
+	return doc{
+		"token": uuid.NewString(), "vmApiDomain": "console.invalid", "workspaceId": v.id,
+		"expiresAt": now().Add(time.Hour),
+	}, nil
 }

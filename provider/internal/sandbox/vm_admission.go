@@ -83,7 +83,7 @@ func (s *Sandbox) admit(v *vm) error {
 	if cluster.OutOfAddresses && slices.ContainsFunc(v.addresses(), isNew) {
 		return errOutOfAddresses(cluster)
 	}
-	return s.ledger.afford(s.quote(v).incremental)
+	return s.ledger.checkFunds(s.quote(v).incremental)
 }
 
 func capacityViolations(v *vm, cluster Cluster) (violations []doc) {

@@ -6,11 +6,13 @@ import (
 )
 
 func (v *vm) newBootDisk(name string, gigabytes int, from *source) *storage {
-	return &storage{record: newRecord(cmp.Or(name, v.partName("boot")), v.cluster, statusDraft), gigabytes: gigabytes, source: from}
+	name = cmp.Or(name, v.partName("boot"))
+	return &storage{record: newRecord(name, v.cluster, statusDraft), gigabytes: gigabytes, source: from}
 }
 
 func (v *vm) newDataDisk(name string, gigabytes int, replicated bool) *storage {
-	return &storage{record: newRecord(cmp.Or(name, v.partName("data")), v.cluster, statusDraft), gigabytes: gigabytes, replicated: replicated}
+	name = cmp.Or(name, v.partName("data"))
+	return &storage{record: newRecord(name, v.cluster, statusDraft), gigabytes: gigabytes, replicated: replicated}
 }
 
 // attachable returns an existing disk if it suits the VM, whether or not it is in use.
@@ -35,7 +37,8 @@ func (s *Sandbox) attachable(v *vm, id string, boot bool) (*storage, error) {
 	if boot {
 		code = "boot_disk_not_attachable"
 	}
-	return nil, unprocessable(code, "disk %s cannot be attached: %s", d.name, reason["type"]).with(doc{"type": "disk", "reason": reason})
+	return nil, unprocessable(code, "disk %s cannot be attached: %s", d.name, reason["type"]).
+		with(doc{"type": "disk", "reason": reason})
 }
 
 // unusedDisk is attachable for a disk that is to be attached now.
@@ -72,7 +75,8 @@ func (s *Sandbox) replaceBootDisk(r *request) (any, error) {
 		d, err = s.unusedDisk(v, r.body.id(), true)
 	} else {
 		body := r.body.object("name", "volumeGb", "source")
-		d = v.newBootDisk(body.field("name").nullable().text(), body.need("volumeGb").gigabytes(minGigabytes(true)), s.readSource(body.need("source")))
+		name := body.field("name").nullable().text()
+		d = v.newBootDisk(name, body.need("volumeGb").gigabytes(minGigabytes(true)), s.readSource(body.need("source")))
 	}
 	if err := cmp.Or(r.invalid(), err); err != nil {
 		return nil, err
@@ -96,7 +100,8 @@ func (s *Sandbox) addDataDisk(r *request) (any, error) {
 		d, err = s.unusedDisk(v, r.body.id(), false)
 	} else {
 		body := r.body.object("name", "volumeGb", "replicated")
-		d = v.newDataDisk(body.field("name").name(), body.need("volumeGb").gigabytes(minGigabytes(false)), body.field("replicated").boolean())
+		name := body.field("name").name()
+		d = v.newDataDisk(name, body.need("volumeGb").gigabytes(minGigabytes(false)), body.field("replicated").boolean())
 		if v.status != statusDraft {
 			err = errNotDraft(v)
 		}

@@ -34,7 +34,7 @@ func (s *Sandbox) addInterface(r *request) (any, error) {
 	}
 
 	v.nics = append(v.nics, n)
-	v.parting = slices.DeleteFunc(v.parting, func(a *address) bool { return a == n.address })
+	v.detachedAddresses = slices.DeleteFunc(v.detachedAddresses, func(a *address) bool { return a == n.address })
 	s.plug(n)
 	runningPublic := n.address != nil && v.status != statusDraft
 	if runningPublic && n.address.status == statusDraft {
@@ -62,7 +62,7 @@ func (s *Sandbox) addressToAdd(v *vm, public value) (*address, error) {
 	case s.strict:
 		return nil, errNotDraft(v)
 	default:
-		return a, s.ledger.afford(s.addressHourly(a))
+		return a, s.ledger.checkFunds(s.addressHourly(a))
 	}
 }
 
@@ -92,7 +92,7 @@ func (s *Sandbox) removeInterface(r *request) (any, error) {
 	case running && n.isDefault && n.subnet != nil:
 		return nil, unprocessable("unprocessable_entity", "the default private interface of VM %s cannot be removed", v.name)
 	case running && n.address != nil:
-		v.parting = append(v.parting, n.address)
+		v.detachedAddresses = append(v.detachedAddresses, n.address)
 	case n.address != nil:
 		s.freeAddress(n.address)
 	}

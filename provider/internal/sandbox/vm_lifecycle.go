@@ -35,13 +35,13 @@ func (s *Sandbox) provisionVM(r *request) (any, error) {
 
 func (s *Sandbox) launch(v *vm) {
 	switch {
-	case s.doomed > 0:
-		s.doomed--
+	case s.launchesToFail > 0:
+		s.launchesToFail--
 		s.fail(v, "the VM did not start in time")
 	case s.strict:
 		// `launched` promises neither an address nor SSH.
 		v.set(statusLaunched)
-		v.takeUpAddress()
+		v.applyPublicAddress()
 		s.after(s.step, func() {
 			if !v.leaving() && v.status != statusFailed {
 				v.assignIPs()
@@ -56,16 +56,17 @@ func (s *Sandbox) launch(v *vm) {
 // settle brings a VM to `launched` once its guest is up. With rewire, its interfaces take effect first.
 func (s *Sandbox) settle(v *vm, rewire bool) {
 	if rewire {
-		v.takeUpAddress()
+		v.applyPublicAddress()
 		v.assignIPs()
 	}
 	s.syncGuest(v, v.unlessChanged(func() {
-		v.restartRequired, v.restartPending = v.restartRequired || v.restartPending, false
+		v.restartRequired = v.restartRequired || v.restartPending
+		v.restartPending = false
 		v.set(statusLaunched)
 	}))
 }
 
-func (v *vm) takeUpAddress() {
+func (v *vm) applyPublicAddress() {
 	v.reachedAt = netip.Addr{}
 	if addresses := v.addresses(); len(addresses) > 0 {
 		v.reachedAt = addresses[len(addresses)-1].ip
@@ -103,18 +104,18 @@ func (s *Sandbox) reboot(r *request, status string) (any, error) {
 	s.pass(&v.record, status, s.boot/2, func() {
 		if rewire {
 			v.restartRequired = false
-			s.freeParting(v)
+			s.freeDetachedAddresses(v)
 		}
 		s.settle(v, rewire)
 	})
 	return s.vmView(v), nil
 }
 
-func (s *Sandbox) freeParting(v *vm) {
-	for _, a := range v.parting {
+func (s *Sandbox) freeDetachedAddresses(v *vm) {
+	for _, a := range v.detachedAddresses {
 		s.freeAddress(a)
 	}
-	v.parting = nil
+	v.detachedAddresses = nil
 }
 
 func (s *Sandbox) terminateVM(r *request) (any, error) {
@@ -177,7 +178,7 @@ func (s *Sandbox) release(v *vm) {
 	for _, a := range v.addresses() {
 		s.freeAddress(a)
 	}
-	v.parting = nil
+	v.detachedAddresses = nil
 	for _, n := range v.nics {
 		n.unplug()
 	}

@@ -13,7 +13,8 @@ import (
 func TestAVMPassesThroughItsStatusesAndLeavesItsDiskAndAddress(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		receipt := a.do(`POST vms {"name":"web","interfaces":[%s]}`, newPublic)
-		vm, disk, address := receipt.at("id"), receipt.at("createdResources.storageIds.0"), receipt.at("createdResources.publicIpIds.0")
+		vm := receipt.at("id")
+		disk, address := receipt.at("createdResources.storageIds.0"), receipt.at("createdResources.publicIpIds.0")
 		a.billed("")
 		a.answers("409 vm_not_live", "POST vms/%s/terminate", vm)
 
@@ -48,14 +49,16 @@ func TestAVMPassesThroughItsStatusesAndLeavesItsDiskAndAddress(t *testing.T) {
 		a.do("DELETE public-ips/%s", address)
 		a.settle()
 		a.billed("")
-		a.equal(a.do("GET public-ips?ids[0]=%s", a.address()).at("items.0.address"), a.either(netip.MustParseAddr(ip).Next().String(), ip))
+		a.equal(a.do("GET public-ips?ids[0]=%s", a.address()).at("items.0.address"),
+			a.either(netip.MustParseAddr(ip).Next().String(), ip))
 	})
 }
 
 func TestDiscardingADraft(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		borrowed := a.disk()
-		vm := a.do(`POST vms {"interfaces":[%s],"dataDisks":[{"kind":"new"},{"kind":"existing","storageId":%q}]}`, newPublic, borrowed).at("id")
+		vm := a.do(`POST vms {"interfaces":[%s],"dataDisks":[{"kind":"new"},{"kind":"existing","storageId":%q}]}`,
+			newPublic, borrowed).at("id")
 		a.answers("422 diskInUse", `POST vms {"dataDisks":[{"kind":"existing","storageId":%q}]}`, borrowed)
 		a.do("DELETE vms/%s", vm)
 		a.settle()
@@ -87,7 +90,8 @@ func TestADraftTakesDefaultsAndEditsThatALiveVMRefuses(t *testing.T) {
 			`PUT vms/%s/ssh-keys {"sshKeys":["` + key + `"]}`,
 			`PUT vms/%s/cloud-init {"userData":"x"}`,
 			`POST vms/%s/storages {"volumeGb":1}`,
-			`POST vms/%s/boot-disk {"volumeGb":30,"source":{"type":"http","url":"https://example.org/a.qcow2?v=1","bootMode":"EFI"}}`,
+			`POST vms/%s/boot-disk {"volumeGb":30,` +
+				`"source":{"type":"http","url":"https://example.org/a.qcow2?v=1","bootMode":"EFI"}}`,
 		}
 		for _, edit := range edits {
 			a.do(edit, vm)
@@ -113,7 +117,8 @@ func TestProvisioningNamesWhatStandsInItsWay(t *testing.T) {
 		}
 		refused("422 admission_refused missingInterface", `{"interfaces":[]}`)
 		refused("422 multiplePublicInterfaces notExactlyOneDefault", `{"interfaces":[%s,%[1]s]}`, newPublic)
-		refused("422 computeCapacity", `{"clusterId":%q,"configurationId":%q}`, catalog.Clusters[1].ID(), sandbox.Size{Class: "shared", VCPU: 2, RAMGB: 2}.ID())
+		refused("422 computeCapacity", `{"clusterId":%q,"configurationId":%q}`,
+			catalog.Clusters[1].ID(), sandbox.Size{Class: "shared", VCPU: 2, RAMGB: 2}.ID())
 		refused("422 priceUnavailable", `{"configurationId":%q}`, sandbox.Size{Class: "premium", VCPU: 64, RAMGB: 128}.ID())
 		young := a.do(`POST vpcs/%s/subnets {"name":"a","ipv4Cidr":"10.0.0.0/24"}`, a.vpc("net")).at("id")
 		refused("422 materializing", `{"interfaces":[{"kind":"private","subnetId":%q,"default":true}]}`, young)
@@ -161,7 +166,8 @@ func TestDataDisksComeAndGoAndGrow(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		vm, disk := a.launch(`{"name":"db"}`), a.disk()
 		restartRequired := func() string { return a.do("GET vms/%s", vm).at("restartRequired") }
-		a.answers("422 storage_not_attachable isBootDisk", `POST vms/%s/storages %q`, vm, a.do("GET vms/%s", vm).at("bootDiskId"))
+		a.answers("422 storage_not_attachable isBootDisk",
+			`POST vms/%s/storages %q`, vm, a.do("GET vms/%s", vm).at("bootDiskId"))
 
 		a.equal(a.do(`POST vms/%s/storages %q`, vm, disk).at("attachedVmIds.0"), vm)
 		a.equal(restartRequired(), "false")

@@ -36,7 +36,8 @@ func checkBlock(t *testing.T, name string, block *tfprotov6.SchemaBlock) {
 }
 
 func TestEveryTypeHasDescriptionsAndAnExample(t *testing.T) {
-	schemas, err := providerserver.NewProtocol6(provider.New())().GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
+	server := providerserver.NewProtocol6(provider.New())()
+	schemas, err := server.GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
 	testenv.Must(t, err)
 	needExample := func(parts ...string) {
 		if _, err := os.Stat(filepath.Join(testenv.Root(t), "examples", filepath.Join(parts...))); err != nil {

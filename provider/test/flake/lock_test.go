@@ -120,7 +120,8 @@ func TestParallelInitsLeaveASharedCacheAlone(t *testing.T) {
 			testenv.Must(t, inits.Wait())
 
 			for i := range 19 {
-				equal(t, "a lock file", testrepo.ReadFile(t, p.path(fmt.Sprint(i, "/", lockFile))), testrepo.ReadFile(t, p.path("0/"+lockFile)))
+				equal(t, "a lock file", testrepo.ReadFile(t, p.path(fmt.Sprint(i, "/", lockFile))),
+					testrepo.ReadFile(t, p.path("0/"+lockFile)))
 			}
 			if entries, _ := os.ReadDir(cache); len(entries) > 0 {
 				t.Errorf("with %s, init wrote to the shared cache: %v", setting, entries)
@@ -169,7 +170,8 @@ func TestProviderThatOnlyTheStateNamesCanBeReplaced(t *testing.T) {
 func TestUsersOwnPluginDirAddsToTheSet(t *testing.T) {
 	onBothCLIs(t, func(t *testing.T, c cli) {
 		p := c.project(t, pinned.own(t, c.attribute), cloudlessOnly+`resource "null_resource" "a" {}`)
-		own := p.write("mirror/"+c.registry+"/hashicorp/null/1.0.0/"+runtime.GOOS+"_"+runtime.GOARCH+"/terraform-provider-null",
+		platform := runtime.GOOS + "_" + runtime.GOARCH
+		own := p.write("mirror/"+c.registry+"/hashicorp/null/1.0.0/"+platform+"/terraform-provider-null",
 			"#!/bin/sh\necho from my mirror\n")
 		testenv.Must(t, os.Chmod(own, 0o755))
 		p.run("init", "-plugin-dir=mirror")

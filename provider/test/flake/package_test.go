@@ -45,7 +45,8 @@ func TestOnlyCodeChangesRebuildPackages(t *testing.T) {
 	before := edit()
 	after := edit("README.md", "docs/new/page.md", "modules/host/README.md", "modules/host/tests/new.tftest.hcl",
 		"provider/internal/version/notes/README.md", "provider/internal/version/new_test.go",
-		"provider/internal/version/testdata/new.json", "provider/internal/testutil/testenv/new.go", "provider/test/new/new.go")
+		"provider/internal/version/testdata/new.json", "provider/internal/testutil/testenv/new.go",
+		"provider/test/new/new.go")
 	for name, path := range before {
 		equal(t, name+" after editing docs and tests", after[name], path)
 	}
@@ -69,7 +70,8 @@ func TestOnlyOurTerraformIsExemptFromTheUnfreeCheck(t *testing.T) {
 
 func TestFlakeCLIsTakeFurtherProviders(t *testing.T) {
 	t.Parallel()
-	equal(t, "packages.terraform.withPlugins", resolve(t, pinned.downstream(t, "chained")), resolve(t, pinned.downstream(t, "terraform")))
+	equal(t, "packages.terraform.withPlugins",
+		resolve(t, pinned.downstream(t, "chained")), resolve(t, pinned.downstream(t, "terraform")))
 }
 
 func TestUnknownCLINamesTheChoices(t *testing.T) {

@@ -41,7 +41,8 @@ func TestRelockMendsARegistryInstall(t *testing.T) {
 		p := c.project(t, pinned.downstream(t, c.name), `resource "null_resource" "a" {}`)
 		address := c.registry + "/hashicorp/null"
 		p.write(lockFile, registryEntry(address, "3.9.0"))
-		p.write(".terraform/providers/"+address+"/3.9.0/"+runtime.GOOS+"_"+runtime.GOARCH+"/terraform-provider-null_v3.9.0_x5", "a download")
+		folder := ".terraform/providers/" + address + "/3.9.0/" + runtime.GOOS + "_" + runtime.GOARCH
+		p.write(folder+"/terraform-provider-null_v3.9.0_x5", "a download")
 		mend(p, 1)
 		contains(t, startNull(p), "3.9.0 pinned")
 	})

@@ -74,12 +74,15 @@ func TestFleetExample(t *testing.T) {
 	p.live(cloud, func() {
 		peers := testenv.Output(t, p.Command("output", "-json", "private_addresses"))
 		var addresses map[string]string
-		if err := json.Unmarshal([]byte(peers), &addresses); err != nil || len(addresses) != 2 || addresses["app"] == addresses["db"] {
+		err := json.Unmarshal([]byte(peers), &addresses)
+		if err != nil || len(addresses) != 2 || addresses["app"] == addresses["db"] {
 			t.Fatalf("the addresses are %s (%v)", peers, err)
 		}
 		for name, address := range addresses {
-			learnt, err := os.ReadFile(filepath.Join(cloud.Guests.Disk(cloud.Find(sandbox.KindVM, name).ID), "root", "etc", "peers"))
-			if wanted := `{"name":"` + name + `","peers":` + peers + "}\n"; string(learnt) != wanted || !strings.HasPrefix(address, "10.20.0.") {
+			disk := cloud.Guests.Disk(cloud.Find(sandbox.KindVM, name).ID)
+			learnt, err := os.ReadFile(filepath.Join(disk, "root", "etc", "peers"))
+			wanted := `{"name":"` + name + `","peers":` + peers + "}\n"
+			if string(learnt) != wanted || !strings.HasPrefix(address, "10.20.0.") {
 				t.Errorf("%s at %s learnt %s (%v), want %s", name, address, learnt, err, wanted)
 			}
 		}

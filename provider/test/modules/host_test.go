@@ -67,10 +67,14 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	}
 
 	cloud.EditCatalog(func(c *sandbox.Catalog) {
-		c.Clusters = slices.Insert(c.Clusters, 0, sandbox.Cluster{Name: "de-ber-1", Country: "DE", CityCode: "BER", City: "Berlin", Markup: -50})
+		c.Clusters = slices.Insert(c.Clusters, 0, sandbox.Cluster{
+			Name: "de-ber-1", Country: "DE", CityCode: "BER", City: "Berlin", Markup: -50,
+		})
 		c.Clusters[1].SoldOut = []string{smallSize}
 		c.Images[0].Build++
-		c.Images = append(c.Images, sandbox.Image{Slug: "nixos-26-11-x64", Name: "NixOS", Distribution: "NixOS", User: "root", BootMode: "EFI"})
+		c.Images = append(c.Images, sandbox.Image{
+			Slug: "nixos-26-11-x64", Name: "NixOS", Distribution: "NixOS", User: "root", BootMode: "EFI",
+		})
 	})
 	p.expectEmptyPlan()
 	cloud.EditCatalog(func(c *sandbox.Catalog) { c.Sizes, c.Images = c.Sizes[1:], c.Images[1:] })

@@ -28,8 +28,8 @@ func TestMovingFromTerraformNixOSNGLeavesTheHostAlone(t *testing.T) {
 	p := newProject(t)
 	host := testhost.Start(t, testhost.Options{})
 	p.flake(`web = nixosSystem (_: { });`)
-	system := p.store.Run("nix", "--extra-experimental-features", "nix-command flakes", "build", "--no-link", "--print-out-paths",
-		p.root+"#nixosConfigurations.web.config.system.build.toplevel")
+	system := p.store.Run("nix", "--extra-experimental-features", "nix-command flakes", "build",
+		"--no-link", "--print-out-paths", p.root+"#nixosConfigurations.web.config.system.build.toplevel")
 	host.Switch(p.store, system)
 	switches := host.Read("/var/log/switch.log")
 

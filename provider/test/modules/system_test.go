@@ -29,11 +29,13 @@ func TestSystemTakesAnyValueAndWaitsForUnknownOnes(t *testing.T) {
 		output "disk_script" { value = data.cloudless_nixos_system.now.disk_script }
 		output "later" { value = data.cloudless_nixos_system.later.path }`)
 
-	expectText(t, p.Run("plan", "-out=saved"), `now = "/nix/store/`, `disk_script = "/nix/store/`, "later = (known after apply)")
+	expectText(t, p.Run("plan", "-out=saved"),
+		`now = "/nix/store/`, `disk_script = "/nix/store/`, "later = (known after apply)")
 	p.store.Run("nix-store", "--gc")
 	p.Run("apply", "saved")
 	for output, wanted := range map[string]string{
-		"now":   `{"map":{"a b":[]},"none":null,"numbers":[9007199254740993,-1.5],"set":[true],"text":"\"${a}\"\r\né","tuple":[1,"a",{}]}`,
+		"now": `{"map":{"a b":[]},"none":null,"numbers":[9007199254740993,-1.5],"set":[true],` +
+			`"text":"\"${a}\"\r\né","tuple":[1,"a",{}]}`,
 		"later": `"10.0.0.7"`,
 	} {
 		got, err := os.ReadFile(filepath.Join(p.store.Path(p.Output(output)), "values"))

@@ -18,7 +18,9 @@ type user struct{ home, dataHome string }
 func newUser(t *testing.T) user { return user{home: filepath.Join(t.TempDir(), "my home")} }
 
 func (u user) env() []string {
-	return []string{"HOME=" + u.home, "XDG_DATA_HOME=" + u.dataHome, "XDG_CONFIG_HOME=", "TF_CLI_CONFIG_FILE=", "MAKEFLAGS="}
+	return []string{
+		"HOME=" + u.home, "XDG_DATA_HOME=" + u.dataHome, "XDG_CONFIG_HOME=", "TF_CLI_CONFIG_FILE=", "MAKEFLAGS=",
+	}
 }
 
 // install runs `make install` with some make variables, and returns the binary that Terraform gets.
@@ -31,7 +33,8 @@ func (u user) install(t *testing.T, variables ...string) string {
 	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOENV"} {
 		env = append(env, name+"="+testenv.Output(t, command(t, "", nil, "go", "env", name)))
 	}
-	out := testenv.Output(t, command(t, testenv.Root(t), env, "make", append([]string{"--no-print-directory", "install"}, variables...)...))
+	args := append([]string{"--no-print-directory", "install"}, variables...)
+	out := testenv.Output(t, command(t, testenv.Root(t), env, "make", args...))
 	_, mirror, _ := strings.Cut(out, "OpenTofu in ")
 	return filepath.Join(mirror, "registry.terraform.io/cloudless/cloudless", version.String(),
 		runtime.GOOS+"_"+runtime.GOARCH, project+"_v"+version.String())
@@ -48,7 +51,8 @@ func (u user) usesProvider(t *testing.T, source, version string) {
   }
 }`, source, version)))
 		testenv.Output(t, command(t, dir, env, cli, "init"))
-		if schema := testenv.Output(t, command(t, dir, env, cli, "providers", "schema", "-json")); !strings.Contains(schema, `"api_key"`) {
+		schema := testenv.Output(t, command(t, dir, env, cli, "providers", "schema", "-json"))
+		if !strings.Contains(schema, `"api_key"`) {
 			t.Errorf("%s got the schema %s", cli, schema)
 		}
 	}

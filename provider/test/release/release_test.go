@@ -66,7 +66,8 @@ func releaser(t *testing.T) []string {
 		testenv.Output(t, stop)
 	})
 	// The Terraform registry takes no elliptic-curve keys.
-	testenv.Output(t, command(t, "", env, "gpg", "--batch", "--passphrase=", "--quick-generate-key", "release@example.org", "rsa2048", "sign"))
+	testenv.Output(t, command(t, "", env, "gpg", "--batch", "--passphrase=",
+		"--quick-generate-key", "release@example.org", "rsa2048", "sign"))
 
 	if !*compile {
 		standIn, err := filepath.Abs("testdata/go.sh")
@@ -121,7 +122,8 @@ func TestSnapshotRelease(t *testing.T) {
 		}
 		var want string
 		for _, name := range slices.Sorted(maps.Keys(files)) {
-			want += fmt.Sprintf("%x  %s%s\n", sha256.Sum256([]byte(testrepo.ReadFile(t, files[name]))), filepath.Base(prefix), name)
+			sum := sha256.Sum256([]byte(testrepo.ReadFile(t, files[name])))
+			want += fmt.Sprintf("%x  %s%s\n", sum, filepath.Base(prefix), name)
 		}
 		if sums != want {
 			t.Errorf("SHA256SUMS is:\n%swant:\n%s", sums, want)
@@ -169,7 +171,8 @@ func checkBinaries(t *testing.T, prefix string) {
 		platform := runtime.GOOS + "_" + runtime.GOARCH
 		u := newUser(t)
 		for _, registry := range []string{"registry.terraform.io", "registry.opentofu.org"} {
-			testenv.WriteFile(t, filepath.Join(u.home, ".terraform.d/plugins", registry, "cloudless/cloudless", filepath.Base(prefix)+platform+".zip"),
+			folder := filepath.Join(u.home, ".terraform.d/plugins", registry, "cloudless/cloudless")
+			testenv.WriteFile(t, filepath.Join(folder, filepath.Base(prefix)+platform+".zip"),
 				testrepo.ReadFile(t, prefix+platform+".zip"))
 		}
 		u.usesProvider(t, "cloudless/cloudless", strings.Split(filepath.Base(prefix), "_")[1])

@@ -18,10 +18,10 @@ type module struct {
 
 // entry is a variable or an output. Type and default are kept as their author wrote them.
 type entry struct {
-	name, description, kind, fallback string
+	name, description, kind, defaultValue string
 }
 
-func (e entry) optional() bool { return e.fallback != "" }
+func (e entry) optional() bool { return e.defaultValue != "" }
 
 func readModule(dir string) (module, error) {
 	m := module{name: filepath.Base(dir)}
@@ -74,7 +74,12 @@ func (m *module) add(file string, source []byte) error {
 			}
 			return ""
 		}
-		e := entry{name: block.Labels[0], description: description(block), kind: written("type"), fallback: written("default")}
+		e := entry{
+			name:         block.Labels[0],
+			description:  description(block),
+			kind:         written("type"),
+			defaultValue: written("default"),
+		}
 		switch {
 		case e.description == "":
 			return fmt.Errorf("%s: %s %q has no description", file, block.Type, e.name)

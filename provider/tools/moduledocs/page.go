@@ -15,15 +15,16 @@ func (m module) page() string {
 	optional := slices.DeleteFunc(slices.Clone(m.inputs), func(e entry) bool { return !e.optional() })
 	slices.SortFunc(optional, func(a, b entry) int { return strings.Compare(a.name, b.name) })
 	for _, input := range append(required, optional...) {
-		kind, fallback := code(input.kind), "required"
+		kind, defaultValue := code(input.kind), "required"
 		if strings.Contains(input.kind, "\n") {
 			kind = fmt.Sprintf("[below](#type-of-%s)", input.name)
-			fmt.Fprintf(&longTypes, "\n### Type of `%s`\n\n```\n%s\n```\n", input.name, strings.ReplaceAll(input.kind, "\n  ", "\n"))
+			unindented := strings.ReplaceAll(input.kind, "\n  ", "\n")
+			fmt.Fprintf(&longTypes, "\n### Type of `%s`\n\n```\n%s\n```\n", input.name, unindented)
 		}
 		if input.optional() {
-			fallback = code(input.fallback)
+			defaultValue = code(input.defaultValue)
 		}
-		fmt.Fprintf(&page, "| `%s` | %s | %s | %s |\n", input.name, kind, fallback, cell(input.description))
+		fmt.Fprintf(&page, "| `%s` | %s | %s | %s |\n", input.name, kind, defaultValue, cell(input.description))
 	}
 	page.WriteString(longTypes.String())
 

@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"strings"
 	"sync"
@@ -46,7 +47,8 @@ func loadContract(path string) (*contract, error) {
 	}
 	c := &contract{paths: doc.Paths.Map(), options: []openapi3.SchemaValidationOption{openapi3.EnableFormatValidation()}}
 	if doc.IsOpenAPI31OrLater() {
-		c.options = append(c.options, openapi3.EnableJSONSchema2020(), openapi3.WithJSONSchema2020Cache(&openapi3.JSONSchema2020Cache{}))
+		c.options = append(c.options, openapi3.EnableJSONSchema2020(),
+			openapi3.WithJSONSchema2020Cache(&openapi3.JSONSchema2020Cache{}))
 	}
 	return c, nil
 }
@@ -140,4 +142,76 @@ func (c *contract) checkBody(side string, content openapi3.Content, header http.
 		return fmt.Errorf("the %s's body: %w", side, err)
 	}
 	return nil
+}
+
+// checkParameters is ours because OpenAPI can express neither Fluence's arrays nor its refusal of unknown parameters.
+func (c *contract) checkParameters(op *openapi3.Operation, r *http.Request, inPath map[string]string) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	errs := []error{err}
+	for _, ref := range op.Parameters {
+		p := ref.Value
+		var texts []string
+		switch p.In {
+		case openapi3.ParameterInPath:
+			texts = []string{inPath[p.Name]}
+		case openapi3.ParameterInHeader:
+			texts = r.Header.Values(p.Name)
+		case openapi3.ParameterInQuery:
+			texts = takeParameter(query, p)
+		}
+		if err := c.checkParameter(p, texts); err != nil {
+			errs = append(errs, fmt.Errorf("parameter %s: %w", p.Name, err))
+		}
+	}
+	for name := range query {
+		errs = append(errs, fmt.Errorf("unknown query parameter %s; arrays are written name[0]=a&name[1]=b", name))
+	}
+	return errors.Join(errs...)
+}
+
+// takeParameter removes a parameter from the query and returns its values.
+func takeParameter(query url.Values, p *openapi3.Parameter) (texts []string) {
+	if !p.Schema.Value.Type.Includes("array") {
+		defer delete(query, p.Name)
+		return query[p.Name]
+	}
+	for {
+		key := fmt.Sprintf("%s[%d]", p.Name, len(texts))
+		if len(query[key]) != 1 {
+			return texts
+		}
+		texts = append(texts, query.Get(key))
+		delete(query, key)
+	}
+}
+
+func (c *contract) checkParameter(p *openapi3.Parameter, texts []string) error {
+	schema := p.Schema.Value
+	switch status, rejected := p.Extensions["x-rejected-with"]; {
+	case len(texts) == 0 && p.Required:
+		return errors.New("is required")
+	case len(texts) == 0:
+		return nil
+	case rejected:
+		return fmt.Errorf("is rejected with %v", status)
+	case schema.Type.Includes("array"):
+		items := make([]any, len(texts))
+		for i, text := range texts {
+			items[i] = typed(schema.Items.Value, text)
+		}
+		return schema.VisitJSON(items, c.options...)
+	case len(texts) > 1:
+		return errors.New("is repeated")
+	}
+	return schema.VisitJSON(typed(schema, texts[0]), c.options...)
+}
+
+// typed turns text into the number or boolean that the schema wants, where it is one.
+func typed(schema *openapi3.Schema, text string) any {
+	var value any
+	isJSON := schema.Type.Includes("integer") || schema.Type.Includes("boolean")
+	if isJSON && json.Unmarshal([]byte(text), &value) == nil {
+		return value
+	}
+	return text
 }

@@ -34,13 +34,19 @@ func TestABreachOfTheContractFailsTheTest(t *testing.T) {
 		{name: "bad item", call: "GET /v3/vpcs?ids[0]=x", want: "parameter ids"},
 		{name: "number out of range", call: "GET /v3/vpcs?perPage=201", want: "parameter perPage"},
 		{name: "bad path", call: "GET /v3/vms/x", want: "parameter vm_id"},
-		{name: "rejected header", call: "POST /v3/vpcs", body: `{}`, header: "Idempotency-Key: k", want: "is rejected with 400"},
+		{
+			name: "rejected header", call: "POST /v3/vpcs", body: `{}`,
+			header: "Idempotency-Key: k", want: "is rejected with 400",
+		},
 		{name: "missing header", call: "POST /v3/vms", want: "Idempotency-Key: is required"},
 		{name: "no credential", call: "GET /v3/vpcs", header: "X-API-KEY: ", want: "no credential"},
 		{name: "unknown field", call: "POST /v3/vpcs", body: `{"nom":"a"}`, want: "request's body"},
 		{name: "missing body", call: "POST /v3/vpcs", want: "request's body"},
 		{name: "unwanted body", call: "GET /v3/vpcs", body: `{}`, want: "must have no body"},
-		{name: "wrong content type", call: "POST /v3/vpcs", body: `{}`, header: "Content-Type: text/plain", want: "content type"},
+		{
+			name: "wrong content type", call: "POST /v3/vpcs", body: `{}`,
+			header: "Content-Type: text/plain", want: "content type",
+		},
 		{name: "undeclared status", call: "GET /v3/vms/" + id, want: "undeclared status 404"},
 		{name: "bad reply", call: "GET /v3/account", want: "reply's body"},
 	} {
@@ -63,7 +69,8 @@ func TestABreachOfTheContractFailsTheTest(t *testing.T) {
 
 func TestAFileThatIsNoContractIsNamed(t *testing.T) {
 	dir := t.TempDir()
-	for _, path := range []string{filepath.Join(dir, "missing.yaml"), testenv.WriteFile(t, filepath.Join(dir, "page.html"), "<html>")} {
+	page := testenv.WriteFile(t, filepath.Join(dir, "page.html"), "<html>")
+	for _, path := range []string{filepath.Join(dir, "missing.yaml"), page} {
 		if _, err := loadContract(path); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: %v", path, err)
 		}

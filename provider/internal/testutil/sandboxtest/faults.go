@@ -27,41 +27,42 @@ const (
 	DropReply FaultKind = "dropped reply"
 )
 
-// A Fault strikes some of the requests that follow its injection.
+// A Fault affects some of the requests that follow its injection.
 type Fault struct {
 	Kind FaultKind
 	// Operation limits the fault to one, such as "POST /v3/vms". Empty means any.
 	Operation string
-	// Nth is the first request to strike, counted from 1, and Times how many in a row. Both default to 1.
+	// Nth is the first request to affect, counted from 1, and Times how many in a row. Both default to 1.
 	Nth, Times int
 	// Before and After run around the request's effect, while the client waits. They suit cancellation.
 	Before, After func()
 }
 
-type armedFault struct {
+type activeFault struct {
 	Fault
 	seen int
 }
 
-// Inject arms a fault. The result reports whether it has struck yet.
-func (c *Cloud) Inject(f Fault) (struck func() bool) {
+// Inject adds a fault. The result reports whether it has affected a request yet.
+func (c *Cloud) Inject(f Fault) (fired func() bool) {
 	f.Nth, f.Times = max(f.Nth, 1), max(f.Times, 1)
-	armed := &armedFault{Fault: f}
+	active := &activeFault{Fault: f}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.faults = append(c.faults, armed)
+	c.faults = append(c.faults, active)
 	return func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		return armed.seen >= f.Nth
+		return active.seen >= f.Nth
 	}
 }
 
-// Heal disarms all faults and lifts the rate limit and the refusals of the key and of scopes.
+// Heal removes all faults and lifts the rate limit and the refusals of the key and of scopes.
 func (c *Cloud) Heal() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.faults, c.gate = nil, gate{}
+	c.faults = nil
+	c.policy = accessPolicy{}
 }
 
 func (c *Cloud) nextFault(operation string) (due Fault) {
@@ -69,7 +70,8 @@ func (c *Cloud) nextFault(operation string) (due Fault) {
 	defer c.mu.Unlock()
 	for _, f := range slices.Backward(c.faults) {
 		if f.Operation == "" || f.Operation == operation {
-			if f.seen++; f.seen >= f.Nth && f.seen-f.Nth < f.Times {
+			f.seen++
+			if f.seen >= f.Nth && f.seen-f.Nth < f.Times {
 				due = f.Fault
 			}
 		}
@@ -77,8 +79,8 @@ func (c *Cloud) nextFault(operation string) (due Fault) {
 	return due
 }
 
-// sabotage answers in place of the sandbox where the fault calls for it.
-func (c *Cloud) sabotage(kind FaultKind, w http.ResponseWriter, r *http.Request) bool {
+// applyFault answers in place of the sandbox where the fault calls for it, and reports whether it did.
+func (c *Cloud) applyFault(kind FaultKind, w http.ResponseWriter, r *http.Request) bool {
 	switch {
 	case kind == TooManyRequests:
 		c.throttle(w, r, "0")
@@ -86,7 +88,8 @@ func (c *Cloud) sabotage(kind FaultKind, w http.ResponseWriter, r *http.Request)
 		c.Refuse(w, r, http.StatusServiceUnavailable, "service_unavailable", "the service is unavailable")
 	case kind == NotFound && strings.Contains(r.URL.RawQuery, "ids"):
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"items":[],"pagination":{"totalRecords":0,"filteredRecords":0,"totalPages":0,"currentPage":1,"perPage":50}}`)
+		fmt.Fprint(w, `{"items":[],`+
+			`"pagination":{"totalRecords":0,"filteredRecords":0,"totalPages":0,"currentPage":1,"perPage":50}}`)
 	case kind == NotFound:
 		c.Refuse(w, r, http.StatusNotFound, "not_found", "not found")
 	default:
@@ -100,8 +103,8 @@ func (c *Cloud) throttle(w http.ResponseWriter, r *http.Request, retryAfter stri
 	c.Refuse(w, r, http.StatusTooManyRequests, "rate_limited", "too many requests")
 }
 
-// A gate holds the lasting reasons to turn a request away.
-type gate struct {
+// An accessPolicy holds the lasting reasons to refuse a request.
+type accessPolicy struct {
 	keyRefused    bool
 	refusedScopes []string
 	perSecond     int
@@ -113,27 +116,28 @@ type gate struct {
 func (c *Cloud) RefuseKey() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.gate.keyRefused = true
+	c.policy.keyRefused = true
 }
 
 // RefuseScope answers 403 from now on to what needs a scope such as "vms:write".
 func (c *Cloud) RefuseScope(scope string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.gate.refusedScopes = append(c.gate.refusedScopes, scope)
+	c.policy.refusedScopes = append(c.policy.refusedScopes, scope)
 }
 
 // RateLimit answers 429, with a Retry-After of 1, to all but this many requests a second.
 func (c *Cloud) RateLimit(perSecond int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.gate.perSecond = perSecond
+	c.policy.perSecond = perSecond
 }
 
-func (c *Cloud) turnAway(scopes []string, w http.ResponseWriter, r *http.Request) bool {
+// applyPolicy refuses a request where the access policy calls for it, and reports whether it did.
+func (c *Cloud) applyPolicy(scopes []string, w http.ResponseWriter, r *http.Request) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := &c.gate
+	g := &c.policy
 	if time.Since(g.second) >= time.Second {
 		g.second, g.admitted = time.Now(), 0
 	}

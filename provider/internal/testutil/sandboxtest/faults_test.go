@@ -28,7 +28,8 @@ func send(t *testing.T, c *Cloud, method, path, body string) int {
 func TestOnlySomeFaultsLetTheRequestTakeEffect(t *testing.T) {
 	body := `{"name":"a","clusterId":"` + sandbox.DefaultCatalog().Clusters[0].ID() + `"}`
 	for kind, want := range map[FaultKind]struct{ status, objects int }{
-		Pass: {200, 1}, TooManyRequests: {429, 0}, Unavailable: {503, 0}, NotFound: {404, 0}, DropRequest: {0, 0}, DropReply: {0, 1},
+		Pass: {200, 1}, TooManyRequests: {429, 0}, Unavailable: {503, 0},
+		NotFound: {404, 0}, DropRequest: {0, 0}, DropReply: {0, 1},
 	} {
 		c := Start(t, Options{})
 		seen := make(chan int, 2)
@@ -54,7 +55,8 @@ func TestAFaultStrikesTheNthRequestsOfItsOperation(t *testing.T) {
 		}
 		got = append(got, send(t, c, http.MethodGet, "/v3/"+path, ""))
 	}
-	if want := []int{200, 200, 503, 503, 200}; !slices.Equal(got, want) || c.Count("GET /v3/images") != 4 || c.Count("") != 5 {
+	want := []int{200, 200, 503, 503, 200}
+	if !slices.Equal(got, want) || c.Count("GET /v3/images") != 4 || c.Count("") != 5 {
 		t.Errorf("statuses %v, want %v; log %v", got, want, c.Requests())
 	}
 }

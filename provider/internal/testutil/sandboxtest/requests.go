@@ -30,7 +30,8 @@ func (c *Cloud) Requests() []Request {
 
 // Count returns the number of requests for an operation, or of all with "".
 func (c *Cloud) Count(operation string) int {
-	return len(slices.DeleteFunc(c.Requests(), func(r Request) bool { return operation != "" && r.Operation != operation }))
+	isOther := func(r Request) bool { return operation != "" && r.Operation != operation }
+	return len(slices.DeleteFunc(c.Requests(), isOther))
 }
 
 // ResetRequests empties the log.
@@ -53,7 +54,7 @@ func (c *Cloud) intercept(w http.ResponseWriter, r *http.Request) {
 
 	c.report(r, c.contract.checkRequest(r, body))
 	reply := httptest.NewRecorder()
-	if !c.sabotage(fault.Kind, reply, r) && !c.turnAway(scopes, reply, r) {
+	if !c.applyFault(fault.Kind, reply, r) && !c.applyPolicy(scopes, reply, r) {
 		reply = c.exchange(r, body)
 	}
 	if fault.After != nil {

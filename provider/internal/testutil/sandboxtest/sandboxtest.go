@@ -48,8 +48,8 @@ type Cloud struct {
 
 	mu       sync.Mutex
 	requests []Request
-	faults   []*armedFault
-	gate     gate
+	faults   []*activeFault
+	policy   accessPolicy
 }
 
 // Start runs a sandbox.
