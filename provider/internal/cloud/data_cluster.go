@@ -62,14 +62,32 @@ func (m clusterModel) String() string {
 
 func clusterAttributes(searchable bool) map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"id":                schema.StringAttribute{MarkdownDescription: "ID of the cluster.", Optional: searchable, Computed: true, Validators: idRule.optional()},
-		"name":              schema.StringAttribute{MarkdownDescription: "Name of the cluster.", Optional: searchable, Computed: true},
-		"region":            schema.StringAttribute{MarkdownDescription: "Two-letter country code, such as `DE`.", Optional: searchable, Computed: true, Validators: regionRule.optional()},
-		"city_code":         schema.StringAttribute{MarkdownDescription: "Code of the city, such as `FRA`.", Optional: searchable, Computed: true},
-		"dc_id":             schema.StringAttribute{MarkdownDescription: "ID of the data centre. Null where Fluence names none.", Computed: true},
-		"dc_slug":           schema.StringAttribute{MarkdownDescription: "Short name of the data centre, or null.", Computed: true},
-		"dc_tier":           schema.Int64Attribute{MarkdownDescription: "Reliability tier of the data centre, or null.", Computed: true},
-		"dc_certifications": schema.ListAttribute{MarkdownDescription: "Certifications of the data centre.", Computed: true, ElementType: types.StringType},
+		"id": schema.StringAttribute{
+			MarkdownDescription: "ID of the cluster.",
+			Optional:            searchable,
+			Computed:            true,
+			Validators:          idRule.optional(),
+		},
+		"name": schema.StringAttribute{
+			MarkdownDescription: "Name of the cluster.",
+			Optional:            searchable,
+			Computed:            true,
+		},
+		"region": schema.StringAttribute{
+			MarkdownDescription: "Two-letter country code, such as `DE`.",
+			Optional:            searchable,
+			Computed:            true,
+			Validators:          regionRule.optional(),
+		},
+		"city_code": schema.StringAttribute{
+			MarkdownDescription: "Code of the city, such as `FRA`.",
+			Optional:            searchable,
+			Computed:            true,
+		},
+		"dc_id":             computedString("ID of the data centre. Null where Fluence names none."),
+		"dc_slug":           computedString("Short name of the data centre, or null."),
+		"dc_tier":           computedInt64("Reliability tier of the data centre, or null."),
+		"dc_certifications": computedStrings("Certifications of the data centre."),
 	}
 }
 
@@ -77,14 +95,17 @@ type clusterDataSource struct{ dataSource }
 
 var _ datasource.DataSourceWithConfigure = (*clusterDataSource)(nil)
 
-func (*clusterDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (*clusterDataSource) Metadata(
+	_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse,
+) {
 	resp.TypeName = req.ProviderTypeName + "_cluster"
 }
 
 func (*clusterDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Finds the one cluster that matches every argument, ignoring letter case. None or several is an error that lists the candidates. " +
-			"A region can gain a second cluster, so pin a lasting configuration by `name` or `id`.",
+		MarkdownDescription: "Finds the one cluster that matches every argument, ignoring letter case. None or several " +
+			"is an error that lists the candidates. A region can gain a second cluster, so pin a " +
+			"lasting configuration by `name` or `id`.",
 		Attributes: clusterAttributes(true),
 	}
 }
@@ -109,7 +130,9 @@ type clustersModel struct {
 	Clusters  []clusterModel `tfsdk:"clusters"`
 }
 
-func (*clustersDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (*clustersDataSource) Metadata(
+	_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse,
+) {
 	resp.TypeName = req.ProviderTypeName + "_clusters"
 }
 
@@ -121,7 +144,8 @@ func (*clustersDataSource) Schema(_ context.Context, _ datasource.SchemaRequest,
 		}
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Lists clusters. A cluster must match one entry of each list that is given and not empty, ignoring letter case.",
+		MarkdownDescription: "Lists clusters. A cluster must match one entry of each list that is given and not empty, " +
+			"ignoring letter case.",
 		Attributes: map[string]schema.Attribute{
 			"regions":    filter("Two-letter country codes, such as `DE`.", regionRule.optional()...),
 			"city_codes": filter("City codes, such as `FRA`."),
@@ -133,7 +157,8 @@ func (*clustersDataSource) Schema(_ context.Context, _ datasource.SchemaRequest,
 
 func (d *clustersDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var m clustersModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	if resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
 		return
 	}
 	clusters, ok := d.listClusters(ctx, &resp.Diagnostics)

@@ -41,15 +41,36 @@ func (m catalogImageModel) String() string {
 
 func catalogImageAttributes(searchable bool) map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"id":           schema.StringAttribute{MarkdownDescription: "ID of the image, for `image_id` or `os_image`.", Optional: searchable, Computed: true, Validators: idRule.optional()},
-		"slug":         schema.StringAttribute{MarkdownDescription: "Short name, such as `ubuntu-24-04-x64`. `os_image` accepts it too.", Optional: searchable, Computed: true},
-		"name":         schema.StringAttribute{MarkdownDescription: "Name of the image.", Optional: searchable, Computed: true},
-		"distribution": schema.StringAttribute{MarkdownDescription: "Name of the distribution, such as `Ubuntu`.", Optional: searchable, Computed: true},
-		"is_default":   schema.BoolAttribute{MarkdownDescription: "Whether this is Fluence's default image.", Optional: searchable, Computed: true},
-		"username":     schema.StringAttribute{MarkdownDescription: "User that the VM's SSH keys log in as.", Computed: true},
-		"boot_mode":    schema.StringAttribute{MarkdownDescription: "Firmware that the image boots with: `BIOS` or `EFI`.", Computed: true},
-		"created_at":   schema.StringAttribute{MarkdownDescription: "When the image was added, in RFC 3339 form.", Computed: true},
-		"updated_at":   schema.StringAttribute{MarkdownDescription: "When the image last changed, in RFC 3339 form.", Computed: true},
+		"id": schema.StringAttribute{
+			MarkdownDescription: "ID of the image, for `image_id` or `os_image`.",
+			Optional:            searchable,
+			Computed:            true,
+			Validators:          idRule.optional(),
+		},
+		"slug": schema.StringAttribute{
+			MarkdownDescription: "Short name, such as `ubuntu-24-04-x64`. `os_image` accepts it too.",
+			Optional:            searchable,
+			Computed:            true,
+		},
+		"name": schema.StringAttribute{
+			MarkdownDescription: "Name of the image.",
+			Optional:            searchable,
+			Computed:            true,
+		},
+		"distribution": schema.StringAttribute{
+			MarkdownDescription: "Name of the distribution, such as `Ubuntu`.",
+			Optional:            searchable,
+			Computed:            true,
+		},
+		"is_default": schema.BoolAttribute{
+			MarkdownDescription: "Whether this is Fluence's default image.",
+			Optional:            searchable,
+			Computed:            true,
+		},
+		"username":   computedString("User that the VM's SSH keys log in as."),
+		"boot_mode":  computedString("Firmware that the image boots with: `BIOS` or `EFI`."),
+		"created_at": computedString("When the image was added, in RFC 3339 form."),
+		"updated_at": computedString("When the image last changed, in RFC 3339 form."),
 		"download_url": schema.StringAttribute{
 			MarkdownDescription: "Not a URL: it holds the slug, which `os_image` accepts.", Computed: true,
 			DeprecationMessage: "Fluence no longer gives the URL of an image. Use slug or id.",
@@ -71,8 +92,9 @@ func (*imageDataSource) Metadata(_ context.Context, req datasource.MetadataReque
 
 func (*imageDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Finds the one image in Fluence's catalog that matches every argument, ignoring letter case. None or several is an error that lists the candidates.",
-		Attributes:          catalogImageAttributes(true),
+		MarkdownDescription: "Finds the one image in Fluence's catalog that matches every argument, ignoring letter " +
+			"case. None or several is an error that lists the candidates.",
+		Attributes: catalogImageAttributes(true),
 	}
 }
 
@@ -90,14 +112,18 @@ type imagesDataSource struct{ dataSource }
 
 var _ datasource.DataSourceWithConfigure = (*imagesDataSource)(nil)
 
-func (*imagesDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (*imagesDataSource) Metadata(
+	_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse,
+) {
 	resp.TypeName = req.ProviderTypeName + "_default_images"
 }
 
 func (*imagesDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Lists the images in Fluence's catalog.",
-		Attributes:          map[string]schema.Attribute{"images": resultList("The images, in the API's order.", catalogImageAttributes(false))},
+		Attributes: map[string]schema.Attribute{
+			"images": resultList("The images, in the API's order.", catalogImageAttributes(false)),
+		},
 	}
 }
 

@@ -87,54 +87,86 @@ func newOfferModel(o fluence.Offer) offerModel {
 	}
 }
 
+func offerAttributes() map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"cluster_id":       computedString("ID of the cluster."),
+		"cluster_name":     computedString("Name of the cluster."),
+		"region":           computedString("Two-letter country code."),
+		"city_code":        computedString("Code of the city."),
+		"configuration_id": computedString("ID of the size."),
+		"slug":             computedString("Short name of the size."),
+		"name":             computedString("Name of the size."),
+		"vcpu":             computedInt64("Number of virtual CPUs."),
+		"ram_gb":           computedInt64("Memory in GB."),
+		"dedicated":        computedBool("Whether the CPUs are the VM's alone."),
+		"hourly_price":     computedString("USD an hour, as an exact decimal. Disks and addresses cost extra."),
+		"monthly_price":    computedString("`hourly_price` for 730 hours."),
+	}
+}
+
 type offersDataSource struct{ dataSource }
 
 var _ datasource.DataSourceWithConfigure = (*offersDataSource)(nil)
 
-func (*offersDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (*offersDataSource) Metadata(
+	_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse,
+) {
 	resp.TypeName = req.ProviderTypeName + "_vm_offers"
 }
 
 func (*offersDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	amount := func(description string) schema.Attribute {
-		return schema.Int64Attribute{MarkdownDescription: description, Optional: true, Validators: []validator.Int64{int64validator.AtLeast(0)}}
+		return schema.Int64Attribute{
+			MarkdownDescription: description,
+			Optional:            true,
+			Validators:          []validator.Int64{int64validator.AtLeast(0)},
+		}
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Lists the VM sizes that can be rented now, cheapest first. It reserves nothing. Capacity and prices change, " +
-			"so a VM that takes its cluster or size from here needs `ignore_changes` on both, or a later plan may replace it.",
+		MarkdownDescription: "Lists the VM sizes that can be rented now, cheapest first. It reserves nothing. Capacity " +
+			"and prices change, so a VM that takes its cluster or size from here needs `ignore_changes` " +
+			"on both, or a later plan may replace it.",
 		Attributes: map[string]schema.Attribute{
-			"region":             schema.StringAttribute{MarkdownDescription: "Only this country, as a two-letter code in either case.", Optional: true, Validators: regionRule.optional()},
-			"cluster_id":         schema.StringAttribute{MarkdownDescription: "Only this cluster.", Optional: true, Validators: idRule.optional()},
-			"slug":               schema.StringAttribute{MarkdownDescription: "Only this size, such as `cpu-regular-2vcpu-4gb`.", Optional: true},
-			"min_vcpu":           amount("At least this many virtual CPUs."),
-			"min_ram_gb":         amount("At least this much memory, in GB."),
-			"vcpu":               amount("Exactly this many virtual CPUs."),
-			"ram_gb":             amount("Exactly this much memory, in GB."),
-			"dedicated":          schema.BoolAttribute{MarkdownDescription: "Only sizes with dedicated CPUs, or only those with shared ones.", Optional: true},
-			"public_ip":          schema.BoolAttribute{MarkdownDescription: "Only clusters with a free public address. Defaults to `true`; `false` lists the others too.", Optional: true},
-			"disk_gb":            amount("Only clusters with room for a disk of this many GB. Defaults to 25, the smallest boot disk."),
+			"region": schema.StringAttribute{
+				MarkdownDescription: "Only this country, as a two-letter code in either case.",
+				Optional:            true,
+				Validators:          regionRule.optional(),
+			},
+			"cluster_id": schema.StringAttribute{
+				MarkdownDescription: "Only this cluster.",
+				Optional:            true,
+				Validators:          idRule.optional(),
+			},
+			"slug": schema.StringAttribute{
+				MarkdownDescription: "Only this size, such as `cpu-regular-2vcpu-4gb`.",
+				Optional:            true,
+			},
+			"min_vcpu":   amount("At least this many virtual CPUs."),
+			"min_ram_gb": amount("At least this much memory, in GB."),
+			"vcpu":       amount("Exactly this many virtual CPUs."),
+			"ram_gb":     amount("Exactly this much memory, in GB."),
+			"dedicated": schema.BoolAttribute{
+				MarkdownDescription: "Only sizes with dedicated CPUs, or only those with shared ones.",
+				Optional:            true,
+			},
+			"public_ip": schema.BoolAttribute{
+				MarkdownDescription: "Only clusters with a free public address. Defaults to `true`; `false` lists the others too.",
+				Optional:            true,
+			},
+			"disk_gb": amount(
+				"Only clusters with room for a disk of this many GB. Defaults to 25, the smallest boot disk."),
 			"replicated_disk_gb": amount("Only clusters with room for a replicated disk of this many GB."),
-			"offers": resultList("One entry for each matching size in each cluster, by price, then slug, then cluster name. It may be empty.", map[string]schema.Attribute{
-				"cluster_id":       schema.StringAttribute{MarkdownDescription: "ID of the cluster.", Computed: true},
-				"cluster_name":     schema.StringAttribute{MarkdownDescription: "Name of the cluster.", Computed: true},
-				"region":           schema.StringAttribute{MarkdownDescription: "Two-letter country code.", Computed: true},
-				"city_code":        schema.StringAttribute{MarkdownDescription: "Code of the city.", Computed: true},
-				"configuration_id": schema.StringAttribute{MarkdownDescription: "ID of the size.", Computed: true},
-				"slug":             schema.StringAttribute{MarkdownDescription: "Short name of the size.", Computed: true},
-				"name":             schema.StringAttribute{MarkdownDescription: "Name of the size.", Computed: true},
-				"vcpu":             schema.Int64Attribute{MarkdownDescription: "Number of virtual CPUs.", Computed: true},
-				"ram_gb":           schema.Int64Attribute{MarkdownDescription: "Memory in GB.", Computed: true},
-				"dedicated":        schema.BoolAttribute{MarkdownDescription: "Whether the CPUs are the VM's alone.", Computed: true},
-				"hourly_price":     schema.StringAttribute{MarkdownDescription: "USD an hour, as an exact decimal. Disks and addresses cost extra.", Computed: true},
-				"monthly_price":    schema.StringAttribute{MarkdownDescription: "`hourly_price` for 730 hours.", Computed: true},
-			}),
+			"offers": resultList(
+				"One entry for each matching size in each cluster, by price, then slug, then cluster name. It may be empty.",
+				offerAttributes()),
 		},
 	}
 }
 
 func (d *offersDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var m offersModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	if resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
 		return
 	}
 	clusters, ok := d.listClusters(ctx, &resp.Diagnostics)
@@ -147,7 +179,8 @@ func (d *offersDataSource) Read(ctx context.Context, req datasource.ReadRequest,
 		return
 	}
 	for _, err := range skipped {
-		resp.Diagnostics.AddWarning("A cluster's offers are left out", sentence(err)+"\n\nIt does not report its capacity now. Plan again later to include it.")
+		resp.Diagnostics.AddWarning("A cluster's offers are left out",
+			sentence(err)+"\n\nIt does not report its capacity now. Plan again later to include it.")
 	}
 	offers = slices.DeleteFunc(offers, func(o fluence.Offer) bool { return !m.wantsSize(o.Configuration) })
 	m.Offers = modelsOf(offers, newOfferModel)

@@ -19,7 +19,8 @@ import (
 // maxCandidates bounds the list in an error.
 const maxCandidates = 50
 
-var regionRule = must(`a country's two-letter code, such as "DE"`, regexp.MustCompile(`^\s*[A-Za-z]{2}\s*$`).MatchString)
+var regionRule = must(`a country's two-letter code, such as "DE"`,
+	regexp.MustCompile(`^\s*[A-Za-z]{2}\s*$`).MatchString)
 
 // sameText compares as people type: an ID in any spelling, and other text without case or outer spaces.
 func sameText(given, actual string) bool { return fluence.SameID(strings.TrimSpace(given), actual) }
@@ -41,14 +42,19 @@ func passes(argument, actual attr.Value) bool {
 
 // passesAny is passes for a list of alternatives.
 func passesAny(alternatives []string, actual string) bool {
-	return len(alternatives) == 0 || slices.ContainsFunc(alternatives, func(given string) bool { return sameText(given, actual) })
+	return len(alternatives) == 0 || slices.ContainsFunc(alternatives, func(given string) bool {
+		return sameText(given, actual)
+	})
 }
 
 // readOne stores the one candidate that fits every argument, or else lists the candidates in an error.
 // An argument keeps its spelling, since a plan that defers the read has already shown it.
-func readOne[T fmt.Stringer](ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse, noun string, candidates []T) {
+func readOne[T fmt.Stringer](
+	ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse, noun string, candidates []T,
+) {
 	var config types.Object
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &config)...)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	arguments, attrTypes := config.Attributes(), config.AttributeTypes(ctx)
@@ -58,11 +64,13 @@ func readOne[T fmt.Stringer](ctx context.Context, req datasource.ReadRequest, re
 	var result map[string]attr.Value
 	for _, candidate := range candidates {
 		object, diags := types.ObjectValueFrom(ctx, attrTypes, candidate)
-		if resp.Diagnostics.Append(diags...); diags.HasError() {
+		resp.Diagnostics.Append(diags...)
+		if diags.HasError() {
 			return
 		}
 		if values := object.Attributes(); passesAll(arguments, values) {
-			found, result = append(found, candidate), values
+			found = append(found, candidate)
+			result = values
 		}
 	}
 
@@ -72,12 +80,14 @@ func readOne[T fmt.Stringer](ctx context.Context, req datasource.ReadRequest, re
 		resp.Diagnostics.Append(resp.State.Set(ctx, types.ObjectValueMust(attrTypes, result))...)
 	case len(found) > 1:
 		resp.Diagnostics.AddError("More than one "+noun+" matches",
-			fmt.Sprintf("%d match%s. Add an argument that tells them apart:\n%s", len(found), describeArguments(arguments), describeCandidates(found)))
+			fmt.Sprintf("%d match%s. Add an argument that tells them apart:\n%s",
+				len(found), describeArguments(arguments), describeCandidates(found)))
 	case len(candidates) == 0:
 		resp.Diagnostics.AddError("No "+noun+" matches", fmt.Sprintf("Fluence lists no %s at all for this API key.", noun))
 	default:
 		resp.Diagnostics.AddError("No "+noun+" matches",
-			fmt.Sprintf("None matches%s. Choose one of these:\n%s", describeArguments(arguments), describeCandidates(candidates)))
+			fmt.Sprintf("None matches%s. Choose one of these:\n%s",
+				describeArguments(arguments), describeCandidates(candidates)))
 	}
 }
 
@@ -111,7 +121,11 @@ func describeCandidates[T fmt.Stringer](candidates []T) string {
 
 // resultList is the attribute in which a data source returns its objects.
 func resultList(description string, attributes map[string]schema.Attribute) schema.Attribute {
-	return schema.ListNestedAttribute{MarkdownDescription: description, Computed: true, NestedObject: schema.NestedAttributeObject{Attributes: attributes}}
+	return schema.ListNestedAttribute{
+		MarkdownDescription: description,
+		Computed:            true,
+		NestedObject:        schema.NestedAttributeObject{Attributes: attributes},
+	}
 }
 
 // modelsOf converts a list from the API. The result is never nil, so that an empty list is not stored as null.
@@ -121,4 +135,22 @@ func modelsOf[T, M any](items []T, convert func(T) M) []M {
 		models[i] = convert(item)
 	}
 	return models
+}
+
+// These four make the attributes that a data source only returns.
+
+func computedString(description string) schema.Attribute {
+	return schema.StringAttribute{MarkdownDescription: description, Computed: true}
+}
+
+func computedInt64(description string) schema.Attribute {
+	return schema.Int64Attribute{MarkdownDescription: description, Computed: true}
+}
+
+func computedBool(description string) schema.Attribute {
+	return schema.BoolAttribute{MarkdownDescription: description, Computed: true}
+}
+
+func computedStrings(description string) schema.Attribute {
+	return schema.ListAttribute{MarkdownDescription: description, Computed: true, ElementType: types.StringType}
 }

@@ -31,32 +31,47 @@ var (
 	_ datasource.DataSourceWithValidateConfig = (*sshKeyDataSource)(nil)
 )
 
-func (*sshKeyDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (*sshKeyDataSource) Metadata(
+	_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse,
+) {
 	resp.TypeName = req.ProviderTypeName + "_ssh_key"
 }
 
 func (*sshKeyDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Finds an SSH key that is already in the account, by name, public key or ID. " +
-			"Fluence refuses the same key twice, so this is how configurations share one. Destroy leaves it alone.",
+		MarkdownDescription: "Finds an SSH key that is already in the account, by name, public key or ID. Fluence " +
+			"refuses the same key twice, so this is how configurations share one. Destroy leaves it " +
+			"alone.",
 		Attributes: map[string]schema.Attribute{
-			"id":   schema.StringAttribute{MarkdownDescription: "ID of the key, for a VM's `ssh_key_ids`.", Optional: true, Computed: true, Validators: idRule.optional()},
-			"name": schema.StringAttribute{MarkdownDescription: "Name of the key. Letter case is ignored.", Optional: true, Computed: true},
+			"id": schema.StringAttribute{
+				MarkdownDescription: "ID of the key, for a VM's `ssh_key_ids`.",
+				Optional:            true,
+				Computed:            true,
+				Validators:          idRule.optional(),
+			},
+			"name": schema.StringAttribute{
+				MarkdownDescription: "Name of the key. Letter case is ignored.",
+				Optional:            true,
+				Computed:            true,
+			},
 			"public_key": schema.StringAttribute{
 				MarkdownDescription: "The key in OpenSSH format. Its comment and white space are ignored.",
 				Optional:            true, Computed: true, Validators: publicKeyRule.optional(),
 			},
-			"algorithm":   schema.StringAttribute{MarkdownDescription: "Type of the key, such as `ssh-ed25519`.", Computed: true},
-			"fingerprint": schema.StringAttribute{MarkdownDescription: "Fingerprint of the key.", Computed: true},
+			"algorithm":   computedString("Type of the key, such as `ssh-ed25519`."),
+			"fingerprint": computedString("Fingerprint of the key."),
 		},
 	}
 }
 
 // ValidateConfig wants an argument, since without one a VM would admit whichever key the account happens to hold.
-func (*sshKeyDataSource) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
+func (*sshKeyDataSource) ValidateConfig(
+	ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse,
+) {
 	for _, name := range []string{"id", "name", "public_key"} {
 		var argument types.String
-		if resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root(name), &argument)...); isGiven(argument) {
+		resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root(name), &argument)...)
+		if isGiven(argument) {
 			return
 		}
 	}
@@ -65,7 +80,8 @@ func (*sshKeyDataSource) ValidateConfig(ctx context.Context, req datasource.Vali
 
 func (d *sshKeyDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var given types.String
-	if resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("public_key"), &given)...); !d.connected(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("public_key"), &given)...)
+	if !d.connected(&resp.Diagnostics) {
 		return
 	}
 	keys, err := d.client.SSHKeys(ctx)
@@ -73,8 +89,15 @@ func (d *sshKeyDataSource) Read(ctx context.Context, req datasource.ReadRequest,
 		return
 	}
 	readOne(ctx, req, resp, "SSH key", modelsOf(keys, func(key fluence.SSHKey) foundKeyModel {
-		m := foundKeyModel{ID: key.ID, Name: key.Name, PublicKey: key.PublicKey, Algorithm: key.Algorithm, Fingerprint: key.Fingerprint}
-		// Keys are compared by their material, so each candidate carries the verdict as its text.
+		m := foundKeyModel{
+			ID:          key.ID,
+			Name:        key.Name,
+			PublicKey:   key.PublicKey,
+			Algorithm:   key.Algorithm,
+			Fingerprint: key.Fingerprint,
+		}
+		// readOne compares text, but keys are the same if their material is. So a matching
+		// key takes the given spelling, and any other a text that cannot match.
 		if fluence.SameKey(given.ValueString(), key.PublicKey) {
 			m.PublicKey = given.ValueString()
 		} else if isSet(given) {

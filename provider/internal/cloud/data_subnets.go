@@ -31,30 +31,44 @@ type subnetsDataSource struct{ dataSource }
 
 var _ datasource.DataSourceWithConfigure = (*subnetsDataSource)(nil)
 
-func (*subnetsDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (*subnetsDataSource) Metadata(
+	_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse,
+) {
 	resp.TypeName = req.ProviderTypeName + "_subnets"
 }
 
 func (*subnetsDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Lists the account's subnets, each cluster's default one included. A filter that is left out or empty lets all through.",
+		MarkdownDescription: "Lists the account's subnets, each cluster's default one included. A filter that is left " +
+			"out or empty lets all through.",
 		Attributes: map[string]schema.Attribute{
-			"cluster_ids": schema.ListAttribute{MarkdownDescription: "Only subnets in one of these clusters.", Optional: true, ElementType: types.StringType, Validators: idRule.each()},
-			"vpc_ids":     schema.ListAttribute{MarkdownDescription: "Only subnets in one of these VPCs.", Optional: true, ElementType: types.StringType, Validators: idRule.each()},
+			"cluster_ids": schema.ListAttribute{
+				MarkdownDescription: "Only subnets in one of these clusters.",
+				Optional:            true,
+				ElementType:         types.StringType,
+				Validators:          idRule.each(),
+			},
+			"vpc_ids": schema.ListAttribute{
+				MarkdownDescription: "Only subnets in one of these VPCs.",
+				Optional:            true,
+				ElementType:         types.StringType,
+				Validators:          idRule.each(),
+			},
 			"only_usable": schema.BoolAttribute{
-				MarkdownDescription: "Leave out subnets that are being made or removed, or have failed. A dormant one wakes on use, and so is usable. Defaults to `true`.",
-				Optional:            true, Computed: true,
+				MarkdownDescription: "Leave out subnets that are being made or removed, or have failed. A dormant one wakes on " +
+					"use, and so is usable. Defaults to `true`.",
+				Optional: true, Computed: true,
 			},
 			"subnets": resultList("The matching subnets, in the API's order.", map[string]schema.Attribute{
-				"id":         schema.StringAttribute{MarkdownDescription: "ID of the subnet.", Computed: true},
-				"name":       schema.StringAttribute{MarkdownDescription: "Name of the subnet.", Computed: true},
-				"vpc_id":     schema.StringAttribute{MarkdownDescription: "ID of its VPC.", Computed: true},
-				"cluster_id": schema.StringAttribute{MarkdownDescription: "ID of its cluster.", Computed: true},
-				"ipv4_cidr":  schema.StringAttribute{MarkdownDescription: "Its IPv4 range, or null.", Computed: true},
-				"ipv6_cidr":  schema.StringAttribute{MarkdownDescription: "Its IPv6 range, or null.", Computed: true},
-				"egress":     schema.BoolAttribute{MarkdownDescription: "Whether its VMs can reach the internet.", Computed: true},
-				"is_default": schema.BoolAttribute{MarkdownDescription: "Whether the cluster's VMs join it unless told otherwise.", Computed: true},
-				"status":     schema.StringAttribute{MarkdownDescription: "Its status, such as `ready` or `dormant`.", Computed: true},
+				"id":         computedString("ID of the subnet."),
+				"name":       computedString("Name of the subnet."),
+				"vpc_id":     computedString("ID of its VPC."),
+				"cluster_id": computedString("ID of its cluster."),
+				"ipv4_cidr":  computedString("Its IPv4 range, or null."),
+				"ipv6_cidr":  computedString("Its IPv6 range, or null."),
+				"egress":     computedBool("Whether its VMs can reach the internet."),
+				"is_default": computedBool("Whether it is a default subnet. Each VPC may have one."),
+				"status":     computedString("Its status, such as `ready` or `dormant`."),
 			}),
 		},
 	}
@@ -62,7 +76,8 @@ func (*subnetsDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, 
 
 func (d *subnetsDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var m subnetsModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	if resp.Diagnostics.HasError() || !d.connected(&resp.Diagnostics) {
 		return
 	}
 	subnets, err := d.client.Subnets(ctx)
@@ -74,9 +89,11 @@ func (d *subnetsDataSource) Read(ctx context.Context, req datasource.ReadRequest
 	}
 	m.Subnets = []listedSubnetModel{}
 	for _, s := range subnets {
-		if passesAny(m.ClusterIDs, s.ClusterID) && passesAny(m.VPCIDs, s.VPCID) && (s.Status.Usable() || !m.OnlyUsable.ValueBool()) {
+		statusFits := s.Status.Usable() || !m.OnlyUsable.ValueBool()
+		if statusFits && passesAny(m.ClusterIDs, s.ClusterID) && passesAny(m.VPCIDs, s.VPCID) {
 			m.Subnets = append(m.Subnets, listedSubnetModel{
-				ID: s.ID, Name: s.Name, VPCID: s.VPCID, ClusterID: s.ClusterID, IPv4CIDR: text(s.IPv4CIDR), IPv6CIDR: text(s.IPv6CIDR),
+				ID: s.ID, Name: s.Name, VPCID: s.VPCID, ClusterID: s.ClusterID,
+				IPv4CIDR: text(s.IPv4CIDR), IPv6CIDR: text(s.IPv6CIDR),
 				Egress: s.Egress, IsDefault: s.IsDefault, Status: string(s.Status),
 			})
 		}

@@ -52,18 +52,23 @@ func TestAccDataSourcesAgreeWithEachOther(t *testing.T) {
 			Check: resource.ComposeAggregateTestCheckFunc(
 				resource.TestCheckResourceAttrPair("data.cloudless_ssh_key.me", "id", "cloudless_ssh_key.me", "id"),
 				resource.TestMatchResourceAttr("data.cloudless_cluster.one", "region", regexp.MustCompile(`^[A-Z]{2}$`)),
-				resource.TestCheckTypeSetElemAttrPair("data.cloudless_clusters.all", "clusters.*.dc_slug", "data.cloudless_cluster.one", "dc_slug"),
-				resource.TestCheckTypeSetElemAttrPair("data.cloudless_vm_configurations.all", "configurations.*.slug", "data.cloudless_vm_configuration.one", "slug"),
-				resource.TestCheckTypeSetElemAttrPair("data.cloudless_default_images.all", "images.*.slug", "data.cloudless_default_image.one", "slug"),
+				resource.TestCheckTypeSetElemAttrPair("data.cloudless_clusters.all", "clusters.*.dc_slug",
+					"data.cloudless_cluster.one", "dc_slug"),
+				resource.TestCheckTypeSetElemAttrPair("data.cloudless_vm_configurations.all", "configurations.*.slug",
+					"data.cloudless_vm_configuration.one", "slug"),
+				resource.TestCheckTypeSetElemAttrPair("data.cloudless_default_images.all", "images.*.slug",
+					"data.cloudless_default_image.one", "slug"),
 				resource.TestCheckResourceAttr("data.cloudless_default_image.one", "username", "ubuntu"),
-				resource.TestCheckTypeSetElemNestedAttrs("data.cloudless_subnets.all", "subnets.*", map[string]string{"is_default": "true"}),
+				resource.TestCheckTypeSetElemNestedAttrs("data.cloudless_subnets.all", "subnets.*",
+					map[string]string{"is_default": "true"}),
 				resource.TestCheckOutput("dearer_than_the_vm_alone", "true"),
 			),
 		}},
 	})
 }
 
-// stockedAccount returns a strict sandbox with a key, a disk and a failed subnet, and a workspace whose locals name them.
+// stockedAccount returns a strict sandbox with a key, a disk and a failed subnet,
+// and a workspace whose locals name them.
 func stockedAccount(t *testing.T) (*sandboxtest.Cloud, *tftest.Workspace) {
 	c := sandboxtest.Start(t, sandboxtest.Options{Strict: true})
 	catalog, key := sandbox.DefaultCatalog(), testhost.NewKey(t).Public
@@ -74,13 +79,16 @@ func stockedAccount(t *testing.T) (*sandboxtest.Cloud, *tftest.Workspace) {
 		return id
 	}
 	ready("ssh-keys", `{"name":"laptop","publicKey":%q}`, key)
-	disk := ready("storages", `{"name":"data","clusterId":%q,"storageType":"NVME","volumeGb":100,"replicated":false}`, cluster)
+	disk := ready("storages",
+		`{"name":"data","clusterId":%q,"storageType":"NVME","volumeGb":100,"replicated":false}`, cluster)
 	vpc := ready("vpcs", `{"name":"own","clusterId":%q}`, cluster)
 	c.SetStatus(ready("vpcs/"+vpc+"/subnets", `{"name":"broken","ipv4Cidr":"10.0.0.0/24"}`), "failed")
 
 	w := tftest.NewWorkspace(t, c.Env()...)
-	w.Write("locals.tf", fmt.Sprintf("locals {\n key = %q\n disk = %q\n vpc = %q\n cluster = %q\n size = %q\n image = %q\n unpriced = %q\n}\n",
-		key, disk, vpc, cluster, catalog.Sizes[0].ID(), catalog.Images[2].ID(), sandbox.Size{Class: "premium", VCPU: 64, RAMGB: 128}.ID()))
+	w.Write("locals.tf", fmt.Sprintf("locals {\n key = %q\n disk = %q\n vpc = %q\n cluster = %q\n "+
+		"size = %q\n image = %q\n unpriced = %q\n}\n",
+		key, disk, vpc, cluster, catalog.Sizes[0].ID(), catalog.Images[2].ID(),
+		sandbox.Size{Class: "premium", VCPU: 64, RAMGB: 128}.ID()))
 	return c, w
 }
 
@@ -93,9 +101,15 @@ func TestDataSourcesAnswerAtPlan(t *testing.T) {
 		{"cluster", `region = "de"`, `[D.name, D.city_code, D.dc_tier, D.region]`, "de-fra-1 FRA 3 de"},
 		{"cluster", "id = \"\"\n region = \"US\"\n city_code = \"sjc\"", `[D.name, length(D.id)]`, "us-sjc-1 36"},
 		{"cluster", `id = upper(local.cluster)`, `D.dc_certifications`, "ISO 27001"},
-		{"clusters", "regions = [\"us\", \"PL\"]\n city_codes = [\"WAW\", \"NYC\", \"FRA\"]\n names = []", `D.clusters[*].name`, "pl-waw-1 us-nyc-1"},
+		{
+			"clusters", "regions = [\"us\", \"PL\"]\n city_codes = [\"WAW\", \"NYC\", \"FRA\"]\n names = []",
+			`D.clusters[*].name`, "pl-waw-1 us-nyc-1",
+		},
 		{"clusters", `regions = ["FR"]`, `[length(D.clusters)]`, "0"},
-		{"vm_configuration", "vcpu = 4\n dedicated = false", `concat([D.slug, D.ram_gb], D.tags)`, "cpu-shared-4vcpu-8gb 8 shared"},
+		{
+			"vm_configuration", "vcpu = 4\n dedicated = false",
+			`concat([D.slug, D.ram_gb], D.tags)`, "cpu-shared-4vcpu-8gb 8 shared",
+		},
 		{"vm_configurations", "", `[length(D.configurations)]`, "11"},
 		{"default_image", `id = local.image`, `[D.slug, D.username, D.boot_mode]`, "debian-12-x64 debian BIOS"},
 		{"default_image", `is_default = true`, `[D.slug]`, "ubuntu-24-04-x64"},
@@ -103,8 +117,14 @@ func TestDataSourcesAnswerAtPlan(t *testing.T) {
 		{"ssh_key", `name = "laptop"`, `[D.algorithm]`, "ssh-ed25519"},
 		{"ssh_key", `public_key = " ${local.key} other@comment\r\n"`, `[D.name]`, "laptop"},
 		{"subnets", `cluster_ids = [local.cluster]`, `D.subnets[*].status`, "dormant"},
-		{"subnets", "vpc_ids = [local.vpc]\n only_usable = false", `[for s in D.subnets : "${s.name} ${s.ipv4_cidr} ${s.ipv6_cidr == null}"]`, "broken 10.0.0.0/24 true"},
-		{"vm_offers", "region = \"pl\"\n min_vcpu = 8\n min_ram_gb = 32", `[for o in D.offers : "${o.vcpu}:${o.monthly_price}"]`, "8:53.3484 16:77.2632"},
+		{
+			"subnets", "vpc_ids = [local.vpc]\n only_usable = false",
+			`[for s in D.subnets : "${s.name} ${s.ipv4_cidr} ${s.ipv6_cidr == null}"]`, "broken 10.0.0.0/24 true",
+		},
+		{
+			"vm_offers", "region = \"pl\"\n min_vcpu = 8\n min_ram_gb = 32",
+			`[for o in D.offers : "${o.vcpu}:${o.monthly_price}"]`, "8:53.3484 16:77.2632",
+		},
 		{"vm_offers", "vcpu = 2\n ram_gb = 2", `D.offers[*].cluster_name`, "de-fra-1 us-nyc-1 us-sjc-1"},
 		{"vm_offers", `slug = "withdrawn"`, `[length(D.offers)]`, "0"},
 		{
@@ -120,7 +140,8 @@ func TestDataSourcesAnswerAtPlan(t *testing.T) {
 			}
 			network_interface { type = "private" }
 			network_interface { type = "public" }`,
-			`[D.hourly_total, D.hourly_incremental, D.monthly_total, D.monthly_incremental, D.currency]`, "0.0374 0.0264 27.302 19.272 USD",
+			`[D.hourly_total, D.hourly_incremental, D.monthly_total, D.monthly_incremental, D.currency]`,
+			"0.0374 0.0264 27.302 19.272 USD",
 		},
 		{
 			"vm_estimate", "cluster_id = local.cluster\n configuration_id = local.unpriced\n required = false",
@@ -143,7 +164,8 @@ func TestDataSourcesAnswerAtPlan(t *testing.T) {
 	if t.Failed() {
 		t.Log(plan)
 	}
-	for _, list := range []string{"clusters", "datacenters", "configurations", "images", "prices/vm", "clusters/resources"} {
+	lists := []string{"clusters", "datacenters", "configurations", "images", "prices/vm", "clusters/resources"}
+	for _, list := range lists {
 		if n := c.Count("GET /v3/" + list); n != 1 {
 			t.Errorf("%s was read %d times in one plan", list, n)
 		}
@@ -163,15 +185,27 @@ func TestDataSourceErrorsSayWhatToChoose(t *testing.T) {
 		{"vm_offers", `min_vcpu = -1`, "at least 0"},
 		{"vm_estimate", estimateOfSize + "boot_disk { volume_gb = 10 }", "at least 25"},
 	}, {
-		{"cluster", `region = "us"`, `2 match region = "us"\. Add an argument that tells them apart: - name = "us-nyc-1".* - name = "us-sjc-1"`},
+		{
+			"cluster", `region = "us"`,
+			`2 match region = "us"\. Add an argument that tells them apart: - name = "us-nyc-1".* - name = "us-sjc-1"`,
+		},
 		{"cluster", `region = "FR"`, `None matches region = "FR"\. Choose one of these: - name = "de-fra-1", region = "DE"`},
-		{"vm_configuration", `slug = "small"`, `None matches slug = "small"\. Choose one of these: - slug = "cpu-regular-2vcpu-4gb"`},
+		{
+			"vm_configuration", `slug = "small"`,
+			`None matches slug = "small"\. Choose one of these: - slug = "cpu-regular-2vcpu-4gb"`,
+		},
 		{"default_image", `distribution = "ubuntu"`, `2 match distribution = "ubuntu".* slug = "ubuntu-22-04-x64"`},
 		{"ssh_key", fmt.Sprintf("public_key = %q", testhost.NewKey(t).Public), `None matches public_key.* name = "laptop"`},
 		{"vm_estimate", estimateOfSize + `boot_disk { image_id = "nixos" }`, `no image with the ID or slug "nixos"`},
 		{"vm_estimate", estimateOfSize + "data_disk {}", "Set volume_gb for a new disk"},
-		{"vm_estimate", estimateOfSize + strings.Repeat("network_interface { type = \"public\" }\n", 2), "at most one public interface"},
-		{"vm_estimate", "cluster_id = local.cluster\n configuration_id = local.unpriced", "priceUnavailable.*cloudless_vm_offers"},
+		{
+			"vm_estimate", estimateOfSize + strings.Repeat("network_interface { type = \"public\" }\n", 2),
+			"at most one public interface",
+		},
+		{
+			"vm_estimate", "cluster_id = local.cluster\n configuration_id = local.unpriced",
+			"priceUnavailable.*cloudless_vm_offers",
+		},
 	}} {
 		var config strings.Builder
 		for i, m := range stage {
@@ -190,7 +224,8 @@ func TestDataSourceErrorsSayWhatToChoose(t *testing.T) {
 func TestDataSourceExamplesPlan(t *testing.T) {
 	t.Parallel()
 	_, w := stockedAccount(t)
-	examples, err := filepath.Glob(filepath.Join(testenv.Root(t), "examples", "data-sources", "cloudless_*", "data-source.tf"))
+	examples, err := filepath.Glob(
+		filepath.Join(testenv.Root(t), "examples", "data-sources", "cloudless_*", "data-source.tf"))
 	testenv.Must(t, err)
 	var config strings.Builder
 	for _, example := range examples {
