@@ -26,6 +26,8 @@
   kernelModules ? "1",
   kernelParams ? "console=ttyS0",
   inhibitors ? { },
+  # "grub" or "systemd-boot". As on NixOS, the other one is installed only under NIXOS_INSTALL_BOOTLOADER=1.
+  bootLoader ? "grub",
   # { NAME = { arguments that differ }; }
   specialisations ? { },
   # Shell commands for three steps of switch-to-configuration. They see $action and $system.
@@ -116,7 +118,12 @@ tree "nixos-system-${name}-${version}" (
     (link "initrd" "${package "initrd" initrd}/version")
     (link "kernel-modules" (package "kernel-modules" kernelModules))
     (script "init" (builtins.readFile ./init.sh))
-    (script "bin/switch-to-configuration" (builtins.readFile ./switch-to-configuration.sh))
+    (script "bin/switch-to-configuration" (
+      builtins.replaceStrings [ "@bootLoader@" ] [ bootLoader ] (
+        builtins.readFile ./switch-to-configuration.sh
+      )
+    ))
+    (script "bin/install-${bootLoader}.sh" (builtins.readFile ./install-bootloader.sh))
     (script "sw/bin/systemctl" (builtins.readFile ./systemctl.sh))
   ]
   ++ each ((if page == null then { } else web) // units) unitFiles

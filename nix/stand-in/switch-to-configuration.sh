@@ -3,6 +3,7 @@
 # Each call is recorded in /var/log/switch.log. The action `init` is the stand-in's boot.
 # shellcheck disable=SC1091 # the hooks are written by default.nix
 set -u
+export INSTALL_BOOTLOADER='@out@/bin/install-@bootLoader@.sh'
 system=@out@
 action=${1-}
 PATH=$system/sw/bin:$PATH:/sandbox/bin:/usr/bin:/bin
@@ -42,6 +43,7 @@ run() {
     inhibited=$(changed_inhibitors)
     if [ -n "$inhibited" ] && [ "${NIXOS_NO_CHECK-}" != 1 ]; then
       printf 'There are changes to critical components of the system:\n\n%s\n\n' "$inhibited"
+      echo "Pre-switch check 'switchInhibitors' failed" >&2
       fail 1 "Pre-switch checks failed"
     fi
     ;;
@@ -49,8 +51,7 @@ run() {
 
   case $action in
   switch | boot)
-    (. $system/hooks/bootloader) || fail 1 "Failed to install bootloader"
-    mkdir -p /boot && ln -sfn $system /boot/default
+    { (. $system/hooks/bootloader) && "$INSTALL_BOOTLOADER" $system; } || fail 1 "Failed to install bootloader"
     ;;
   esac
   case $action in boot | check | dry-activate) exit 0 ;; esac

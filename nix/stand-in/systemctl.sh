@@ -34,7 +34,10 @@ start() {
   rm -f "$state/$1.failed"
   echo "start $1" >>/var/log/units.log
   if [ "$(cat "/run/current-system/etc/unit-types/$1")" = simple ]; then
-    setsid "$script" </dev/null >>"/var/log/$1.log" 2>&1 &
+    # It counts as started at once, and as failed if it ever ends badly without having been stopped.
+    # shellcheck disable=SC2016 # the inner shell expands these
+    setsid /bin/sh -c 'trap "exit 0" TERM; "$1" || : >"$2"' unit "$script" "$state/$1.failed" \
+      </dev/null >>"/var/log/$1.log" 2>&1 &
     echo $! >"$state/$1.pid"
   elif "$script" </dev/null >>"/var/log/$1.log" 2>&1; then
     : >"$state/$1.done"

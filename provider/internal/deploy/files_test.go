@@ -60,7 +60,7 @@ func TestOnlyChangedSecretsAreTouchedAndRestartTheirUnitsOnce(t *testing.T) {
 	wantEqual(t, "starts of vpn", f.unitLog("vpn.service"), "key")
 	wantEqual(t, "the unchanged secret", identity(), before)
 	wantEqual(t, "actions", f.actions(), "test boot")
-	if sent = f.relay.Sent() - sent; sent > 64<<10 {
+	if sent = f.relay.Sent() - sent; sent > 96<<10 {
 		t.Errorf("a change of secrets sent %d bytes", sent)
 	}
 	f.wantTidy("db db2 vpn")

@@ -2,13 +2,11 @@ package hostjob
 
 import (
 	"bufio"
-	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
@@ -84,6 +82,8 @@ type File struct {
 	// Open gives the Size bytes that Write sends. Files are opened one at a time, and streamed.
 	Open func() (io.ReadCloser, error)
 	Size int64
+	// RestartUnits join those of the job if the host has to put the file back.
+	RestartUnits []string
 }
 
 // ErrContentChanged means that what File.Open gave does not match File.Size and File.Digest.
@@ -99,33 +99,8 @@ type ContentError struct {
 func (e *ContentError) Error() string { return fmt.Sprintf("the source of %s: %v", e.Path, e.Err) }
 func (e *ContentError) Unwrap() error { return e.Err }
 
-// settings are the variables that scripts/supervisor.sh declares.
-func (j *Job) settings() []byte {
-	ignored := j.IgnoreFailedUnits
-	if j.Staged {
-		ignored = []string{"*"}
-	}
-	var text bytes.Buffer
-	for _, setting := range [][2]string{
-		{"system", string(j.System)},
-		{"specialisation", j.Specialisation},
-		{"platforms", strings.Join(j.Platforms, " ")},
-		{"expected_job", string(j.After)},
-		{"activate", flag(j.Activate)},
-		{"install", flag(j.Install)},
-		{"rollback", flag(j.Rollback)},
-		{"await", flag(j.Await)},
-		{"owners_may_wait", flag(j.Staged)},
-		{"activation_seconds", seconds(j.ActivationTimeout)},
-		{"confirm_seconds", seconds(j.ConfirmTimeout)},
-		{"keep_generations", strconv.Itoa(j.KeepGenerations)},
-		{"restart_units", strings.Join(j.RestartUnits, " ")},
-		{"ignore_failed_units", strings.Join(ignored, " ")},
-	} {
-		fmt.Fprintf(&text, "%s=%s\n", setting[0], quote(setting[1]))
-	}
-	return text.Bytes()
-}
+// supervisor returns the script that carries the job out.
+func (j *Job) supervisor() string { return assignments(j.settings()) + supervisorScript }
 
 // size returns about how many bytes send writes.
 func (j *Job) size() int64 {
@@ -142,37 +117,23 @@ func (j *Job) size() int64 {
 func (j *Job) send(to io.Writer) error {
 	// The writer remembers its first error, which Flush returns.
 	input := bufio.NewWriterSize(to, 64<<10)
-	part := func(name string, content []byte) {
-		fmt.Fprintf(input, "%s %d\n%s", name, len(content), content)
-	}
+	part := func(name, content string) { fmt.Fprintf(input, "%s %d\n%s", name, len(content), content) }
 	fmt.Fprintln(input, j.ID)
-	part("supervisor", []byte(supervisorScript))
-	part("settings", j.settings())
-	var table bytes.Buffer
-	index := 0
-	for _, file := range j.Files {
-		kind := string(file.Change)
-		switch file.Change {
-		case Keep:
+	part("supervisor", j.supervisor())
+	part("files", j.fileTable())
+	for i, file := range j.Files {
+		if file.Change != Write {
 			continue
-		case Adjust:
-			kind = "keep"
-		case Remove:
-			file.Owner, file.Group = "root", "root"
-		case Write:
-			fmt.Fprintf(input, "file-%d %d\n", index+1, file.Size)
-			if err := file.copyTo(input); err != nil {
-				if writeErr := input.Flush(); writeErr != nil {
-					return writeErr
-				}
-				return &ContentError{Path: file.Path, Err: err}
-			}
 		}
-		index++
-		fmt.Fprintf(&table, "%s %04o %s:%s %s\n", kind, file.Mode, file.Owner, file.Group, file.Path)
+		fmt.Fprintf(input, "file-%d %d\n", i+1, file.Size)
+		if err := file.copyTo(input); err != nil {
+			if writeErr := input.Flush(); writeErr != nil {
+				return writeErr
+			}
+			return &ContentError{Path: file.Path, Err: err}
+		}
 	}
-	part("files", table.Bytes())
-	fmt.Fprintln(input, "start")
+	fmt.Fprintln(input, startLine)
 	return input.Flush()
 }
 
@@ -188,16 +149,4 @@ func (f File) copyTo(to io.Writer) error {
 		return ErrContentChanged
 	}
 	return err
-}
-
-func flag(on bool) string {
-	if on {
-		return "1"
-	}
-	return ""
-}
-
-// seconds rounds up, and never gives 0, which means no limit to timeout(1).
-func seconds(d time.Duration) string {
-	return strconv.FormatInt(max(1, int64((d+time.Second-1)/time.Second)), 10)
 }

@@ -1,6 +1,10 @@
 package hostjob
 
-import "time"
+import (
+	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+)
 
 // A Phase is how far a job has got.
 type Phase string
@@ -51,6 +55,8 @@ const (
 	CauseMissing        Cause = "missing"
 	CauseNotASystem     Cause = "not-a-system"
 	CauseSpecialisation Cause = "specialisation"
+	// CauseNoRoom means that the job did not fit into /run, which Report.Disks describes.
+	CauseNoRoom Cause = "no-room"
 	// CausePlatform comes with Report.Platform.
 	CausePlatform Cause = "platform"
 	// CauseLoaderChanged means that the system has another boot loader than the host, and the job lacks
@@ -106,7 +112,7 @@ type Report struct {
 	// ExitCode is that of switch-to-configuration.
 	ExitCode int
 	// FailedUnits count against the job. StillFailedUnits had failed before it. PendingUnits were still starting
-	// or stopping when activation timed out.
+	// or stopping when activation timed out. A user's unit reads "NAME (user USER)".
 	FailedUnits, StillFailedUnits, PendingUnits []string
 	// Platform is what a refused system is built for.
 	Platform string
@@ -120,6 +126,17 @@ type Report struct {
 	// Output and RollbackOutput are the last lines that the two directions printed. A line that the limit has
 	// cut is left out. They may hold secrets.
 	Output, RollbackOutput []string
+}
+
+// A Record is what a host keeps of a job, also across restarts.
+type Record struct {
+	ID      ID
+	Started time.Time
+	System  nixstore.Path
+	// Files has the paths of the files that the job managed.
+	Files []string
+	// Report has no Host and no TimeLeft. Its Result is empty while the job runs.
+	Report
 }
 
 // A Disk is a file system of the host.

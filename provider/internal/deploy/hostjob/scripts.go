@@ -2,37 +2,67 @@ package hostjob
 
 import (
 	"embed"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 )
 
 //go:embed scripts/*.sh
-var fragments embed.FS
+var sources embed.FS
 
-// The scripts that run on a host, each joined from fragments of the scripts folder.
+// The scripts as they are sent to a host.
 var (
-	inspectScript    = join("common", "report", "inspect")
-	launchScript     = join("common", "report", "inspect", "launch")
-	followScript     = join("common", "report", "follow")
-	supervisorScript = join("common", "job", "files", "owners", "units", "profile", "activation", "rollback", "supervisor")
-	rebootScript     = join("common", "reboot")
-	checkScript      = join("check")
+	inspectScript    = assemble("inspect.sh")
+	launchScript     = assemble("launch.sh")
+	followScript     = assemble("follow.sh")
+	historyScript    = assemble("history.sh")
+	supervisorScript = assemble("supervisor.sh")
+	rebootScript     = assemble("reboot.sh")
+	commandScript    = assemble("command.sh")
 )
 
-// join leaves out the comments at the left margin, which only the reader of a fragment needs.
-func join(names ...string) string {
-	var script strings.Builder
-	for _, name := range names {
-		text, err := fragments.ReadFile("scripts/" + name + ".sh")
-		if err != nil {
-			panic(err)
+var variableUse = regexp.MustCompile(`\$\{?([A-Z][A-Z0-9_]*)`)
+
+// assemble returns a script that stands alone: it starts with the words of the protocol that it uses.
+func assemble(name string) string {
+	script := source(name)
+	words, used := vocabulary(), variables{}
+	for _, match := range variableUse.FindAllStringSubmatch(script, -1) {
+		if value, ok := words[match[1]]; ok {
+			used[match[1]] = value
 		}
-		for line := range strings.Lines(string(text)) {
-			if line != "\n" && line[0] != '#' {
-				script.WriteString(line)
-			}
+	}
+	return assignments(used) + script
+}
+
+// source returns a file's text with each ". ./FILE" replaced by that file. It leaves out comments and indentation,
+// which only a reader needs.
+func source(name string) string {
+	text, err := sources.ReadFile("scripts/" + name)
+	if err != nil {
+		panic(err)
+	}
+	var script strings.Builder
+	for line := range strings.Lines(string(text)) {
+		line = strings.TrimLeft(line, "\t")
+		if included, ok := strings.CutPrefix(line, ". ./"); ok {
+			script.WriteString(source(strings.TrimSpace(included)))
+		} else if line != "\n" && !strings.HasPrefix(line, "#") {
+			script.WriteString(line)
 		}
 	}
 	return script.String()
+}
+
+// assignments returns the shell code that sets the variables.
+func assignments(values variables) string {
+	var code strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		fmt.Fprintf(&code, "%s=%s\n", name, quote(values[name]))
+	}
+	return code.String()
 }
 
 // quote makes text one word for sh.

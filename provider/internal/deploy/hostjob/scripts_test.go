@@ -1,7 +1,9 @@
 package hostjob
 
 import (
+	"maps"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -10,19 +12,31 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
-// A fragment alone cannot show a variable that is never set or never read.
-func TestJoinedScriptsSetAndUseEveryVariable(t *testing.T) {
+// The linter reads the files, in which the protocol's words and the job's settings are not defined.
+func TestScriptsAsSentSetEveryVariableAndUseEveryWord(t *testing.T) {
 	t.Parallel()
-	for name, check := range map[string]struct{ script, codes string }{
-		"supervisor": {supervisorScript, "SC2154,SC2034"},
-		"launch":     {launchScript, "SC2154"},
-		"follow":     {followScript, "SC2154"},
-		"reboot":     {rebootScript, "SC2154"},
+	all := ""
+	for name, script := range map[string]string{
+		"supervisor": (&Job{}).supervisor(),
+		"inspect":    inspectScript,
+		"launch":     launchScript,
+		"follow":     followScript,
+		"history":    historyScript,
+		"reboot":     rebootScript,
 	} {
-		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "shellcheck"), "--shell=sh", "--include="+check.codes, "-")
-		cmd.Stdin = strings.NewReader(check.script)
+		all += script
+		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "shellcheck"),
+			"--shell=dash", "--enable=check-unassigned-uppercase", "--include=SC2153,SC2154", "-")
+		cmd.Stdin = strings.NewReader(script)
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%s: %v\n%s", name, err, out)
+		}
+	}
+	defined := vocabulary()
+	maps.Copy(defined, (&Job{}).settings())
+	for name := range defined {
+		if !regexp.MustCompile(`\$\{?` + name + `\b`).MatchString(all) {
+			t.Errorf("no script uses %s", name)
 		}
 	}
 }

@@ -40,11 +40,11 @@ type Watch struct {
 // A Session is one command on a host, which reports the host's status, takes a job and then a decision.
 // A method whose context ends closes the session.
 type Session struct {
-	conn    *remote.Conn
-	process *remote.Process
-	reports reportReader
-	cancel  context.CancelCauseFunc
-	status  func() (*Status, error)
+	conn     *remote.Conn
+	process  *remote.Process
+	messages messageReader
+	cancel   context.CancelCauseFunc
+	status   func() (*Status, error)
 }
 
 // Open starts a session without waiting for the host. ctx governs only that; the caller must Close the session.
@@ -62,7 +62,7 @@ func open(ctx context.Context, conn *remote.Conn, command remote.Command) (*Sess
 		return nil, err
 	}
 	s.process = process
-	s.reports = newReportReader(process.Stdout)
+	s.messages = newMessageReader(process.Stdout)
 	s.status = sync.OnceValues(func() (*Status, error) {
 		found, err := s.next(nil)
 		if err != nil {
@@ -115,7 +115,8 @@ func (s *Session) Decide(ctx context.Context, decision Decision, watch Watch) (*
 // Undecided also returns when the job waits for a decision. A job that has not reached the host never starts
 // after this, and ends as Unstarted.
 func Follow(ctx context.Context, conn *remote.Conn, id ID, decision Decision, watch Watch) (*Report, error) {
-	s, err := open(ctx, conn, remote.Command{Script: followScript, Args: []string{string(id), string(decision)}, Root: true})
+	args := []string{string(id), string(decision)}
+	s, err := open(ctx, conn, remote.Command{Script: followScript, Args: args, Root: true})
 	if err != nil {
 		return nil, err
 	}
@@ -129,8 +130,8 @@ func (s *Session) closeWith(ctx context.Context) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { s.cancel(context.Cause(ctx)) })
 }
 
-func (s *Session) next(waiting func()) (report, error) {
-	found, err := s.reports.next(waiting)
+func (s *Session) next(heard func(key)) (message, error) {
+	found, err := s.messages.next(heard)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, cmp.Or(s.process.Wait(), err)
 	}
@@ -143,14 +144,16 @@ func (s *Session) report(upload time.Duration, watch Watch) (*Report, error) {
 		s.cancel(&remote.LostError{Address: s.conn.Address(), Err: errors.New("the host fell silent")})
 	})
 	defer silence.Stop()
-	found, err := s.next(func() {
+	found, err := s.next(func(heard key) {
 		silence.Reset(watch.Silence)
-		if watch.Alive != nil {
+		if heard == keyWaiting && watch.Alive != nil {
 			watch.Alive()
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return found.report(), nil
+	report := found.report()
+	report.Host = found.status()
+	return &report, nil
 }

@@ -72,11 +72,3 @@ type StorePath struct {
 	Path nixstore.Path
 	Size int64
 }
-
-func (q Query) arguments() []string {
-	args := []string{string(q.System), q.Specialisation, string(q.ClosureOf), q.Known}
-	for _, file := range q.Files {
-		args = append(args, file.Path, file.Owner, file.Group)
-	}
-	return args
-}

@@ -86,13 +86,14 @@ type System struct {
 	KernelModules   string            `json:"kernelModules,omitempty"`
 	KernelParams    string            `json:"kernelParams,omitempty"`
 	Inhibitors      map[string]string `json:"inhibitors,omitempty"`
+	BootLoader      string            `json:"bootLoader,omitempty"`
 	Specialisations map[string]System `json:"specialisations,omitempty"`
 	OnSwitch        string            `json:"onSwitch,omitempty"`
 	OnBootloader    string            `json:"onBootloader,omitempty"`
 	OnActivate      string            `json:"onActivate,omitempty"`
 }
 
-// Unit is a service of a stand-in system. Only a oneshot can fail.
+// Unit is a service of a stand-in system. One that is no oneshot counts as started at once, and may fail later.
 type Unit struct {
 	Script  string `json:"script"`
 	Oneshot bool   `json:"oneshot"`

@@ -1,6 +1,9 @@
 #!/bin/sh
 # Stand-in for NixOS's switch-to-configuration, with its order of steps, its messages and its statuses.
 # Each call is recorded in /var/log/switch.log, with the cgroup that it ran in.
+#
+# A system needs `activate` and etc/systemd/system. It may have bin/install-bootloader, etc/settle, and
+# etc/systemd/user with services that each user's manager is to start.
 set -u
 PATH=/usr/sbin:/usr/bin
 action=$1
@@ -12,6 +15,7 @@ fail() {
   exit "$1"
 }
 
+# The real program's status after a fatal error is errno: 11 in both cases that were seen.
 mkdir -p /run/nixos
 exec 9>>/run/nixos/switch-to-configuration.lock
 flock -n 9 || fail 11 "Could not acquire lock"
@@ -19,7 +23,7 @@ echo "$action $system $(sed -n 's|^0::.*/||p' /proc/self/cgroup)" >>/var/log/swi
 
 case $action in
 switch | boot)
-  if [ -e "$system/bin/install-bootloader" ]; then
+  if [ -x "$system/bin/install-bootloader" ]; then
     "$system/bin/install-bootloader" "$system" 9>&- || fail 1 "Failed to install bootloader"
   else
     ln -sfn "$system" /boot/default
@@ -34,11 +38,15 @@ esac
 systemctl is-active --quiet dbus.socket || fail 1 "Error: Failed to open dbus connection"
 
 # NixOS queues all starts at once. Here they go one by one, so the one that can end in emergency mode is last.
-targets=$(systemctl list-units --type=target --state=active --plain --no-legend | grep -Eo '^(local-fs|multi-user)\.target' | sort -r)
-stop='' restart='' start=''
-for file in /etc/systemd/system/*.service; do
+targets=$(systemctl list-units --type=target --state=active --plain --no-legend |
+  grep -Eo '^(local-fs|multi-user)\.target' | sort -r)
+
+# What is to be started is noted in files, so that a second run finishes what a fatal error cut short.
+stop=''
+touch /run/nixos/start-list /run/nixos/restart-list
+for file in /etc/systemd/system/*.service /etc/systemd/system/*.mount; do
   unit=${file##*/}
-  if cmp -s "$file" "$units/$unit"; then continue; fi
+  if [ ! -e "$file" ] || cmp -s "$file" "$units/$unit"; then continue; fi
   case $(systemctl is-active "$unit") in
   active | activating) ;;
   *) continue ;;
@@ -46,9 +54,10 @@ for file in /etc/systemd/system/*.service; do
   if [ ! -e "$units/$unit" ]; then
     stop="$stop $unit"
   elif grep -qx X-StopIfChanged=false "$units/$unit"; then
-    restart="$restart $unit"
+    echo "$unit" >>/run/nixos/restart-list
   else
-    stop="$stop $unit" start="$start $unit"
+    stop="$stop $unit"
+    echo "$unit" >>/run/nixos/start-list
   fi
 done
 
@@ -62,23 +71,54 @@ jobs_of() {
   done
 }
 
-# shellcheck disable=SC2086 # one word for each unit
+# Usage: switch_user UID
+switch_user() {
+  set -- setpriv --reuid "$1" env XDG_RUNTIME_DIR="/run/user/$1" systemctl --user
+  "$@" daemon-reload 2>/dev/null || { echo "Error: Failed to open dbus connection" >&2 && return 1; }
+  user_status=0
+  for file in "$system"/etc/systemd/user/*.service; do
+    [ -e "$file" ] || continue
+    "$@" start "${file##*/}" 2>/dev/null || { echo "Failed to start user unit ${file##*/}" >&2 && user_status=4; }
+  done
+  return $user_status
+}
+
+switch_users() {
+  users=$(timeout 10 loginctl list-users --no-legend 2>/dev/null) ||
+    fail 11 "Unable to list users with logind: Did not receive a reply."
+  [ -d "$system/etc/systemd/user" ] || return 0
+  for uid in $(echo "$users" | awk '{ print $1 }'); do
+    name=$(id -un "$uid")
+    echo "reloading user units for $name..." >&2
+    switch_user "$uid" || { echo "warning: user activation for $name failed" >&2 && status=4; }
+  done
+}
+
+# shellcheck disable=SC2046,SC2086 # one word for each unit
 {
   jobs_of stop $stop
   echo "activating the configuration..." >&2
   "$system/activate" 9>&- || { echo "Failed to run activate script" >&2 && status=2; }
   systemctl reset-failed
   systemctl daemon-reload
-  jobs_of restart sysinit-reactivation.target $restart
-  jobs_of start $start $targets
+  # NixOS always has logind. A stand-in may do without.
+  if systemctl is-active --quiet systemd-logind.service; then switch_users; fi
+  echo "restarting sysinit-reactivation.target" >&2
+  jobs_of restart sysinit-reactivation.target $(sort -u /run/nixos/restart-list)
+  jobs_of start $(sort -u /run/nixos/start-list) $targets
+  rm /run/nixos/start-list /run/nixos/restart-list
 }
 
-# NixOS waits for the bus to fall quiet. A test that needs a unit to get somewhere first says so here.
-[ ! -e "$system/etc/settle" ] || sh "$system/etc/settle"
+# NixOS waits only until the bus has been quiet for 250 ms. A test that needs a unit to get somewhere first says so.
+if [ -s "$system/etc/settle" ]; then sh "$system/etc/settle"; fi
 
-failed=$(systemctl list-units --state=failed,auto-restart --plain --no-legend | cut -d ' ' -f 1 | xargs)
+failed=''
+for unit in $(systemctl list-units --state=failed,auto-restart --plain --no-legend | cut -d ' ' -f 1); do
+  # A service that waits to be restarted has failed only if its program did.
+  [ "$(systemctl show --property=Result --value "$unit")" = success ] || failed="$failed $unit"
+done
 [ -n "$failed" ] || exit $status
-echo "warning: the following units failed: $(echo "$failed" | sed 's/ /, /g')" >&2
+echo "warning: the following units failed:$(echo "$failed" | sed 's/ /, /2g')" >&2
 # shellcheck disable=SC2086 # one word for each unit
 systemctl status --no-pager --full $failed
 exit 4

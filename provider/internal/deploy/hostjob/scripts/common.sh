@@ -1,14 +1,9 @@
-# shellcheck shell=sh
-# shellcheck disable=SC2034,SC2154 # a fragment; a test checks the joined scripts in full
-# What every script of this folder starts with. They run as root under dash,
-# bash or busybox sh, with coreutils, util-linux, nix-store and nix-env alone.
+# shellcheck shell=dash
+# shellcheck disable=SC2034 # its functions set variables for the scripts that include it
+# What the scripts of this folder share. They run as root under dash, bash or busybox sh, and need only coreutils,
+# util-linux, nix-store and nix-env. Names in capitals are defined in protocol.go.
 
 set -uf
-
-run=/run/cloudless
-state=/var/lib/cloudless
-journal=$state/journal
-profile=/nix/var/nix/profiles/system
 
 # resolve LINK sets resolved to the folder behind LINK, or to nothing. It starts no process.
 resolve() {
@@ -17,20 +12,10 @@ resolve() {
 	cd / || exit
 }
 
-# resolve_target SYSTEM SPECIALISATION sets resolved to what /run/current-system should become.
-resolve_target() {
-	resolve "$1${2:+/specialisation/$2}"
-}
-
 # clock sets now to the seconds since boot, which no change of the date disturbs.
 clock() {
 	read -r now _ </proc/uptime
 	now=${now%.*}
-}
-
-same_file() {
-	# shellcheck disable=SC3013 # dash, bash and busybox have it, and so does POSIX since 2024
-	[ "$1" -ef "$2" ]
 }
 
 has() {
@@ -39,6 +24,103 @@ has() {
 
 has_systemd() {
 	[ -d /run/systemd/system ]
+}
+
+# exists PATH also succeeds for a link that leads nowhere.
+exists() {
+	[ -e "$1" ] || [ -L "$1" ]
+}
+
+is_regular() {
+	[ -f "$1" ] && [ ! -L "$1" ]
+}
+
+# each_path FUNCTION PATTERN calls FUNCTION with each path that matches. Patterns are off everywhere else.
+each_path() {
+	local action="$1" match
+	set +f
+	# shellcheck disable=SC2086 # the pattern is meant to match
+	set -- $2
+	set -f
+	for match; do
+		if exists "$match"; then "$action" "$match"; fi
+	done
+}
+
+# say KEY [VALUE]... prints one line of a report.
+say() {
+	printf '%s\n' "$*"
+}
+
+# say_lines KEY prints each line of its input under that key.
+say_lines() {
+	local line
+	while IFS= read -r line || [ -n "$line" ]; do
+		say "$1" "$line"
+	done
+}
+
+# last_lines prints the whole lines among the last OUTPUT_BYTES of its input. A line that was cut could hold a part of
+# a secret, which the deployer would not recognise.
+last_lines() {
+	{
+		echo
+		tr -d '\0'
+	} | tail -c "$OUTPUT_BYTES" | tail -n +2
+}
+
+# say_output JOB prints the ends of the logs in a job's folder.
+say_output() {
+	if [ -f "$1/log" ]; then last_lines <"$1/log" | say_lines "$KEY_OUTPUT"; fi
+	if [ -f "$1/rollback-log" ]; then last_lines <"$1/rollback-log" | say_lines "$KEY_ROLLBACK_OUTPUT"; fi
+}
+
+# say_disk FOLDER [always] reports the file system that holds FOLDER, if that is full.
+say_disk() {
+	local always="${2-}" inodes=some free mount
+	[ -d "$1" ] || return 0
+	# shellcheck disable=SC2046 # two numbers
+	set -- "$1" $(stat -f -c '%c %d' "$1")
+	# A file system that makes inodes as it goes reports a total of none.
+	if [ "${2:-0}" -gt 0 ] && [ "${3:-0}" -lt 8 ]; then inodes=$NO_INODES; fi
+	df -Pk "$1" | {
+		read -r _
+		read -r _ _ _ free _ mount || return 0
+		if [ -n "$always" ] || [ "$free" -lt 512 ] || [ "$inodes" = "$NO_INODES" ]; then
+			say "$KEY_DISK" "$free" "$inodes" "$mount"
+		fi
+	}
+}
+
+# follow_persistent_link PATH sets place to where the file for PATH lies. That is PATH itself, so that a link there is
+# replaced and cannot redirect a secret. The exception is how a host with an impermanent root keeps a single file:
+# root has linked PATH to the same path below another folder, such as /persist.
+follow_persistent_link() {
+	local destination
+	place=$1
+	[ -L "$1" ] || return 0
+	destination=$(readlink "$1")
+	case $destination in
+	/nix/store/*) ;;
+	/?*"$1") if [ "$(stat -c %u "$1")" = 0 ]; then place=$destination; fi ;;
+	esac
+}
+
+# read_last_job sets last_job to the ID of the latest job that held the host since boot.
+read_last_job() {
+	last_job=
+	if [ -f "$RUN_DIR/last-job" ]; then read -r last_job <"$RUN_DIR/last-job"; fi
+}
+
+# list_generations sets generations to the numbers of the system profile's generations.
+list_generations() {
+	generations=
+	each_path add_generation "$PROFILE-*-link"
+}
+
+add_generation() {
+	set -- "${1%-link}"
+	generations="$generations ${1##*-}"
 }
 
 restart_host() {
@@ -50,22 +132,4 @@ restart_host() {
 		echo "the host has neither reboot nor systemctl" >&2
 		return 127
 	fi
-}
-
-# list_generations sets generations to the numbers of the system profile's generations.
-list_generations() {
-	generations=
-	set +f
-	for link in "$profile"-*-link; do
-		[ -L "$link" ] || continue
-		link=${link%-link}
-		generations="$generations ${link##*-}"
-	done
-	set -f
-}
-
-# read_last_job sets last_job to the ID of the latest job that held the lock since boot.
-read_last_job() {
-	last_job=
-	if [ -f "$run/last-job" ]; then read -r last_job <"$run/last-job"; fi
 }

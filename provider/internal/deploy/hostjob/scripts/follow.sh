@@ -1,16 +1,15 @@
-# shellcheck shell=sh
-# shellcheck disable=SC2034,SC2154 # a fragment; a test checks the joined scripts in full
+# shellcheck shell=dash source-path=SCRIPTDIR
 # Reports on a job that another session started.
 #
-# Arguments: ID [confirm|reject|locked-out]
-# With a decision it waits for the end of the job, else for the end of activation.
+# Arguments: ID DECISION
+# With a decision it waits for the end of the job. With an empty one it also reports when the job waits for one.
 
-job=$run/jobs/$1
-echo waiting
+. ./report.sh
+
+say "$KEY_WAITING"
 if [ -z "$2" ]; then
-	report_job "$job" activating
+	report_job "$1" working
 else
-	# Opening the pipe for reading too means that this never blocks. The first decision counts.
-	if [ -p "$job/decision" ]; then echo "$2" 1<>"$job/decision"; fi
-	report_job "$job" running
+	decide "$1" "$2"
+	report_job "$1" running
 fi

@@ -1,73 +1,168 @@
-# shellcheck shell=sh
-# shellcheck disable=SC2034,SC2154 # a fragment; a test checks the joined scripts in full
-# Reports are lines of "key value", closed by "end". report.go reads them.
+# shellcheck shell=dash source-path=SCRIPTDIR
+# The functions that report on the host and on a job, for the scripts that the deployer listens to.
 
-# prefix KEY gives each line of its input that key.
-prefix() {
-	while IFS= read -r line || [ -n "$line" ]; do
-		printf '%s %s\n' "$1" "$line"
-	done
+. ./common.sh
+
+# is_locked FILE succeeds while a supervisor holds that lock.
+is_locked() {
+	[ -e "$1" ] && ! flock -n -s "$1" true
 }
 
 # same_part NAME SYSTEM succeeds if SYSTEM has the same NAME as the booted system.
 same_part() {
 	set -- "/run/booted-system/$1" "$2/$1"
-	if same_file "$1" "$2"; then return 0; fi
+	if [ "$1" -ef "$2" ]; then return 0; fi
 	if [ ! -e "$1" ] && [ ! -e "$2" ]; then return 0; fi
 	if [ -L "$1" ] || [ -L "$2" ]; then return 1; fi
 	if [ -d "$1" ] && [ -d "$2" ]; then return 0; fi
 	[ -f "$1" ] && [ -f "$2" ] && [ "$(sha256sum <"$1")" = "$(sha256sum <"$2")" ]
 }
 
-# report_system KEY LINK names the system behind LINK, and says if only a reboot brings all of it into use.
+# report_system LINK KEY REBOOT_KEY names the system behind LINK, and says if only a reboot brings all of it into use.
 report_system() {
-	resolve "$2"
+	local part
+	resolve "$1"
 	[ -n "$resolved" ] || return 0
-	echo "$1 $resolved"
+	say "$2" "$resolved"
 	[ -d /run/booted-system ] || return 0
 	for part in kernel initrd kernel-modules kernel-params; do
 		if ! same_part "$part" "$resolved"; then
-			echo "$1-needs-reboot"
+			say "$3"
 			break
 		fi
 	done
 }
 
 report_host() {
-	# The lock is read first: a job that starts later changes last-job, and so voids this report.
+	# The last job is read first. One that starts later changes it, and so makes a job planned from this report stale.
 	read_last_job
-	echo "last-job $last_job"
-	if [ -e "$run/lock" ] && ! flock -n -s "$run/lock" true; then
-		echo busy
-	elif [ -e "$journal" ]; then
-		echo interrupted
+	say "$KEY_LAST_JOB" "$last_job"
+	if is_locked "$RUN_DIR/lock"; then
+		say "$KEY_BUSY"
+	elif [ -e "$JOURNAL" ] || [ -e "$JOURNAL_1" ]; then
+		say "$KEY_INTERRUPTED"
 	fi
-	if [ -f "$run/unproven" ]; then prefix unproven <"$run/unproven"; fi
-	prefix boot-id </proc/sys/kernel/random/boot_id
-	report_system running /run/current-system
-	report_system boot "$profile"
-	if [ -L "$profile" ]; then echo "generation-link $(readlink "$profile")"; fi
+	if [ -f "$UNCONFIRMED" ]; then say_lines "$KEY_UNCONFIRMED" <"$UNCONFIRMED"; fi
+	say_lines "$KEY_BOOT_ID" </proc/sys/kernel/random/boot_id
+	say "$KEY_MACHINE" "$(uname -m)"
+	report_system "$CURRENT_SYSTEM" "$KEY_RUNNING" "$KEY_RUNNING_NEEDS_REBOOT"
+	report_system "$PROFILE" "$KEY_BOOT" "$KEY_BOOT_NEEDS_REBOOT"
+	if [ -L "$PROFILE" ]; then say "$KEY_GENERATION_LINK" "$(readlink "$PROFILE")"; fi
 	list_generations
-	echo "generations$generations"
+	say "$KEY_GENERATIONS" "$generations"
 }
 
-# report_job JOB STAGE waits until the supervisor has left STAGE, "activating" or
-# "running". The supervisor holds a lock of that name, so its death ends the wait too.
-report_job() {
-	(umask 077 && mkdir -p "$1") || exit
-	exec 4>>"$1/$2"
-	until timeout 1 flock -s 4; do
-		echo waiting || exit
+user_exists() {
+	case $1 in *[!0-9]*) id -u "$1" >/dev/null 2>&1 ;; esac
+}
+
+group_exists() {
+	local name
+	case $1 in *[!0-9]*) ;; *) return 0 ;; esac
+	while IFS=: read -r name _; do
+		if [ "$name" = "$1" ]; then return 0; fi
+	done </etc/group
+	return 1
+}
+
+# report_file PATH OWNER GROUP. An owner that does not exist yet cannot be the wrong one.
+report_file() {
+	local path="$1" owner="$2" group="$3" digest ownership="$OWNERSHIP_WRONG"
+	follow_persistent_link "$path"
+	is_regular "$place" || return 0
+	digest=$(sha256sum <"$place") || return 0
+	local IFS=:
+	# shellcheck disable=SC2046 # five fields
+	set -- $(stat -c %a:%U:%u:%G:%g "$place")
+	IFS=' '
+	[ $# = 5 ] || return 0
+	if [ "$owner" = "$2" ] || [ "$owner" = "$3" ]; then
+		if [ "$group" = "$4" ] || [ "$group" = "$5" ]; then ownership=$OWNERSHIP_RIGHT; fi
+	fi
+	if [ "$ownership" = "$OWNERSHIP_WRONG" ] && ! { user_exists "$owner" && group_exists "$group"; }; then
+		ownership=$OWNERSHIP_PENDING
+	fi
+	say "$KEY_FILE" "${digest%% *}" "$1" "$ownership" "$path"
+}
+
+report_closure() {
+	local paths
+	paths=$(nix-store --query --requisites "$1") || return 0
+	# shellcheck disable=SC2046,SC2086 # store paths hold no white space
+	{
+		printf "$KEY_CLOSURE_PATH %s\\n" $paths
+		printf "$KEY_CLOSURE_SIZE %s\\n" $(nix-store --query --size $paths)
+	}
+}
+
+# answer_query SYSTEM SPECIALISATION LINK KNOWN [PATH OWNER GROUP]... prints the report that answers a Query.
+answer_query() {
+	report_host
+	if [ -n "$1" ]; then
+		resolve "$1${2:+/specialisation/$2}"
+		say "$KEY_TARGET" "$resolved"
+	fi
+	if [ -n "$3" ]; then
+		resolve "$3"
+		if [ -n "$resolved" ] && [ "$resolved" != "$4" ]; then report_closure "$resolved"; fi
+	fi
+	shift 4
+	while [ $# -ge 3 ]; do
+		report_file "$1" "$2" "$3"
+		shift 3
 	done
-	# A supervisor that starts after this line finds the status written, and does nothing.
-	[ -s "$1/status" ] || echo "result unstarted" >"$1/status"
+	say "$KEY_END"
+}
+
+# decide ID DECISION passes a decision to a job. Opening the pipe for reading too means that this never blocks.
+decide() {
+	if [ -p "$RUN_DIR/jobs/$1/decision" ]; then echo "$2" 1<>"$RUN_DIR/jobs/$1/decision"; fi
+}
+
+# report_managed_files reads a job's record, and reports each file that it lists as the file is now.
+report_managed_files() {
+	local key owner path
+	while read -r key owner path; do
+		if [ "$key" = "$KEY_MANAGED" ]; then report_file "$path" "${owner%:*}" "${owner#*:}"; fi
+	done
+}
+
+# has_result reads a job's record, and succeeds if the job got to its end.
+has_result() {
+	local key
+	while read -r key _; do
+		if [ "$key" = "$KEY_RESULT" ]; then return 0; fi
+	done
+	return 1
+}
+
+use_if_ended() {
+	if has_result <"$1"; then record=$1; fi
+}
+
+# report_job ID LOCK reports on a job once its supervisor has released LOCK: "working", which it does while it waits
+# for a decision, or "running". The supervisor's death releases both.
+report_job() {
+	local job="$RUN_DIR/jobs/$1" record text
+	record=$job/status
+	(umask 077 && mkdir -p "$job") || exit
+	exec 4>>"$job/$2"
+	until timeout 1 flock -s 4; do
+		say "$KEY_WAITING" || exit
+	done
+	# The job has not arrived, or the host has restarted and has only the lasting record of it.
+	if [ ! -s "$record" ]; then each_path use_if_ended "$HISTORY_DIR/*-$1"; fi
+	# A supervisor that starts after this line finds its record written, and does nothing.
+	[ -s "$record" ] || say "$KEY_RESULT" "$RESULT_UNSTARTED" >"$record"
 	exec 4>&-
 
+	if is_locked "$job/running"; then say "$KEY_ALIVE"; fi
 	clock
-	echo "now $now"
-	cat "$1/status"
-	if [ -s "$1/log" ]; then tail -c 16384 "$1/log" | prefix output; fi
-	if [ -s "$1/rollback-log" ]; then tail -c 16384 "$1/rollback-log" | prefix rollback-output; fi
+	say "$KEY_NOW" "$now"
+	text=$(tr -d '\0' <"$record")
+	say "$text"
+	say_output "$job"
 	report_host
-	echo end
+	if [ "$2" = running ] || say "$text" | has_result; then say "$text" | report_managed_files; fi
+	say "$KEY_END"
 }

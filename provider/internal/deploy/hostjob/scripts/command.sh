@@ -1,5 +1,7 @@
-# shellcheck shell=sh
-# Runs one try of a health check. Arguments: SECONDS COMMAND
+# shellcheck shell=dash
+# Runs a user's command, such as one try of a health check.
+#
+# Arguments: SECONDS COMMAND
 
 timeout -s KILL "$1" /bin/sh -c "$2" </dev/null >&2 &
 wait $!

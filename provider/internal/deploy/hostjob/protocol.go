@@ -1,0 +1,220 @@
+package hostjob
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Version is that of the protocol. Each command brings its own script, so versions meet only in what a host stores:
+// the journal of files on trial and the records of jobs, which both name theirs. The lock, last-job and unproven in
+// RunDir mean the same in every version, so that deployers of different releases take turns.
+//
+// Version 1, of release 0.1.0, had its journal at journal1Path and kept no records.
+const Version = 2
+
+// Places on a host. No managed file may lie in RunDir or StateDir.
+const (
+	// RunDir holds the lock, and a folder for each recent job.
+	RunDir = "/run/cloudless"
+	// StateDir holds the journal and the records. It lies beside the profile, which every host keeps across
+	// restarts, also one with an impermanent root, and which no new system mounts over.
+	StateDir = "/nix/var/cloudless"
+	// SecretsDir holds the secrets that name no path of their own.
+	SecretsDir = "/var/lib/cloudless/secrets"
+
+	journal1Path = "/var/lib/cloudless/journal"
+)
+
+const (
+	// historyLength is how many records a host keeps.
+	historyLength = 50
+	// outputBytes is how much of the end of each of a job's two logs is reported and kept.
+	outputBytes = 16 << 10
+	// A job takes this much room for each log and for its record before the new system can fill the disk.
+	logBytes    = 2 * outputBytes
+	recordBytes = 16 << 10
+	// startLine ends the parts of a job.
+	startLine = "start"
+	// noInodes stands in a line of keyDisk.
+	noInodes = "no-inodes"
+)
+
+// A key starts a line of a message from the host. The rest of the line, after a space, is its value.
+type key string
+
+// The keys that frame a message.
+const (
+	keyWaiting key = "waiting" // a sign of life
+	keyEnd     key = "end"
+)
+
+// The keys of a Status.
+const (
+	keyRunning            key = "running"
+	keyRunningNeedsReboot key = "running-needs-reboot"
+	keyBoot               key = "boot"
+	keyBootNeedsReboot    key = "boot-needs-reboot"
+	keyGenerationLink     key = "generation-link" // system-NUMBER-link
+	keyGenerations        key = "generations"     // NUMBER...
+	keyMachine            key = "machine"
+	keyBootID             key = "boot-id"
+	keyBusy               key = "busy"
+	keyInterrupted        key = "interrupted"
+	keyLastJob            key = "last-job"
+	keyUnconfirmed        key = "unconfirmed"
+	keyTarget             key = "target"
+	keyFile               key = "file" // DIGEST MODE OWNERSHIP PATH
+	keyClosurePath        key = "closure-path"
+	keyClosureSize        key = "closure-size" // in the order of the paths
+)
+
+// The keys of a Report and a Record.
+const (
+	keyProtocol       key = "protocol"
+	keyID             key = "id"
+	keyStarted        key = "started" // in seconds since 1970
+	keySystem         key = "system"
+	keyManaged        key = "managed" // OWNER:GROUP PATH
+	keyAlive          key = "alive"   // the supervisor runs
+	keyPhase          key = "phase"
+	keyResult         key = "result"
+	keyCause          key = "cause"
+	keyNow            key = "now"        // in seconds since boot
+	keyConfirmBy      key = "confirm-by" // likewise
+	keyPrevious       key = "previous"
+	keyRestored       key = "restored"
+	keyRestarting     key = "restarting"
+	keyExitCode       key = "exit-code"
+	keyFailedUnit     key = "failed-unit" // UNIT or USER/UNIT
+	keyStillFailed    key = "still-failed"
+	keyPendingUnit    key = "pending-unit"
+	keyPlatform       key = "platform"
+	keyOldLoader      key = "old-loader"
+	keyNewLoader      key = "new-loader"
+	keyDisk           key = "disk" // FREE-KIBIBYTES INODES MOUNT
+	keyNote           key = "note"
+	keyOutput         key = "output"
+	keyRollbackOutput key = "rollback-output"
+)
+
+// An ownership says, in a line of keyFile, whether the file has the owner and group that were asked about.
+type ownership string
+
+const (
+	ownershipRight   ownership = "right"
+	ownershipWrong   ownership = "wrong"
+	ownershipPending ownership = "pending"
+)
+
+// variables are shell variables by name.
+type variables map[string]string
+
+// addWords names each word after itself: keyBootID becomes KEY_BOOT_ID.
+func addWords[Word ~string](to variables, prefix string, words ...Word) {
+	for _, word := range words {
+		to[prefix+"_"+strings.ToUpper(strings.ReplaceAll(string(word), "-", "_"))] = string(word)
+	}
+}
+
+// vocabulary returns the definitions of this package as the scripts get them.
+func vocabulary() variables {
+	words := variables{
+		"VERSION":        strconv.Itoa(Version),
+		"CURRENT_SYSTEM": string(RunningLink),
+		"PROFILE":        string(BootLink),
+		"RUN_DIR":        RunDir,
+		"UNCONFIRMED":    RunDir + "/unproven",
+		"STATE_DIR":      StateDir,
+		"JOURNAL":        StateDir + "/journal",
+		"JOURNAL_1":      journal1Path,
+		"HISTORY_DIR":    StateDir + "/history",
+		"SECRETS_DIR":    SecretsDir,
+		"HISTORY_LENGTH": strconv.Itoa(historyLength),
+		"OUTPUT_BYTES":   strconv.Itoa(outputBytes),
+		"LOG_BYTES":      strconv.Itoa(logBytes),
+		"RECORD_BYTES":   strconv.Itoa(recordBytes),
+		"START":          startLine,
+		"NO_INODES":      noInodes,
+	}
+	addWords(words, "KEY", keyWaiting, keyEnd,
+		keyRunning, keyRunningNeedsReboot, keyBoot, keyBootNeedsReboot, keyGenerationLink, keyGenerations, keyMachine,
+		keyBootID, keyBusy, keyInterrupted, keyLastJob, keyUnconfirmed, keyTarget, keyFile, keyClosurePath,
+		keyClosureSize,
+		keyProtocol, keyID, keyStarted, keySystem, keyManaged, keyAlive, keyPhase, keyResult, keyCause, keyNow,
+		keyConfirmBy, keyPrevious, keyRestored, keyRestarting, keyExitCode, keyFailedUnit, keyStillFailed,
+		keyPendingUnit, keyPlatform, keyOldLoader, keyNewLoader, keyDisk, keyNote, keyOutput, keyRollbackOutput)
+	addWords(words, "OWNERSHIP", ownershipRight, ownershipWrong, ownershipPending)
+	addWords(words, "CHANGE", Write, Keep, Remove)
+	addWords(words, "DECISION", Confirm, Reject, LockedOut)
+	addWords(words, "PHASE", PhasePreparing, PhaseFiles, PhaseActivating, PhaseTrial, PhaseCommitting,
+		PhaseRollingBack, PhaseStuck)
+	addWords(words, "RESULT", Kept, Stale, Unstarted, Refused, RolledBack, Superseded, Left)
+	addWords(words, "CAUSE", CauseMissing, CauseNotASystem, CauseSpecialisation, CauseNoRoom, CausePlatform,
+		CauseLoaderChanged, CauseLoaderUnused, CauseFiles, CauseOwner, CauseActivation, CauseInhibited, CauseTimeout,
+		CauseNotRunning, CauseUnits, CauseRejected, CauseUnconfirmed, CauseSuperseded, CauseProfile, CauseBootLoader)
+	return words
+}
+
+// settings returns the job as the supervisor gets it.
+func (j *Job) settings() variables {
+	ignored := j.IgnoreFailedUnits
+	if j.Staged {
+		ignored = []string{"*"}
+	}
+	return variables{
+		"AFTER":               string(j.After),
+		"SYSTEM":              string(j.System),
+		"SPECIALISATION":      j.Specialisation,
+		"PLATFORMS":           strings.Join(j.Platforms, " "),
+		"ACTIVATE":            flag(j.Activate),
+		"INSTALL":             flag(j.Install),
+		"INSTALL_BOOTLOADER":  flag(j.InstallBootloader),
+		"KEEP_GENERATIONS":    strconv.Itoa(j.KeepGenerations),
+		"RESTART_UNITS":       strings.Join(j.RestartUnits, " "),
+		"IGNORE_FAILED_UNITS": strings.Join(ignored, " "),
+		"STAGED":              flag(j.Staged),
+		"ROLLBACK":            flag(j.Rollback),
+		"AWAIT":               flag(j.Await),
+		"ACTIVATION_SECONDS":  seconds(j.ActivationTimeout),
+		"CONFIRM_SECONDS":     seconds(j.ConfirmTimeout),
+	}
+}
+
+// fileTable returns a line for each file, with tabs between CHANGE, MODE, OWNER:GROUP, DIGEST, UNITS and PATH.
+// No field is empty, since the shell would skip it.
+func (j *Job) fileTable() string {
+	var table strings.Builder
+	for _, file := range j.Files {
+		owner := file.Owner + ":" + file.Group
+		if file.Change == Remove {
+			owner = "root:root"
+		}
+		units := cmp.Or(strings.Join(file.RestartUnits, ","), "-")
+		fmt.Fprintf(&table, "%s\t%04o\t%s\t%x\t%s\t%s\n", file.Change, file.Mode, owner, file.Digest, units, file.Path)
+	}
+	return table.String()
+}
+
+// arguments returns the query as answer_query of scripts/report.sh takes it.
+func (q Query) arguments() []string {
+	args := []string{string(q.System), q.Specialisation, string(q.ClosureOf), q.Known}
+	for _, file := range q.Files {
+		args = append(args, file.Path, file.Owner, file.Group)
+	}
+	return args
+}
+
+func flag(on bool) string {
+	if on {
+		return "1"
+	}
+	return ""
+}
+
+// seconds rounds up, and never gives 0, which means no limit to timeout(1).
+func seconds(d time.Duration) string {
+	return strconv.FormatInt(max(1, int64((d+time.Second-1)/time.Second)), 10)
+}
