@@ -24,7 +24,6 @@ in
         pkgs.golangci-lint
         pkgs.goreleaser
         pkgs.nix
-        pkgs.openssh
         pkgs.tcsh
         pkgs.terraform-plugin-docs
         pkgs.wget
@@ -36,6 +35,8 @@ in
         pkgs.e2fsprogs
         pkgs.kmod
         pkgs.lvm2
+        # A Mac keeps Apple's ssh, since this one rejects an ssh_config with UseKeychain.
+        pkgs.openssh
         pkgs.qemu_test
         pkgs.systemd
       ];

@@ -3,11 +3,16 @@ package remote
 import (
 	"errors"
 	"fmt"
+	"net"
 	"strings"
+	"syscall"
 )
 
-// commandNotFound is the shell's exit status for a missing program.
-const commandNotFound = 127
+// The shell's exit statuses for a program that it cannot start.
+const (
+	commandNotExecutable = 126
+	commandNotFound      = 127
+)
 
 // Explain words a failure of SSH for the user: what failed, then what to do. ok is false for any other error.
 func Explain(err error) (summary, detail string, ok bool) {
@@ -23,37 +28,74 @@ func sshAdvice(err error) (summary, advice string) {
 		return hostKeyAdvice(e)
 	}
 	if e, ok := errors.AsType[*LoginError](err); ok {
-		return "SSH login refused", fmt.Sprintf("Check that %s is the right user (stock Ubuntu images use ubuntu, NixOS uses root) and that the host "+
-			"authorises one of your keys. Name a key with ssh.private_key_file or the provider's ssh.private_key, or load it with ssh-add.", e.User)
+		return "SSH login refused", loginAdvice(e)
+	}
+	if e, ok := errors.AsType[*IncompatibleError](err); ok {
+		return "Incompatible SSH server", e.Advice
+	}
+	if is[*ForwardingError](err) {
+		return "The jump host does not forward", "Allow the address in the jump host's sshd (AllowTcpForwarding, " +
+			"PermitOpen, DisableForwarding) and in the options of your key in its authorized_keys."
 	}
 	if e, ok := errors.AsType[*UnreachableError](err); ok {
-		advice = "Check the address and the port, that the machine is running, and that its firewall admits SSH from here."
+		summary, advice = unreachableAdvice(e)
 		if e.ConfigSkipped != "" {
-			advice += fmt.Sprintf(" %s was not read, because OpenSSH is not installed: install it, or give the address and ssh.jump_host directly.", e.ConfigSkipped)
+			advice += " " + e.ConfigSkipped + " was not read, because OpenSSH is not installed: " +
+				"install it, or give the address and ssh.jump_host directly."
 		}
-		return "Host does not answer over SSH", advice
+		return summary, advice
 	}
 	if e, ok := errors.AsType[*SudoError](err); ok {
-		return "Cannot become root on the host", fmt.Sprintf("Log in as root, or let %s use sudo without a password. "+
-			"On NixOS, put the user in the group wheel and set security.sudo.wheelNeedsPassword = false.", e.User)
+		return "Cannot become root on the host", "Log in as root, or let " + e.User + " use sudo without a password. " +
+			"On NixOS, put the user in the group wheel and set security.sudo.wheelNeedsPassword = false."
 	}
-	if _, ok := errors.AsType[*ShellError](err); ok {
-		return "The SSH account cannot run commands", "Set ssh.user to an account that has a working shell and no forced command, and whose start-up files wait for nothing."
-	}
-	if _, ok := errors.AsType[*LostError](err); ok {
-		return "SSH connection lost", "Apply again once the host is reachable. On a link that stalls for long, raise ServerAliveInterval in ssh.options."
-	}
-	if _, ok := errors.AsType[*ConfigError](err); ok {
-		return "Unusable SSH settings", "Correct the ssh argument of the resource or the provider, or the file that is named above."
-	}
-	if e, ok := errors.AsType[*ExitError](err); ok && e.Code == commandNotFound {
-		return "A program is missing on the host", "A host needs /bin/sh, coreutils, util-linux, nix-store and nix-env. They are sought on the account's PATH, " +
-			"in /run/current-system/sw/bin, /nix/var/nix/profiles/default/bin and ~/.nix-profile/bin. A host without NixOS needs cloudless_nixos_install first."
-	}
-	if errors.Is(err, ErrNoSession) {
-		return "SSH session refused", "Raise MaxSessions in the host's sshd settings; OpenSSH's default of 10 is enough."
+	exit, exited := errors.AsType[*ExitError](err)
+	switch {
+	case is[*ShellError](err):
+		return "The SSH account cannot run commands", "Set ssh.user to an account that has a working shell and " +
+			"no forced command, and whose start-up files wait for nothing."
+	case is[*LostError](err):
+		return "SSH connection lost", "Apply again once the host is reachable. " +
+			"On a link that stalls for long, raise ServerAliveInterval in ssh.options."
+	case is[*ConfigError](err):
+		return "Unusable SSH settings", "Correct the ssh argument of the resource or the provider, " +
+			"or the file or option that is named above."
+	case exited && exit.Code == commandNotFound:
+		return "A program is missing on the host", "A host needs /bin/sh, coreutils, util-linux, nix-store and " +
+			"nix-env. They are sought on the account's PATH, in /run/current-system/sw/bin, " +
+			"/nix/var/nix/profiles/default/bin and ~/.nix-profile/bin. " +
+			"A host without NixOS needs cloudless_nixos_install first."
+	case errors.Is(err, ErrNoSession):
+		return "SSH session refused", "Raise MaxSessions in the host's sshd settings; " +
+			"OpenSSH's default of 10 is enough."
 	}
 	return "", ""
+}
+
+func loginAdvice(e *LoginError) string {
+	const nameAKey = "Name a key with ssh.private_key_file or the provider's ssh.private_key, or load it with ssh-add."
+	if e.Permanent {
+		return "A deploy logs in several times, with a key and without a prompt. " + nameAKey
+	}
+	return "Check that " + e.User + " is the right user (stock Ubuntu images use ubuntu, NixOS uses root) " +
+		"and that the host authorises one of your keys. " + nameAKey
+}
+
+// unreachableAdvice names the firewall only where a connection to the host was really tried.
+func unreachableAdvice(e *UnreachableError) (summary, advice string) {
+	summary = "Host does not answer over SSH"
+	switch {
+	case is[*net.DNSError](e.Err):
+		return "Host name does not resolve", "Check the name, and its HostName in ssh_config if it is an alias."
+	case e.Proxied:
+		return summary, "The connection goes through a ProxyCommand. Check that the command works by itself and " +
+			"that the machine is running. If the command is slow, raise ConnectTimeout in ssh.options."
+	case errors.Is(e.Err, syscall.ENETUNREACH), errors.Is(e.Err, syscall.EADDRNOTAVAIL):
+		return summary, "This machine has no route to that address. Check its network or VPN, " +
+			"and for an IPv6 address that it has IPv6."
+	}
+	return summary, "Check the address and the port, that the machine is running, " +
+		"and that its firewall admits SSH from here."
 }
 
 func hostKeyAdvice(e *HostKeyError) (summary, advice string) {
@@ -61,20 +103,24 @@ func hostKeyAdvice(e *HostKeyError) (summary, advice string) {
 	if e.Jump {
 		argument = "jump_host_key"
 	}
-	accept := fmt.Sprintf("compare the fingerprint with the one on its console, then accept the key on purpose in the ssh argument:\n\n  %s = %q", argument, e.Got)
+	accept := fmt.Sprintf("compare the fingerprint with the one on its console, "+
+		"then accept the key on purpose in the ssh argument:\n\n  %s = %q", argument, e.Got)
 	switch {
 	case e.Revoked:
 		return "SSH host key revoked", "Nothing was sent to the host. Give it a new host key."
 	case len(e.Want) == 0:
 		return "SSH host key unknown", "Nothing was sent to the host. To trust it, " + accept
 	}
-	advice = "Nothing was sent to the host. Another machine may have taken the address, or someone may be intercepting the connection. " +
-		"If you reinstalled the host or changed its key, " + accept
+	advice = "Nothing was sent to the host. Another machine may have taken the address, or someone may be " +
+		"intercepting the connection. If you reinstalled the host or changed its key, " + accept
 	switch {
+	case strings.HasPrefix(e.KnownHosts, knownHostsCommand):
+		advice += "\n\nOr correct what KnownHostsCommand prints."
 	case e.KnownHosts != "":
 		advice += fmt.Sprintf("\n\nOr remove the old entry with: ssh-keygen -R '%s'", e.Name)
 	case !e.Jump:
-		advice += "\n\nWithout ssh.host_key, changing instance_id from one value to another also says that this is a new machine, whose key is then learnt."
+		advice += "\n\nWithout ssh.host_key, changing instance_id from one value to another also says " +
+			"that this is a new machine, whose key is then learnt."
 	}
 	return "SSH host key changed", advice
 }

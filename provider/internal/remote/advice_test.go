@@ -3,7 +3,9 @@ package remote
 import (
 	"errors"
 	"fmt"
+	"net"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -11,9 +13,12 @@ func TestSSHErrorsSayWhatToDo(t *testing.T) {
 	for want, err := range map[string]error{
 		`  host_key = "new"`:         &HostKeyError{Got: "new", Want: []string{"old"}},
 		`jump_host_key = "new"`:      &HostKeyError{Got: "new", Jump: true},
-		"ssh-keygen -R '[web]:2222'": &HostKeyError{Want: []string{"old"}, KnownHosts: "known_hosts:1", Name: "[web]:2222"},
+		"ssh-keygen -R '[web]:2222'": &HostKeyError{Want: []string{"old"}, KnownHosts: "file:1", Name: "[web]:2222"},
 		"ssh.private_key_file":       &LoginError{User: "root"},
 		"config was not read":        &UnreachableError{Err: errors.New("refused"), ConfigSkipped: "config"},
+		"HostName":                   &UnreachableError{Err: &net.DNSError{IsNotFound: true}},
+		"ProxyCommand":               &UnreachableError{Err: errors.New("ended"), Proxied: true},
+		"no route":                   &UnreachableError{Err: syscall.ENETUNREACH},
 		"wheelNeedsPassword":         &SudoError{User: "me"},
 		"forced command":             &ShellError{},
 		"/run/current-system/sw/bin": &ExitError{Code: 127, Stderr: "nix-store: not found"},

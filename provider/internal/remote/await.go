@@ -20,7 +20,7 @@ const (
 
 // Await dials until it has logged in or ctx ends, and then returns the last
 // real failure. It gives up sooner on what waiting is unlikely to cure: at once
-// on bad settings and wrong host keys, and after Config.LoginPatience on refused
+// on bad settings, wrong host keys and what this client lacks, and after Config.LoginPatience on refused
 // logins and names that do not exist.
 func Await(ctx context.Context, config Config) (*Conn, error) {
 	hops, err := route(ctx, config)
@@ -79,10 +79,13 @@ func (c Config) retryLimit(err error) (limit time.Duration, limited bool) {
 	}
 	limit = cmp.Or(c.LoginPatience, limit)
 
-	if refusal, ok := errors.AsType[*LoginError](err); ok && len(refusal.Offered) > 0 {
+	if refusal, ok := errors.AsType[*LoginError](err); ok && !refusal.Permanent {
 		return limit, true
 	}
-	if refusal, ok := errors.AsType[*HostKeyError](err); ok && c.FirstBoot && !refusal.Jump {
+	if failure, ok := errors.AsType[*proxyError](err); ok && failure.loginRefused() {
+		return limit, true
+	}
+	if refusal, ok := errors.AsType[*HostKeyError](err); ok && c.FirstBoot && !refusal.Jump && !refusal.Revoked {
 		return min(limit, bootingTimeout), true
 	}
 	// A host that is going down or coming up shuts users out with nologin, and kills their commands.

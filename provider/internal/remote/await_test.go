@@ -58,19 +58,9 @@ func TestCancellingStopsAHandshake(t *testing.T) {
 // OpenSSH cannot be made to ignore a session, so this server is the library's.
 func TestServerThatOpensNoSessionEndsAtTheDeadline(t *testing.T) {
 	t.Parallel()
-	signer, err := ssh.ParsePrivateKey([]byte(testhost.NewKey(t).Private))
-	testenv.Must(t, err)
-	server := &ssh.ServerConfig{NoClientAuth: true}
-	server.AddHostKey(signer)
-	address := listen(t, func(conn net.Conn) {
-		if _, _, requests, err := ssh.NewServerConn(conn, server); err == nil {
-			ssh.DiscardRequests(requests)
-		}
-	})
-	conn, err := remote.Await(
-		t.Context(),
-		remote.Config{Host: address, ConfigFile: "none", Options: []string{"ConnectTimeout=1"}},
-	)
+	config := serveSSH(t, &ssh.ServerConfig{NoClientAuth: true})
+	config.Options = []string{"ConnectTimeout=1"}
+	conn, err := remote.Await(t.Context(), config)
 	testenv.Must(t, err)
 	_, err = conn.Run(t.Context(), remote.Command{Script: "true"}, nil)
 	wantError[*remote.LostError](t, err, "opened no session")

@@ -269,7 +269,7 @@ func (p *Process) outcome(copyTo io.Writer) error {
 			return &LostError{conn.Address(), errors.New("the session ended without an exit status")}
 		}
 	case triedSudo:
-		return &SudoError{conn.User(), conn.Address(), fromSudo}
+		return &SudoError{conn.User(), conn.Address(), fromSudo, conn.hop.unsupported(atSudo)}
 	case !p.ran:
 		return &ShellError{conn.User(), conn.Address(), p.noise + noise}
 	case p.code != 0:

@@ -6,12 +6,14 @@
 //
 //  1. route asks `ssh -G` for the settings of the host and of each jump host.
 //  2. Dial connects to each of those hops in turn, checks its host key and
-//     offers the user's keys. Await repeats that while waiting may help.
+//     offers the user's keys. Hosts behind one jump host share the connection
+//     to it. Await repeats the try while waiting may help.
 //  3. Conn.Run and Conn.Start run a Command. launch.sh wraps it, so that it
 //     behaves the same under any login shell and can become root with sudo.
 //
-// A Forward lets a child program that calls ssh use such a connection. Every
-// failure has a type in errors.go, from which callers choose their advice.
+// options.go says what becomes of each option of ssh_config. A Forward lets a
+// child program that calls ssh use such a connection. Every failure has a type
+// in errors.go, and Explain words it for the user.
 package remote
 
 import (

@@ -22,12 +22,15 @@ const (
 
 // A Conn is a logged-in connection to a host whose key was checked. It is safe for concurrent use.
 type Conn struct {
-	config  Config
-	hop     hop
-	via     *Conn
-	link    *link
-	client  *ssh.Client
-	hostKey string
+	config Config
+	hop    hop
+	// via is the jump host's connection that carries this one, or nil.
+	via    *lease
+	link   *link
+	client *ssh.Client
+	// shownKey is the host's key or certificate, and hostKey the plain key in it as text.
+	shownKey ssh.PublicKey
+	hostKey  string
 	// loginKey is nil if the server asked for no key.
 	loginKey ssh.PublicKey
 
@@ -37,6 +40,12 @@ type Conn struct {
 
 	// spares are sessions that were opened in advance, so that a command need not wait for one.
 	spares chan *session
+}
+
+func newConn(config Config, h hop, stream net.Conn) *Conn {
+	c := &Conn{config: config, hop: h, link: &link{Conn: stream}}
+	c.alive, c.markLost = context.WithCancelCause(context.Background())
+	return c
 }
 
 // HostKey returns the key that the host showed, as a line of a .pub file.
@@ -86,12 +95,12 @@ func (c *Conn) drop(reason error) {
 		reason = errors.New("the host closed it")
 	}
 	c.markLost(&LostError{Address: c.Address(), Err: reason})
-	// The outermost stream goes first: closing an inner one writes to it, which may block.
-	if c.via != nil {
-		c.via.Close()
-	}
 	c.link.Close()
+	c.via.release()
 }
+
+// wait returns once the host or the network has ended the connection, and records why.
+func (c *Conn) wait() { c.drop(cmp.Or(c.client.Wait(), io.EOF)) }
 
 // broken reports whether the connection has failed. It may be true a moment before Done is closed.
 func (c *Conn) broken() bool { return c.link.failure() != nil || c.alive.Err() != nil }
@@ -109,7 +118,7 @@ func (c *Conn) start() {
 	for range initialSpareSessions {
 		c.spares <- c.openSession()
 	}
-	go func() { c.drop(cmp.Or(c.client.Wait(), io.EOF)) }()
+	go c.wait()
 	go c.keepAlive()
 }
 
@@ -135,7 +144,7 @@ func (c *Conn) Ping(ctx context.Context) error {
 // keepAlive drops a connection whose peer has gone silent. It counts intervals
 // rather than reading the clock, so that a deployer that was suspended does not blame the host.
 func (c *Conn) keepAlive() {
-	interval := c.hop.seconds("serveraliveinterval", defaultAliveInterval)
+	interval := c.hop.settings.seconds("serveraliveinterval", defaultAliveInterval)
 	limit, err := strconv.Atoi(c.hop.settings.first("serveralivecountmax"))
 	if err != nil || limit < 1 {
 		limit = defaultAliveCount
@@ -155,6 +164,7 @@ func (c *Conn) keepAlive() {
 			silent = 0
 		}
 		if silent >= limit {
+			c.via.distrust()
 			c.drop(fmt.Errorf("the host has not answered for %s", time.Duration(limit)*interval))
 			return
 		}
@@ -167,6 +177,9 @@ func (c *Conn) keepAlive() {
 		}
 	}
 }
+
+// maxPrologueSize has room for a server's greeting and its list of algorithms.
+const maxPrologueSize = 64 << 10
 
 // blockedWriteTime is how long a write must take to have waited for the peer rather than filled a buffer.
 const blockedWriteTime = 200 * time.Millisecond
@@ -182,6 +195,9 @@ type link struct {
 	timing    bool
 	sent      time.Time
 	roundTrip time.Duration
+	received  int64
+	// prologue is the start of what the server sent, which is not encrypted yet.
+	prologue []byte
 }
 
 func (l *link) Read(p []byte) (int, error) {
@@ -189,6 +205,10 @@ func (l *link) Read(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.record(n > 0, err)
+	if l.received < maxPrologueSize {
+		l.prologue = append(l.prologue, p[:n]...)
+	}
+	l.received += int64(n)
 	if l.timing && n > 0 && !l.sent.IsZero() {
 		if took := time.Since(l.sent); l.roundTrip == 0 || took < l.roundTrip {
 			l.roundTrip = took
@@ -240,6 +260,18 @@ func (l *link) takeActivity() bool {
 	active := l.active
 	l.active = false
 	return active
+}
+
+func (l *link) receivedBytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.received
+}
+
+func (l *link) firstBytes() []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.prologue
 }
 
 func (l *link) failure() error {

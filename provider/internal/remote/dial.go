@@ -1,24 +1,59 @@
 package remote
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 )
 
-// Dial makes one try to log in, bounded by ConnectTimeout for each host on the
-// way. ctx governs only the try, not the connection that results.
+// Dial makes one try to log in. ctx governs only the try, not the connection that results.
 func Dial(ctx context.Context, config Config) (*Conn, error) {
 	hops, err := route(ctx, config)
 	if err != nil {
 		return nil, configError(ctx, config, err)
 	}
 	return dialRoute(ctx, config, hops)
+}
+
+// Probe takes the route to a host and succeeds once the host greets as an SSH server.
+// It logs in to jump hosts, but not to the host itself.
+func Probe(ctx context.Context, config Config) error {
+	hops, err := route(ctx, config)
+	if err != nil {
+		return configError(ctx, config, err)
+	}
+	via, err := leaseJumpHost(ctx, config, hops[:len(hops)-1])
+	if err != nil {
+		return err
+	}
+	defer via.release()
+
+	h := hops[len(hops)-1]
+	ctx, cancel := context.WithTimeout(ctx, h.connectTimeout())
+	defer cancel()
+	stream, err := openStream(ctx, h, via)
+	if err != nil {
+		return h.connectError(ctx, err)
+	}
+	defer stream.Close()
+	context.AfterFunc(ctx, func() { stream.Close() })
+	// A port that is shared with other protocols waits for the client to speak first.
+	_, _ = io.WriteString(stream, "SSH-2.0-Go\r\n")
+	lines := bufio.NewScanner(io.LimitReader(stream, maxPrologueSize))
+	for lines.Scan() {
+		if strings.HasPrefix(lines.Text(), "SSH-") {
+			return nil
+		}
+	}
+	return h.connectError(ctx, cmp.Or(lines.Err(), io.EOF))
 }
 
 // configError keeps a deadline that passed while reading the settings from being blamed on them.
@@ -30,101 +65,151 @@ func configError(ctx context.Context, config Config, err error) error {
 }
 
 func dialRoute(ctx context.Context, config Config, hops []hop) (*Conn, error) {
-	var conn *Conn
-	for _, h := range hops {
-		next, err := dialHop(ctx, config, h, conn)
-		if err != nil {
-			if conn != nil {
-				conn.Close()
-			}
-			return nil, err
-		}
-		conn = next
+	conn, err := connect(ctx, config, hops)
+	if err != nil {
+		return nil, err
 	}
 	conn.start()
 	return conn, nil
 }
 
-func dialHop(ctx context.Context, config Config, h hop, via *Conn) (*Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	keys, err := loadKeys(ctx, config, h)
+// connect logs in to the last of the hops, by way of the others.
+func connect(ctx context.Context, config Config, hops []hop) (*Conn, error) {
+	h := hops[len(hops)-1]
+	for redialled := false; ; redialled = true {
+		via, err := leaseJumpHost(ctx, config, hops[:len(hops)-1])
+		if err != nil {
+			return nil, err
+		}
+		conn, err := dialHop(ctx, config, h, via)
+		if err == nil {
+			return conn, nil
+		}
+		// A jump host may have closed a connection that was not in use.
+		wasStale := via != nil && via.reused && via.conn.broken() && !redialled
+		via.release()
+		if !wasStale || ctx.Err() != nil {
+			return nil, err
+		}
+	}
+}
+
+// dialHop logs in to one server. via is nil for the first of a route. Otherwise the connection takes it over.
+func dialHop(ctx context.Context, config Config, h hop, via *lease) (*Conn, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timer := &stageTimer{cancel: cancel}
+	defer timer.stop()
+
+	// A ProxyCommand may make the key, so with one the keys are read only once the server asks for them.
+	keys := sync.OnceValues(func() (*keyring, error) { return loadKeys(ctx, config, h) })
+	if h.proxyCommand == "" {
+		if _, err := keys(); err != nil {
+			return nil, configError(ctx, config, err)
+		}
+	}
+	trusted, err := newTrust(ctx, config, h)
 	if err != nil {
 		return nil, configError(ctx, config, err)
 	}
-	trusted, err := newTrust(config, h)
-	if err != nil {
-		return nil, configError(ctx, config, err)
+	slots := handshakeSlots(h, via)
+	select {
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
+	case <-ctx.Done():
+		return nil, h.connectError(ctx, ctx.Err())
 	}
-	limit := h.connectTimeout()
-	ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %s", limit))
-	defer cancel()
 
 	var firstRefusal error
+	drops := 0
 	for {
-		conn, err := logIn(ctx, h, via, keys, trusted)
+		attempt := &login{ctx: ctx, config: config, hop: h, loadKeys: keys, trusted: trusted, timer: timer}
+		conn, err := attempt.run(via)
+		crowded := len(slots) > 1
+		if is[*UnreachableError](err) && drops < maxDrops && attempt.droppedAsBusy(crowded) {
+			drops++
+			time.Sleep(time.Duration(drops) * dropPause)
+			continue
+		}
 		refusal, ok := errors.AsType[*HostKeyError](err)
 		if !ok {
-			if conn != nil {
-				conn.config = config
-			}
 			return conn, err
 		}
-		if firstRefusal = cmp.Or(firstRefusal, err); !trusted.tryAnotherType(refusal) {
+		firstRefusal = cmp.Or(firstRefusal, err)
+		if !trusted.tryAnotherType(refusal) {
 			return nil, firstRefusal
 		}
 	}
 }
 
-func openStream(ctx context.Context, h hop, via *Conn) (net.Conn, error) {
+// sshd's MaxStartups by default drops some new connections while ten have yet to log in.
+const (
+	// maxHandshakes keeps our own logins under that number.
+	maxHandshakes = 8
+	// maxDrops is how often one try connects again after such a drop. sshd also
+	// counts other people's connections, and ours for a moment after they have logged in.
+	maxDrops  = 4
+	dropPause = 200 * time.Millisecond
+)
+
+// handshakes holds a channel of maxHandshakes slots for each server that this process has dialled.
+var handshakes sync.Map
+
+// handshakeSlots returns the slots of a hop's server. All hosts behind one
+// ProxyCommand count as one server, since that is usually a login to one jump host.
+func handshakeSlots(h hop, via *lease) chan struct{} {
+	server := cmp.Or(h.proxyCommand, h.address())
 	if via != nil {
-		stream, err := via.client.DialContext(ctx, "tcp", h.address())
-		if err != nil {
-			return nil, fmt.Errorf("through the jump host %s: %w", via.Address(), err)
+		server += " through " + via.conn.Address()
+	}
+	slots, _ := handshakes.LoadOrStore(server, make(chan struct{}, maxHandshakes))
+	return slots.(chan struct{})
+}
+
+// A stageTimer cancels a try whose current stage takes too long.
+type stageTimer struct {
+	cancel context.CancelCauseFunc
+	timer  *time.Timer
+}
+
+// start begins a stage, in place of the one before.
+func (s *stageTimer) start(limit time.Duration) {
+	s.stop()
+	s.timer = time.AfterFunc(limit, func() { s.cancel(fmt.Errorf("no answer within %s", limit)) })
+}
+
+func (s *stageTimer) stop() {
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+}
+
+// connectError types a failure that came before any login. Only an UnreachableError is worth another try.
+func (h hop) connectError(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		if failure, ok := errors.AsType[*proxyError](err); ok && failure.permanent() {
+			return &ConfigError{failure}
 		}
-		return stream, nil
+		if failure, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
+			return h.negotiationError(failure)
+		}
+		if is[*ConfigError](err) || is[*ForwardingError](err) {
+			return err
+		}
 	}
-	if command := h.settings.first("proxycommand"); command != "" {
-		return startProxy(h.expand(command))
-	}
-	network := map[string]string{"inet": "tcp4", "inet6": "tcp6"}[h.settings.first("addressfamily")]
-	stream, err := new(net.Dialer).DialContext(ctx, cmp.Or(network, "tcp"), h.address())
-	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		// The caller names the address already.
-		return nil, failure.Err
-	}
-	return stream, err
-}
-
-func logIn(ctx context.Context, h hop, via *Conn, keys *keyring, trusted *trust) (*Conn, error) {
-	stream, err := openStream(ctx, h, via)
-	if err != nil {
-		return nil, h.unreachable(ctx, err)
-	}
-	conn := &Conn{hop: h, via: via, link: &link{Conn: stream}}
-	conn.alive, conn.markLost = context.WithCancelCause(context.Background())
-	// A stream through a jump host that has gone silent ends only with that connection.
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
-
-	attempt := &login{conn: conn, keys: keys, trusted: trusted}
-	client, channels, requests, err := ssh.NewClientConn(conn.link, h.address(), attempt.clientConfig())
-	if !stop() || err != nil {
-		stream.Close()
-		return nil, attempt.explain(ctx, err)
-	}
-	conn.link.stopTiming()
-	conn.client = ssh.NewClient(client, channels, requests)
-	return conn, nil
-}
-
-func (h hop) unreachable(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(context.Cause(ctx), context.DeadlineExceeded):
 		err = fmt.Errorf("no answer: %w", ctx.Err())
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
-	case errors.Is(err, io.EOF):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrClosedPipe):
 		err = errors.New("the connection was closed during the handshake")
 	}
-	return &UnreachableError{Address: h.address(), Jump: h.jump, Err: err, ConfigSkipped: h.configSkipped}
+	return &UnreachableError{
+		Address:       h.address(),
+		Jump:          h.jump,
+		Err:           err,
+		Proxied:       h.proxyCommand != "",
+		ConfigSkipped: h.configSkipped,
+	}
 }

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -21,6 +22,8 @@ type UnreachableError struct {
 	// Jump is set when Address is a jump host's.
 	Jump bool
 	Err  error
+	// Proxied is set when a ProxyCommand was to make the connection.
+	Proxied bool
 	// ConfigSkipped names an ssh_config that went unread because OpenSSH is not installed.
 	ConfigSkipped string
 }
@@ -30,6 +33,26 @@ func (e *UnreachableError) Error() string {
 }
 func (e *UnreachableError) Unwrap() error { return e.Err }
 
+// An IncompatibleError means that a server answered, but that no secure connection to it can be made:
+// it does not speak SSH, or has no algorithm that both we and the user's settings accept.
+type IncompatibleError struct {
+	Address string
+	Jump    bool
+	Reason  string
+	// Advice is the next step, in whole sentences.
+	Advice string
+}
+
+func (e *IncompatibleError) Error() string { return describeHop(e.Address, e.Jump) + " " + e.Reason }
+
+// A ForwardingError means that a jump host's own settings forbid the stream to the next host.
+type ForwardingError struct{ JumpHost, Address string }
+
+func (e *ForwardingError) Error() string {
+	return fmt.Sprintf("forwarding through the jump host %s to %s is administratively prohibited",
+		e.JumpHost, e.Address)
+}
+
 // A LoginError means that the server accepted none of our keys.
 type LoginError struct {
 	User, Address string
@@ -38,6 +61,8 @@ type LoginError struct {
 	Offered []string
 	// Notes has what the server said, and why other keys could not be used.
 	Notes []string
+	// Permanent is set when the cause is not a key that the host may yet be given.
+	Permanent bool
 }
 
 func (e *LoginError) Error() string {
@@ -46,7 +71,7 @@ func (e *LoginError) Error() string {
 		keys = "keys offered: " + strings.Join(e.Offered, ", ")
 	}
 	head := fmt.Sprintf("%s refused the login as %s", describeHop(e.Address, e.Jump), e.User)
-	return strings.Join(append([]string{head, keys}, e.Notes...), "; ")
+	return withNotes(head+"; "+keys, e.Notes)
 }
 
 // A HostKeyError means that the server's key is not a trusted one. No login was tried.
@@ -62,13 +87,17 @@ type HostKeyError struct {
 	// Name is what known_hosts calls the host.
 	Name    string
 	Revoked bool
+	// Notes says why a certificate did not count, and names the options that would have made ssh accept the key.
+	Notes []string
 }
 
-func (e *HostKeyError) Error() string {
+func (e *HostKeyError) Error() string { return withNotes(e.verdict(), e.Notes) }
+
+func (e *HostKeyError) verdict() string {
 	host, got := describeHop(e.Address, e.Jump), Fingerprint(e.Got)
 	switch {
 	case e.Revoked:
-		return fmt.Sprintf("the host key of %s (%s) is revoked", host, got)
+		return fmt.Sprintf("the host key of %s (%s) is revoked by %s", host, got, cmp.Or(e.KnownHosts, "its pin"))
 	case len(e.Want) == 0:
 		return fmt.Sprintf("the host key of %s (%s) is not in known_hosts, and StrictHostKeyChecking is yes", host, got)
 	}
@@ -110,10 +139,13 @@ func (e *ShellError) Error() string {
 type SudoError struct {
 	User, Address string
 	Output        string
+	// Notes names the options that would have helped sudo under ssh.
+	Notes []string
 }
 
 func (e *SudoError) Error() string {
-	return withDetail(fmt.Sprintf("%s on %s cannot become root with sudo", e.User, e.Address), e.Output)
+	head := fmt.Sprintf("%s on %s cannot become root with sudo", e.User, e.Address)
+	return withNotes(withDetail(head, e.Output), e.Notes)
 }
 
 // An ExitError means that a script ran and failed.
@@ -134,6 +166,11 @@ func Disconnected(err error) bool {
 	return is[*LostError](err) || is[*UnreachableError](err)
 }
 
+// Refused reports whether a server answered, but the login to it or through it failed.
+func Refused(err error) bool {
+	return is[*LoginError](err) || is[*HostKeyError](err) || is[*IncompatibleError](err) || is[*ForwardingError](err)
+}
+
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
@@ -144,6 +181,10 @@ func describeHop(address string, jump bool) string {
 		return "the jump host " + address
 	}
 	return address
+}
+
+func withNotes(message string, notes []string) string {
+	return strings.Join(append([]string{message}, notes...), "; ")
 }
 
 func withDetail(message, detail string) string {

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"context"
 	"crypto/hmac"
 	"crypto/sha1"
 	"encoding/base64"
@@ -11,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/knownhosts"
 )
 
 // A keyLine is a line of known_hosts or of a .pub file. The knownhosts package
@@ -20,7 +21,6 @@ import (
 // handshake needs beforehand.
 type keyLine struct {
 	key                ssh.PublicKey
-	hosts              string
 	authority, revoked bool
 	// source is the file and line, for known_hosts.
 	source string
@@ -31,19 +31,21 @@ func parseKeyLine(text string) (keyLine, bool) {
 	fields := strings.Fields(text)
 	var line keyLine
 	if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
-		line.authority, line.revoked = fields[0] == "@cert-authority", fields[0] == "@revoked"
+		line.authority = fields[0] == "@cert-authority"
+		line.revoked = fields[0] == "@revoked"
 		if !line.authority && !line.revoked {
 			return keyLine{}, false
 		}
 		fields = fields[1:]
 	}
+	// The key's type is the first field, or follows the hosts.
 	for at := 0; at < 2 && at+1 < len(fields); at++ {
 		blob, err := base64.StdEncoding.DecodeString(fields[at+1])
 		if err != nil {
 			continue
 		}
 		if key, err := ssh.ParsePublicKey(blob); err == nil && key.Type() == fields[at] {
-			line.key, line.hosts = plainKey(key), strings.Join(fields[:at], "")
+			line.key = plainKey(key)
 			return line, true
 		}
 	}
@@ -105,30 +107,129 @@ func Fingerprint(key string) string {
 	return line.key.Type() + " " + ssh.FingerprintSHA256(line.key)
 }
 
+// knownHostsName returns what known_hosts calls the hop.
 func (h hop) knownHostsName() string {
 	if alias := h.settings.first("hostkeyalias"); alias != "" {
 		return strings.ToLower(alias)
 	}
-	return strings.ToLower(knownhosts.Normalize(h.address()))
+	return knownHostsName(strings.ToLower(h.name), h.port)
 }
 
-// knownHosts returns the lines about a hop. Like ssh, it passes over files and lines that it cannot read.
-func (h hop) knownHosts() []keyLine {
+func knownHostsName(name string, port int) string {
+	if port == 22 {
+		return name
+	}
+	return fmt.Sprintf("[%s]:%d", name, port)
+}
+
+// knownHosts returns the lines of the known_hosts files for a name. Like ssh, it skips files that it cannot read.
+func (h hop) knownHosts(name string) []keyLine {
 	var lines []keyLine
-	name := h.knownHostsName()
 	for _, file := range slices.Concat(h.fileList("userknownhostsfile"), h.fileList("globalknownhostsfile")) {
-		data, err := readFile(file, maxKnownHostsSize)
-		if err != nil {
-			continue
-		}
-		for i, row := range strings.Split(PlainText(data), "\n") {
-			if line, ok := parseKeyLine(row); ok && !isComment(row) && hostsMatch(line.hosts, name) {
-				line.source = fmt.Sprintf("%s:%d", file, i+1)
-				lines = append(lines, line)
-			}
+		if data, err := readFile(file, maxKnownHostsSize); err == nil {
+			lines = append(lines, linesFor(name, data, file)...)
 		}
 	}
 	return lines
+}
+
+// linesFor picks the lines for a name from text in the format of known_hosts, and skips malformed ones.
+func linesFor(name string, data []byte, source string) []keyLine {
+	var lines []keyLine
+	for i, row := range strings.Split(PlainText(data), "\n") {
+		// Matching comes first because parsing every key of a large file would take far longer.
+		fields := strings.Fields(row)
+		if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
+			fields = fields[1:]
+		}
+		if len(fields) == 0 || isComment(row) || !hostsMatch(fields[0], name) {
+			continue
+		}
+		if line, ok := parseKeyLine(row); ok {
+			line.source = fmt.Sprintf("%s:%d", source, i+1)
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// knownHostsCommand is the option's name, which stands for a file's in the source of its lines.
+const knownHostsCommand = "KnownHostsCommand"
+
+// askKnownHostsCommand returns the lines for a name that the user's command prints. shown is nil before the
+// host has shown a key. As with ssh, a command that fails stops the connection.
+func (h hop) askKnownHostsCommand(ctx context.Context, name, reason string, shown ssh.PublicKey) ([]keyLine, error) {
+	words, err := shellquote.Split(h.settings.first("knownhostscommand"))
+	if err != nil {
+		return nil, fmt.Errorf("cannot split %s into words: %w", knownHostsCommand, err)
+	}
+	if len(words) == 0 {
+		return nil, nil
+	}
+	keyType, fingerprint, encoded := "NONE", "NONE", "NONE"
+	if shown != nil {
+		keyType = shown.Type()
+		fingerprint = ssh.FingerprintSHA256(plainKey(shown))
+		encoded = base64.StdEncoding.EncodeToString(shown.Marshal())
+	}
+	var args []string
+	for _, word := range words[1:] {
+		word = h.expand(word, "%H", name, "%I", reason, "%t", keyType, "%f", fingerprint, "%K", encoded)
+		args = append(args, expandVariables(word))
+	}
+	out, stderr, err := runLocal(ctx, nil, words[0], args...)
+	if err != nil {
+		return nil, errors.New(withDetail(fmt.Sprintf("%s failed (%v)", knownHostsCommand, err), stderr))
+	}
+	return linesFor(name, out, knownHostsCommand), nil
+}
+
+// revocationFiles lists RevokedHostKeys, which is one path, or in later releases of OpenSSH several.
+func (h hop) revocationFiles() []string {
+	value := h.settings.first("revokedhostkeys")
+	files := strings.Fields(value)
+	if len(files) > 1 && exists(expandedFile(h.file(value))) {
+		files = []string{value}
+	}
+	for i, file := range files {
+		files[i] = expandedFile(h.file(file))
+	}
+	return files
+}
+
+// revokedInFile looks for a key in a list of public keys, or in a binary revocation list of ssh-keygen -k.
+func revokedInFile(ctx context.Context, file string, shown ssh.PublicKey) (bool, error) {
+	data, err := readFile(file, maxKnownHostsSize)
+	if err != nil {
+		return false, err
+	}
+	if bytes.HasPrefix(data, []byte("SSHKRL\n")) {
+		key := bytes.NewReader(ssh.MarshalAuthorizedKey(shown))
+		out, stderr, err := runLocal(ctx, key, "ssh-keygen", "-Q", "-f", file, "/dev/stdin")
+		if revoked := bytes.Contains(out, []byte("REVOKED")); revoked || err == nil {
+			return revoked, nil
+		}
+		return false, errors.New(withDetail(fmt.Sprintf("ssh-keygen -Q failed on %s (%v)", file, err), stderr))
+	}
+	for i, row := range strings.Split(PlainText(data), "\n") {
+		if isComment(row) {
+			continue
+		}
+		line, ok := parseKeyLine(row)
+		if !ok {
+			return false, fmt.Errorf("line %d of %s is not a public key", i+1, file)
+		}
+		if revokes(line.key, shown) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// revokes reports whether a revoked key is the one that the host showed, or the one that signed its certificate.
+func revokes(revoked, shown ssh.PublicKey) bool {
+	certificate, certified := shown.(*ssh.Certificate)
+	return sameKey(revoked, plainKey(shown)) || (certified && sameKey(revoked, certificate.SignatureKey))
 }
 
 // fileList splits a list that ssh -G prints without quotes, though a path may hold spaces.
@@ -147,21 +248,29 @@ func (h hop) fileList(name string) []string {
 	return files
 }
 
-// In known_hosts only * and ? are special; brackets set off a port.
-var literalBrackets = strings.NewReplacer(`[`, `\[`, `]`, `\]`, `\`, `\\`)
-
+// hostsMatch reports whether the first field of a line of known_hosts covers a name in lower case.
 func hostsMatch(patterns, name string) bool {
-	if hashed, ok := strings.CutPrefix(patterns, "|1|"); ok {
-		salt, sum, _ := strings.Cut(hashed, "|")
-		key, _ := base64.StdEncoding.DecodeString(salt)
-		mac := hmac.New(sha1.New, key)
-		mac.Write([]byte(name))
-		return sum == base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	hashed, ok := strings.CutPrefix(patterns, "|1|")
+	if !ok {
+		return matchesList(strings.ToLower(patterns), name)
 	}
+	salt, sum, _ := strings.Cut(hashed, "|")
+	key, _ := base64.StdEncoding.DecodeString(salt)
+	mac := hmac.New(sha1.New, key)
+	mac.Write([]byte(name))
+	return sum == base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// To OpenSSH only * and ? are special, and they match a slash too, which they do not in path.Match.
+var plainPattern = strings.NewReplacer(`[`, `\[`, `]`, `\]`, `\`, `\\`, "/", "\x00")
+
+// matchesList matches a name against OpenSSH's patterns: joined by commas, with wildcards, and ! to exclude.
+func matchesList(patterns, name string) bool {
+	name = strings.ReplaceAll(name, "/", "\x00")
 	matched := false
-	for pattern := range strings.SplitSeq(strings.ToLower(patterns), ",") {
+	for pattern := range strings.SplitSeq(patterns, ",") {
 		pattern, negated := strings.CutPrefix(pattern, "!")
-		if ok, _ := path.Match(literalBrackets.Replace(pattern), name); ok {
+		if ok, _ := path.Match(plainPattern.Replace(pattern), name); ok {
 			if negated {
 				return false
 			}
@@ -173,7 +282,12 @@ func hostsMatch(patterns, name string) bool {
 
 func sameKey(a, b ssh.PublicKey) bool { return bytes.Equal(a.Marshal(), b.Marshal()) }
 
+// plainKey returns the key that a certificate is for, and any other key as it is.
 func plainKey(key ssh.PublicKey) ssh.PublicKey {
+	// The agent's keys have a type of their own, also when they are certificates.
+	if parsed, err := ssh.ParsePublicKey(key.Marshal()); err == nil {
+		key = parsed
+	}
 	if certificate, ok := key.(*ssh.Certificate); ok {
 		return certificate.Key
 	}

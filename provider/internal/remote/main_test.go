@@ -2,6 +2,7 @@ package remote_test
 
 import (
 	"errors"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -15,6 +16,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == passSocket {
+		if err := passSocketTo(os.Args[2]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	testenv.Isolate()
 	os.Exit(m.Run())
 }

@@ -23,7 +23,9 @@ type agentOnlyError struct {
 func (e *agentOnlyError) Error() string { return e.reason }
 
 const (
-	hasPassphrase = "it has a passphrase: load it into ssh-agent with ssh-add"
+	hasPassphrase = "it has a passphrase: load it into ssh-agent with ssh-add, " +
+		"or from a Mac's keychain with ssh-add --apple-load-keychain"
+	isCertificate = "it is a certificate: name its private key too, or load that into ssh-agent"
 	isPublicKey   = "it is a public key: give the private one, usually the same name without .pub"
 )
 
@@ -65,6 +67,9 @@ func parsePrivateKey(data []byte) (ssh.Signer, error) {
 
 func whyNoPrivateKey(text string) error {
 	if public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text)); err == nil {
+		if _, ok := public.(*ssh.Certificate); ok {
+			return &agentOnlyError{isCertificate, public}
+		}
 		return &agentOnlyError{isPublicKey, public}
 	}
 	switch {

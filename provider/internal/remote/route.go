@@ -3,7 +3,9 @@ package remote
 import (
 	"cmp"
 	"context"
+	"crypto/sha1"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"regexp"
@@ -14,7 +16,9 @@ import (
 
 const (
 	defaultConnectTimeout = 15 * time.Second
-	maxJumpDepth          = 8
+	// proxyConnectTimeout is longer, since a ProxyCommand may first have to fetch a token or open a tunnel.
+	proxyConnectTimeout = time.Minute
+	maxJumpDepth        = 8
 )
 
 // jumpOptions are the options that describe the deployer rather than the
@@ -26,11 +30,16 @@ var jumpOptions = []string{
 
 // A hop is one SSH server on the way to a host, the host itself being the last.
 type hop struct {
-	alias, name, user string
-	port              int
-	jump              bool
-	settings          options
-	configSkipped     string
+	// alias is the name as the user wrote it, and name what ssh_config makes of it.
+	alias, name string
+	user        string
+	port        int
+	jump        bool
+	// proxyCommand still holds its % tokens. Only the first hop of a route has one.
+	proxyCommand string
+	settings     options
+	// configSkipped names an ssh_config that went unread because OpenSSH is not installed.
+	configSkipped string
 }
 
 // route resolves a Config into its hops, nearest first.
@@ -51,7 +60,12 @@ func route(ctx context.Context, config Config) ([]hop, error) {
 		}
 		given = append(options{{"proxyjump", strings.Join(strings.Fields(config.JumpHost), "")}}, given...)
 	}
-	return routeTo(ctx, address, config.ConfigFile, given, 0)
+	hops, err := routeTo(ctx, address, config.ConfigFile, given, 0)
+	if err != nil {
+		return nil, err
+	}
+	hops[0].proxyCommand = hops[0].settings.first("proxycommand")
+	return hops, nil
 }
 
 func routeTo(ctx context.Context, address Address, configFile string, given options, depth int) ([]hop, error) {
@@ -104,41 +118,54 @@ func resolveHop(ctx context.Context, address Address, configFile string, given o
 	if h.settings, h.configSkipped, err = settingsFor(ctx, address.Name, configFile, given, defaults); err != nil {
 		return hop{}, err
 	}
-	h.name, h.user = strings.Trim(h.settings.first("hostname"), "[]"), h.settings.first("user")
+	h.name = strings.Trim(h.settings.first("hostname"), "[]")
+	h.user = h.settings.first("user")
 	h.port, err = parsePort(h.settings.first("port"))
 	return h, err
 }
 
 func (h hop) address() string { return net.JoinHostPort(h.name, strconv.Itoa(h.port)) }
 
-// seconds reads a duration that ssh -G prints in seconds; zero and "none" give the fallback.
-func (h hop) seconds(name string, fallback time.Duration) time.Duration {
-	if n, err := strconv.ParseInt(h.settings.first(name), 10, 32); err == nil && n > 0 {
-		return time.Duration(n) * time.Second
-	}
-	return fallback
-}
-
+// connectTimeout bounds connecting and the key exchange.
 func (h hop) connectTimeout() time.Duration {
-	return h.seconds("connecttimeout", defaultConnectTimeout)
+	if h.proxyCommand != "" {
+		return h.settings.seconds("connecttimeout", proxyConnectTimeout)
+	}
+	return h.settings.seconds("connecttimeout", defaultConnectTimeout)
 }
 
-// expand replaces the % tokens of ssh_config that ssh -G leaves in place.
-func (h hop) expand(text string) string {
+// controlSocket returns the socket of the user's ControlMaster for this hop, or "" if none exists.
+func (h hop) controlSocket() string {
+	if path := h.settings.first("controlpath"); path != "" && exists(expandedFile(path)) {
+		return expandedFile(path)
+	}
+	return ""
+}
+
+// expand replaces the % tokens of ssh_config that ssh -G leaves in place. more holds further tokens and their values.
+func (h hop) expand(text string, more ...string) string {
 	local, _ := os.Hostname()
 	short, _, _ := strings.Cut(local, ".")
-	return strings.NewReplacer(
-		"%%", "%", "%h", h.name, "%n", h.alias, "%p", strconv.Itoa(h.port), "%r", h.user,
+	port := strconv.Itoa(h.port)
+	jump := h.settings.first("proxyjump")
+	hash := fmt.Sprintf("%x", sha1.Sum([]byte(local+h.name+port+h.user+jump)))
+	return strings.NewReplacer(append(more,
+		"%%", "%", "%h", h.name, "%n", h.alias, "%p", port, "%r", h.user, "%j", jump, "%C", hash,
 		"%k", cmp.Or(h.settings.first("hostkeyalias"), h.alias),
 		"%d", home(), "%u", localUser(), "%i", strconv.Itoa(os.Getuid()), "%l", local, "%L", short,
-	).Replace(text)
+	)...).Replace(text)
 }
 
 var variablePattern = regexp.MustCompile(`\$\{\w+\}`)
 
+// expandVariables replaces each ${VARIABLE}.
+func expandVariables(text string) string {
+	return variablePattern.ReplaceAllStringFunc(text, os.ExpandEnv)
+}
+
 // file resolves a path of ssh_config, which may hold tokens and ${VARIABLES}.
 func (h hop) file(path string) string {
-	return UserFile(variablePattern.ReplaceAllStringFunc(h.expand(path), os.ExpandEnv))
+	return UserFile(expandVariables(h.expand(path)))
 }
 
 // Resolve returns the account, name and port that a Config leads to, without connecting.

@@ -97,8 +97,8 @@ Host *
 		t.Errorf("reached %s, want %s", got, target.Address)
 	}
 	dial(t, conn.Config())
-	if a, b := toOuter.Connections(), toInner.Connections(); a != 2 || b != 2 {
-		t.Errorf("the jump hosts saw %d and %d connections, want 2 each", a, b)
+	if a, b := toOuter.Connections(), toInner.Connections(); a != 1 || b != 1 {
+		t.Errorf("the jump hosts saw %d and %d connections, want 1 each", a, b)
 	}
 
 	testenv.WriteFile(t, knownHosts, strings.Replace(known, inner.HostKey, testhost.NewKey(t).Public, 1))
@@ -122,7 +122,10 @@ func TestJumpHostSetting(t *testing.T) {
 	wantError[*remote.HostKeyError](t, dialError(t, wrong), "jump host")
 
 	jump.ConfigureSSHD("AllowTcpForwarding no")
-	wantError[*remote.UnreachableError](t, dialError(t, config), "through the jump host", "prohibited")
+	// The connection that is being shared began under the old settings.
+	config.JumpHost = "root@" + jump.Endpoint()
+	config.Options = append(config.Options, "IdentityAgent=none")
+	wantFailsAtOnce(t, config, "through the jump host", "AllowTcpForwarding")
 }
 
 func TestProxyCommand(t *testing.T) {

@@ -91,7 +91,9 @@ func closed(signal <-chan struct{}) bool {
 }
 
 // startTimeout bounds opening a session, and then the account's start-up files.
-func (c *Conn) startTimeout() time.Duration { return 4 * c.hop.connectTimeout() }
+func (c *Conn) startTimeout() time.Duration {
+	return 4 * c.hop.settings.seconds("connecttimeout", defaultConnectTimeout)
+}
 
 func (c *Conn) nextSession() (s *session, spare bool) {
 	select {
@@ -128,6 +130,7 @@ func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 			go s.discard()
 			return nil, ctx.Err()
 		case <-deadline.C:
+			c.via.distrust()
 			c.drop(fmt.Errorf("the host opened no session within %s", c.startTimeout()))
 			return nil, c.lost()
 		}

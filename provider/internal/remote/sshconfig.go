@@ -6,18 +6,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
 const (
 	systemConfig = "/etc/ssh/ssh_config"
-	// resolveTimeout bounds ssh -G, which runs the user's Match exec commands.
-	resolveTimeout = 30 * time.Second
+	// localTimeout bounds KnownHostsCommand, and ssh -G, which runs the user's Match exec commands.
+	localTimeout = 30 * time.Second
 )
 
 // noOpenSSH is the error where ssh is missing, or cannot run for want of a passwd entry.
@@ -28,26 +31,28 @@ func (noOpenSSH) Error() string { return "OpenSSH is not installed" }
 // settingsFor returns the settings for a name: the given ones, then those of
 // ssh_config, then the defaults. skipped names a file that had to go unread.
 func settingsFor(
-	ctx context.Context,
-	name, configFile string,
-	given, defaults options,
-) (_ options, skipped string, _ error) {
-	files, err := configFiles(configFile)
+	ctx context.Context, name, configFile string, given, defaults options,
+) (settings options, skipped string, err error) {
+	dir, err := os.MkdirTemp("", "cloudless-ssh-config-")
 	if err != nil {
 		return nil, "", err
 	}
-	ask := func(condition string) (options, error) {
-		return askWithDefaults(ctx, files, name, given, defaults, condition)
+	defer os.RemoveAll(dir)
+	files, err := configFiles(dir, configFile)
+	if err != nil {
+		return nil, "", err
 	}
-	settings, err := ask("all")
+	settings, err = askWithDefaults(ctx, dir, files, name, given, defaults)
 	if err != nil && strings.Contains(err.Error(), "Bad owner or permissions on /etc/") {
-		// In a user namespace root's files belong to nobody, which ssh minds only in included files.
+		// In a user namespace root's files belong to nobody, and ssh refuses those that the system's file includes.
 		files = slices.DeleteFunc(files, isSystemConfig)
-		settings, err = ask("all")
+		settings, err = askWithDefaults(ctx, dir, files, name, given, defaults)
 	}
-	if mode := settings.first("canonicalizehostname"); mode != "" && mode != "false" {
-		// ssh then reads the files a second time, and the defaults must wait for that.
-		settings, err = ask("final all")
+	if err != nil && strings.Contains(err.Error(), "Bad configuration option: usekeychain") {
+		// Only Apple's ssh knows this option, and another ssh may come first on a Mac's PATH.
+		ignoring := slices.Concat(given, options{{"ignoreunknown", "UseKeychain"}})
+		settings, err = askWithDefaults(ctx, dir, files, name, ignoring, defaults)
+		settings = append(settings, option{"usekeychain", "yes"})
 	}
 	if !is[noOpenSSH](err) {
 		return settings, "", err
@@ -56,97 +61,148 @@ func settingsFor(
 		return nil, "", fmt.Errorf("cannot read %s: %w", configFile, err)
 	}
 	if own := slices.DeleteFunc(files, isSystemConfig); len(own) > 0 {
-		skipped = own[0]
+		skipped = own[0].original
 	}
 	return withoutOpenSSH(name, slices.Concat(given, defaults)), skipped, nil
 }
 
-func isSystemConfig(path string) bool { return path == systemConfig }
+// An includedFile is an ssh_config, and the file that ssh is to include for it.
+type includedFile struct{ original, path string }
 
-func configFiles(chosen string) ([]string, error) {
-	switch chosen {
-	case "":
-		return slices.DeleteFunc(
-			[]string{UserFile("~/.ssh/config"), systemConfig},
-			func(path string) bool { return !exists(path) },
-		), nil
-	case "none", os.DevNull:
+func isSystemConfig(file includedFile) bool { return file.original == systemConfig }
+
+// IncludeConfig returns lines for an ssh_config that make ssh read what it would with -F chosen,
+// or its usual files if chosen is empty. They may name copies, which are made in dir.
+func IncludeConfig(dir, chosen string) (string, error) {
+	files, err := configFiles(dir, chosen)
+	return includeLines(files), err
+}
+
+func includeLines(files []includedFile) string {
+	var text strings.Builder
+	for _, file := range files {
+		fmt.Fprintf(&text, "Include \"%s\"\n", file.path)
+	}
+	return text.String()
+}
+
+// relativeInclude matches an Include up to its first path, if that is relative.
+var relativeInclude = regexp.MustCompile(`(?im)^([ \t]*include[ \t=]+"?)([^/~"=\s])`)
+
+// withAbsoluteIncludes keeps the system's file including what lies beside it. For a copy, ssh would look in ~/.ssh.
+func withAbsoluteIncludes(text []byte) []byte {
+	return relativeInclude.ReplaceAll(text, []byte("${1}"+filepath.Dir(systemConfig)+"/${2}"))
+}
+
+// configFiles lists the files that ssh would read. ssh refuses to include a file that others may write to,
+// and takes its name for a pattern, but does neither with the file of -F or the system's. Those are copied to dir.
+func configFiles(dir, chosen string) ([]includedFile, error) {
+	copied := filepath.Join(dir, "copy")
+	if strings.EqualFold(chosen, "none") {
 		return nil, nil
 	}
-	path := UserFile(chosen)
-	if _, err := os.Stat(path); err != nil {
-		return nil, fmt.Errorf("cannot read the SSH configuration: %w", err)
+	if chosen != "" {
+		text, err := readFile(UserFile(chosen), maxKnownHostsSize)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the SSH configuration: %w", err)
+		}
+		if len(text) == 0 {
+			return nil, nil
+		}
+		return []includedFile{{UserFile(chosen), copied}}, os.WriteFile(copied, text, 0o600)
 	}
-	return []string{path}, nil
+
+	var files []includedFile
+	if own := UserFile("~/.ssh/config"); exists(own) {
+		files = append(files, includedFile{own, own})
+	}
+	// Like ssh, go on without a system file that cannot be read.
+	if text, err := readFile(systemConfig, maxKnownHostsSize); err == nil {
+		text = withAbsoluteIncludes(text)
+		return append(files, includedFile{systemConfig, copied}), os.WriteFile(copied, text, 0o600)
+	}
+	return files, nil
 }
 
 // askWithDefaults puts our defaults behind the user's files. Asking ssh about
 // those files alone would not tell a User or Port that they name from ssh's own default.
 func askWithDefaults(
-	ctx context.Context,
-	files []string,
-	name string,
-	given, defaults options,
-	condition string,
+	ctx context.Context, dir string, files []includedFile, name string, given, defaults options,
 ) (options, error) {
-	var text strings.Builder
+	ask := func(condition string) (settings options, readTwice bool, err error) {
+		text := includeLines(files) + "Match " + condition + "\n"
+		for _, opt := range defaults {
+			text += opt.name + " " + opt.value + "\n"
+		}
+		wrapper := filepath.Join(dir, "config")
+		if err := os.WriteFile(wrapper, []byte(text), 0o600); err != nil {
+			return nil, false, err
+		}
+		return askOpenSSH(ctx, wrapper, name, given)
+	}
+	settings, readTwice, err := ask("all")
+	if readTwice {
+		// With CanonicalizeHostname or Match final, the defaults must wait for ssh's second reading.
+		settings, _, err = ask("final all")
+	}
 	for _, file := range files {
-		fmt.Fprintf(&text, "Include \"%s\"\n", file)
+		if err != nil && strings.Contains(err.Error(), file.path) {
+			err = errors.New(strings.ReplaceAll(err.Error(), file.path, file.original))
+		}
 	}
-	fmt.Fprintf(&text, "Match %s\n", condition)
-	for _, opt := range defaults {
-		fmt.Fprintf(&text, "%s %s\n", opt.name, opt.value)
-	}
-	wrapper, err := os.CreateTemp("", "cloudless-ssh-config-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.Remove(wrapper.Name())
-	_, err = wrapper.WriteString(text.String())
-	if err := errors.Join(err, wrapper.Close()); err != nil {
-		return nil, err
-	}
-	return askOpenSSH(ctx, wrapper.Name(), name, given)
+	return settings, err
 }
 
-func askOpenSSH(ctx context.Context, configFile, name string, given options) (options, error) {
-	program, err := exec.LookPath("ssh")
-	if err != nil {
-		return nil, noOpenSSH{}
-	}
-	args := []string{"-G", "-T", "-F", configFile}
+// verboseLine matches what only -v makes ssh print.
+var verboseLine = regexp.MustCompile(`(?m)^(debug\d: |OpenSSH_).*$`)
+
+// askOpenSSH runs ssh -G. readTwice says that ssh went through the files a second time, which only its log tells.
+func askOpenSSH(ctx context.Context, file, name string, given options) (settings options, readTwice bool, err error) {
+	args := []string{"-G", "-T", "-v", "-F", file}
 	for _, opt := range given {
 		args = append(args, "-o", opt.name+"="+opt.value)
 	}
-	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, program, append(args, "--", name)...)
-	var stderr bytes.Buffer
-	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
-	out, err := cmd.Output()
+	out, stderr, err := runLocal(ctx, nil, "ssh", append(args, "--", name)...)
 	switch {
-	case ctx.Err() != nil:
-		return nil, fmt.Errorf("ssh -G did not finish reading ssh_config: %w", ctx.Err())
-	case err != nil && strings.Contains(stderr.String(), "No user exists for uid"):
-		return nil, noOpenSSH{}
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return nil, fmt.Errorf(
-			"OpenSSH rejects the SSH settings: %s",
-			cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), err.Error()),
-		)
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, exec.ErrDot):
+		return nil, false, noOpenSSH{}
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		return nil, false, fmt.Errorf("ssh -G did not finish reading ssh_config: %w", err)
+	case err != nil && strings.Contains(stderr, "No user exists for uid"):
+		return nil, false, noOpenSSH{}
+	case err != nil:
+		said := strings.Join(strings.Fields(verboseLine.ReplaceAllString(stderr, "")), " ")
+		return nil, false, fmt.Errorf("OpenSSH rejects the SSH settings: %s", cmp.Or(said, err.Error()))
 	}
-	var settings options
 	for line := range strings.Lines(string(out)) {
 		if key, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), " "); ok {
-			settings = append(settings, option{key, value})
+			settings = append(settings, option{strings.ToLower(key), value})
 		}
 	}
-	return settings, nil
+	return settings, strings.Contains(stderr, "re-parsing configuration"), nil
+}
+
+// runLocal runs a short program on this machine. If that takes too long or ctx ends, the error is the context's.
+func runLocal(ctx context.Context, stdin io.Reader, program string, args ...string) ([]byte, string, error) {
+	ctx, cancel := context.WithTimeout(ctx, localTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	var stderr bytes.Buffer
+	cmd.Stdin = stdin
+	cmd.Stderr = &stderr
+	// A child that the program leaves running, such as an agent, may keep its output open.
+	cmd.WaitDelay = time.Second
+	out, err := cmd.Output()
+	if errors.Is(err, exec.ErrWaitDelay) {
+		err = nil
+	}
+	return out, stderr.String(), cmp.Or(ctx.Err(), err)
 }
 
 // withoutOpenSSH stands in for ssh -G over the given options alone.
 func withoutOpenSSH(name string, given options) options {
 	var settings options
+	// Of ProxyJump and ProxyCommand, only the one that comes first counts.
 	routed := false
 	for _, opt := range given {
 		if opt.name == "proxyjump" || opt.name == "proxycommand" {
@@ -154,7 +210,7 @@ func withoutOpenSSH(name string, given options) options {
 				continue
 			}
 			routed = true
-		} else {
+		} else if opt.name != "knownhostscommand" {
 			opt.value = strings.ReplaceAll(opt.value, `"`, "")
 		}
 		settings = append(settings, opt)
@@ -198,8 +254,8 @@ func CheckOptions(ctx context.Context, texts []string) error {
 		return err
 	}
 	// Canonicalising would look the placeholder up in the DNS.
-	parsed = append(options{{"canonicalizehostname", "no"}}, parsed...)
-	if _, err := askOpenSSH(ctx, os.DevNull, "host", parsed); err != nil && !is[noOpenSSH](err) {
+	parsed = slices.Concat(options{{"canonicalizehostname", "no"}}, parsed)
+	if _, _, err := askOpenSSH(ctx, os.DevNull, "host", parsed); err != nil && !is[noOpenSSH](err) {
 		return err
 	}
 	return nil
@@ -227,10 +283,20 @@ func (o options) first(name string) string {
 
 func (o options) all(name string) []string {
 	var values []string
-	for _, opt := range o.only(name) {
-		values = append(values, opt.value)
+	for _, opt := range o {
+		if opt.name == name {
+			values = append(values, opt.value)
+		}
 	}
 	return values
+}
+
+// seconds reads a duration that ssh -G prints in seconds; zero and "none" give the fallback.
+func (o options) seconds(name string, fallback time.Duration) time.Duration {
+	if n, err := strconv.ParseInt(o.first(name), 10, 32); err == nil && n > 0 {
+		return time.Duration(n) * time.Second
+	}
+	return fallback
 }
 
 func (o options) enabled(name string) bool {

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,11 +74,15 @@ func Run(ctx context.Context, req Request) error {
 	}
 	defer forward.Close()
 	route := newRoute(req.Conn.Config(), parsed.BuildHost)
-	config, err := route.writeConfig(forward, req.Built)
+	dir, err := os.MkdirTemp("", "cloudless-rebuild-ssh-")
 	if err != nil {
 		return err
 	}
-	defer os.Remove(config)
+	defer os.RemoveAll(dir)
+	config, err := route.writeConfig(dir, forward, req.Built)
+	if err != nil {
+		return err
+	}
 
 	err = subprocess.Command{
 		Program: program,
@@ -147,30 +152,26 @@ func newRoute(settings remote.Config, buildHost string) route {
 // That covers the copy too, which nixos-rebuild's own --sudo does not.
 func (r route) target() string { return "root@" + r.alias }
 
-// writeConfig writes the ssh_config and returns its path.
-func (r route) writeConfig(forward *remote.Forward, built bool) (string, error) {
+// writeConfig writes the ssh_config into dir and returns its path.
+func (r route) writeConfig(dir string, forward *remote.Forward, built bool) (string, error) {
 	lines := []string{"Host " + r.alias}
 	for _, option := range forward.Options() {
 		name, value, _ := strings.Cut(option, "=")
 		lines = append(lines, name+" "+quoteValue(value))
 	}
 	if !built && !r.buildsOnTarget {
-		lines = append(lines, "Host * !"+r.alias)
-		lines = append(lines, r.otherHosts()...)
+		// The user's own ssh_config comes last, since the first value of each option wins.
+		includes, err := remote.IncludeConfig(dir, r.settings.ConfigFile)
+		if err != nil {
+			return "", err
+		}
+		lines = slices.Concat(lines, []string{"Host * !" + r.alias}, r.otherHosts(), []string{includes})
 	}
-
-	file, err := os.CreateTemp("", "cloudless-rebuild-ssh-")
-	if err != nil {
-		return "", err
-	}
-	_, err = file.WriteString(strings.Join(lines, "\n") + "\n")
-	if err := errors.Join(err, file.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(file.Name()))
-	}
-	return file.Name(), nil
+	file := filepath.Join(dir, "config")
+	return file, os.WriteFile(file, []byte(strings.Join(lines, "\n")+"\n"), 0o600)
 }
 
-// otherHosts returns the settings for a build host: the user's options and key, then their own ssh_config.
+// otherHosts returns the user's options and key, for a build host.
 func (r route) otherHosts() []string {
 	var lines []string
 	for _, option := range r.settings.Options {
@@ -179,14 +180,7 @@ func (r route) otherHosts() []string {
 	if r.settings.PrivateKeyFile != "" {
 		lines = append(lines, "IdentityFile "+quoteValue(remote.UserFile(r.settings.PrivateKeyFile)))
 	}
-	switch r.settings.ConfigFile {
-	case "":
-		return append(lines, "Include "+quoteValue(remote.UserFile("~/.ssh/config")), "Include /etc/ssh/ssh_config")
-	case "none", os.DevNull:
-		return lines
-	default:
-		return append(lines, "Include "+quoteValue(remote.UserFile(r.settings.ConfigFile)))
-	}
+	return lines
 }
 
 // quoteValue quotes a value for ssh_config where that is needed.

@@ -84,6 +84,9 @@ func TestABuildHostKeepsItsOwnRoute(t *testing.T) {
 		ConfigFile: testenv.WriteFile(t, filepath.Join(sshDir, "my config"), alias),
 	})
 
+	// ssh -F takes a file that others may write to, as in a CI checkout.
+	testenv.Must(t, os.Chmod(conn.Config().ConfigFile, 0o666))
+
 	for name, buildHost := range map[string]string{"there": "root@builder", "here": "ssh://admin@" + host.Address} {
 		req := Request{Conn: conn, Flake: dir + "#" + name, Arguments: []string{"--build-host", buildHost}}
 		testenv.Must(t, Run(t.Context(), req))
