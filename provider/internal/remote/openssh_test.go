@@ -171,11 +171,12 @@ func TestHostCertificatesAreJudgedAsSSHJudgesThem(t *testing.T) {
 	const strict, named = "StrictHostKeyChecking yes", "HostKeyAlias web.example.org"
 
 	wantBothLogIn(t, alias(t, host, strict, trusted, named))
-	wantBothLogIn(t, alias(t, host, trusted, "HostKeyAlias web.example.com"))
 	wantBothRefuse(t, alias(t, host, strict, trusted, "HostKeyAlias web.example.com"), "does not name web.example.com")
 	wantBothRefuse(t, alias(t, host, strict, trusted, named, "CASignatureAlgorithms rsa-sha2-512"),
 		"CASignatureAlgorithms")
 	wantBothRefuse(t, alias(t, host, "RevokedHostKeys "+authority.File+".pub"), "revoked")
+	// This comes last because ssh adds the key to the file.
+	wantBothLogIn(t, alias(t, host, trusted, "HostKeyAlias web.example.com"))
 }
 
 func TestAlgorithmsAreAgreedAsWithSSH(t *testing.T) {
