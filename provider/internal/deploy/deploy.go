@@ -1,10 +1,25 @@
+// Package deploy brings a host to a NixOS system, with its secrets and values.
+//
+// A deployment is a few steps, which a caller may compose as it likes:
+//
+//	host, err := deploy.Open(ctx, routes, events)    // logs in, and pins the host's key
+//	status, err := host.Inspect(ctx, request.Query()) // changes nothing
+//	status, err = host.Stage(ctx, request)            // inspects too, and copies the system meanwhile
+//	changes := deploy.Plan(request, status)           // pure
+//	trial, err := host.Activate(ctx, changes)         // the host now runs the system, but does not boot it
+//	err = trial.Check(ctx)                            // a new login, and the health checks
+//	outcome, err := trial.Confirm(ctx)                // or Reject
+//
+// Host.Deploy is the usual composition, and the place to start reading. The host's side of a trial is a job of the
+// package hostjob: it runs detached from the connection, and undoes everything unless it is confirmed in time.
+// Explain and Outcome.Explain word the errors of every step for a user.
 package deploy
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
@@ -12,145 +27,88 @@ import (
 )
 
 const (
+	// busyPause is the time between two looks at a host that another deployment holds.
 	busyPause = time.Second
-	// maxSetbacks bounds how often a lost link makes a deployment start over.
-	maxSetbacks = 5
+	// maxReconnects bounds how often a lost link makes a deployment start over.
+	maxReconnects = 5
 )
 
-// errStale means that a job did nothing, and must be drawn up again.
-var errStale = errors.New("the host changed before the job began")
+// Deploy carries out a request: it brings the system and the files, reboots if that is due, and makes sure that
+// the host can be reached and is healthy. The outcome says what became of the host, also beside an error.
+func (h *Host) Deploy(ctx context.Context, request Request) (Outcome, error) {
+	if err := request.Validate(); err != nil {
+		return Outcome{}, err
+	}
+	d := &deployment{host: h}
+	err := d.run(ctx, request)
+	d.outcome.Warnings = slices.Concat(h.CopyWarnings(), d.outcome.Warnings)
+	return d.outcome, err
+}
 
-// A deployment is a Request being carried out.
+// A deployment collects the results of the jobs that one request takes. Most take one.
 type deployment struct {
-	Request
-	result Result
-	hide   func(string) string
-
-	// conn is the connection in use; cleanups close it and all others.
-	conn     *remote.Conn
-	cleanups []func()
-
-	// local says that the deployer's store holds the system, which is built for platform.
-	local    bool
-	platform string
-	copied   bool
-
-	// inhibited says that the system can only be booted into.
-	inhibited     bool
+	host    *Host
+	outcome Outcome
+	// systemChanged says that a job gave the host a system, and not only files.
 	systemChanged bool
-	healthy       bool
+	// healthy says that the health checks have passed since the host last changed.
+	healthy bool
 }
 
-// Run carries out a request. The result says what became of the host even when there is an error.
-func Run(ctx context.Context, request Request) (Result, error) {
-	d := &deployment{Request: request, hide: hider(request.Files)}
-	d.Action = cmp.Or(d.Action, Switch)
-	d.Reboot = cmp.Or(d.Reboot, RebootNever)
-	d.ConnectTimeout = cmp.Or(d.ConnectTimeout, DefaultConnectTimeout)
-	d.ActivationTimeout = cmp.Or(d.ActivationTimeout, DefaultActivationTimeout)
-	d.ConfirmTimeout = cmp.Or(d.ConfirmTimeout, DefaultConfirmTimeout)
-	defer func() {
-		for i := len(d.cleanups) - 1; i >= 0; i-- {
-			d.cleanups[i]()
-		}
-	}()
-	err := d.run(ctx)
-	return d.result, err
-}
+func (d *deployment) run(ctx context.Context, request Request) error {
+	var err error
+	if request.Rebuild != nil {
+		err = d.rebuild(ctx, request)
+	} else {
+		err = d.converge(ctx, request, Plan)
+	}
 
-func (d *deployment) run(ctx context.Context) error {
-	if err := d.findSystem(ctx); err != nil {
+	failure, failed := errors.AsType[*Failure](err)
+	mustBoot := failed && failure.Cause == hostjob.CauseInhibited && request.mayReboot()
+	if mustBoot {
+		d.host.emit(Event{Kind: SwitchInhibited})
+		err = d.converge(ctx, request, planForNextBoot)
+	}
+	if err != nil {
 		return err
 	}
-	if d.Describe {
-		defer d.describe(ctx)()
-	}
-	if err := d.connect(ctx); err != nil {
-		return err
-	}
-	bring := d.bringSystem
-	if d.Rebuild != nil {
-		bring = d.rebuildSystem
-	}
-	if err := bring(ctx); err != nil {
-		return err
-	}
-	if d.rebootDue() {
-		if err := d.reboot(ctx); err != nil {
+
+	rebootForChange := request.Reboot == RebootAlways && d.systemChanged
+	if mustBoot || rebootForChange || request.rebootDue(d.outcome.Status) {
+		if err := d.reboot(ctx, request); err != nil {
 			return err
 		}
 	}
-	if host := d.result.Host; d.Action.Activates() && !d.runsTarget(host) || d.Action.Installs() && host.Boot != string(d.System) {
-		return errors.New("the deployment succeeded, but something else has changed the host's system since")
-	} else if !d.runsTarget(host) {
-		d.say("%s starts at the next boot", d.System)
-		return nil
-	}
-	if err := d.prove(ctx); err != nil {
-		return err
-	}
-	if !d.healthy {
-		if err := d.checkHealth(ctx); err != nil {
-			return err
-		}
-	}
-	d.say("running %s", d.result.Host.Running)
-	return nil
+	return d.verify(ctx, request)
 }
 
-func (d *deployment) bringSystem(ctx context.Context) error {
-	err := d.converge(ctx, d.draw)
-	if failure, ok := errors.AsType[*Failure](err); ok && failure.Cause == CauseInhibited && d.Reboot != RebootNever {
-		d.say("the system cannot be switched to, so it will be booted")
-		d.inhibited = true
-		return d.converge(ctx, d.draw)
-	}
-	return err
-}
+// A planner is Plan, or a variation of it.
+type planner func(Request, *Status) Changes
 
-func (d *deployment) runsTarget(host *Status) bool {
-	return host.Running != "" && host.Running == d.result.Target
-}
-
-// draw decides what a host in that state needs.
-func (d *deployment) draw(host *Status) *job {
-	j := &job{before: host, rollback: !d.NoRollback}
-	outdated := d.Reactivate || d.Action.Installs() && host.Boot != string(d.System)
-	// A system may run because its job failed with no way back. nixos-rebuild would never clear that mark.
-	proven := d.runsTarget(host) && (host.Unconfirmed != host.Running || d.Rebuild != nil)
-	j.activate = d.Action.Activates() && !d.inhibited && (outdated || !proven)
-	tooMany := d.KeepGenerations > 0 && host.Generations > d.KeepGenerations
-	j.install = d.Action.Installs() && (outdated || j.activate || d.inhibited || tooMany)
-	j.staged = !j.activate && !d.runsTarget(host)
-	j.files, d.result.Digests = fileChanges(d.Files, d.Remove, host.Files, j.activate)
-	j.restartForFiles()
-	return j
-}
-
-// converge inspects the host and has the job that draw returns carried out. It
-// waits for other deployments, and starts over if one of them comes between.
-func (d *deployment) converge(ctx context.Context, draw func(*Status) *job) error {
-	for setbacks, waited := 0, false; ; {
-		err := d.attempt(ctx, draw)
-		_, failed := errors.AsType[*Failure](err)
-		_, unknown := errors.AsType[*UnknownOutcomeError](err)
-		_, lost := errors.AsType[*remote.LostError](err)
+// converge has the host carry out what plan finds necessary. It waits for other deployments, and starts over if
+// one of them comes between or the link is lost before the job begins.
+func (d *deployment) converge(ctx context.Context, request Request, plan planner) error {
+	reconnects := 0
+	waited := false
+	for {
+		err := d.attempt(ctx, request, plan)
 		switch {
-		case failed || unknown:
+		case err == nil || is[*Failure](err) || is[*UnknownOutcomeError](err):
 			return err
-		case err != nil && waited && ctx.Err() != nil:
+		case waited && ctx.Err() != nil:
 			return errors.Join(ErrBusy, ctx.Err())
 		case errors.Is(err, ErrBusy):
 			if !waited {
-				d.say("waiting for another deployment to end")
+				d.host.emit(Event{Kind: WaitingForHost})
 			}
 			waited = true
-			pause(ctx, busyPause)
-		case errors.Is(err, errStale):
-		case lost && setbacks < maxSetbacks:
-			setbacks++
-			d.say("%v; connecting again", err)
-			if err := d.reconnect(ctx); err != nil {
+			sleep(ctx, busyPause)
+		case errors.Is(err, ErrStale):
+			// The next attempt plans from a new status.
+		case is[*remote.LostError](err) && reconnects < maxReconnects:
+			reconnects++
+			d.host.emit(Event{Kind: Reconnecting, Err: err})
+			if err := d.host.reconnect(ctx); err != nil {
 				return err
 			}
 		default:
@@ -159,54 +117,87 @@ func (d *deployment) converge(ctx context.Context, draw func(*Status) *job) erro
 	}
 }
 
-func (d *deployment) attempt(ctx context.Context, draw func(*Status) *job) error {
-	s, err := hostjob.Open(ctx, d.conn, d.question().query())
+// attempt runs the steps once.
+func (d *deployment) attempt(ctx context.Context, request Request, plan planner) error {
+	changes, err := d.prepare(ctx, request, plan)
+	if err != nil || !changes.NeedsJob() {
+		return err
+	}
+	trial, err := d.host.Activate(ctx, changes)
 	if err != nil {
 		return err
 	}
-	defer s.Close()
+	var outcome Outcome
+	if err = trial.Check(ctx); err == nil {
+		outcome, err = trial.Confirm(ctx)
+	} else {
+		outcome, err = trial.Reject(ctx, err)
+	}
+	d.outcome = d.outcome.followedBy(outcome)
+	if err == nil {
+		d.systemChanged = d.systemChanged || changes.ChangesSystem()
+		d.healthy = trial.healthy
+	}
+	return err
+}
 
-	// Where a copy is likely, it asks its first question while the host is being inspected.
-	if d.Previous != d.System {
-		if err := d.copySystem(ctx, s); err != nil {
-			return err
+// prepare finds out what the host needs, and copies the system if that is part of it.
+func (d *deployment) prepare(ctx context.Context, request Request, plan planner) (Changes, error) {
+	planFrom := func(status *Status, err error) (Changes, error) {
+		if err != nil {
+			return Changes{}, err
+		}
+		if status.Busy {
+			return Changes{}, ErrBusy
+		}
+		changes := plan(request, status)
+		d.outcome.Status = status
+		d.outcome.Target = cmp.Or(status.Target, d.outcome.Target)
+		d.outcome.Digests = changes.Digests()
+		return changes, nil
+	}
+
+	// A host that has had this system probably needs no copy, so it is asked first.
+	if request.Previous == request.System {
+		changes, err := planFrom(d.host.Inspect(ctx, request.Query()))
+		if err != nil || !changes.NeedsSystem() {
+			return changes, err
 		}
 	}
-	host, err := newStatus(s.Status(ctx))
-	if err != nil {
-		return err
-	}
-	if host.Busy {
-		return ErrBusy
-	}
-	d.result.Host, d.result.Target = host, host.Target
-	if err := CheckPlatform(d.platform, host.Machine); err != nil {
-		return err
-	}
+	return planFrom(d.host.Stage(ctx, request))
+}
 
-	j := draw(host)
-	if j.empty() {
+// verify makes the checks that no trial has made: there was none, or the host has rebooted since.
+func (d *deployment) verify(ctx context.Context, request Request) error {
+	status := d.outcome.Status
+	runs := status.Running != "" && status.Running == d.outcome.Target
+	boots := status.Boot == string(request.System)
+	if (request.Action.Activates() && !runs) || (request.Action.Installs() && !boots) {
+		return errors.New("the deployment succeeded, but something else has changed the host's system since")
+	}
+	if !runs {
+		d.host.emit(Event{Kind: Installed, Subject: string(request.System)})
 		return nil
 	}
-	if j.activate || j.install {
-		if err := d.copySystem(ctx, s); err != nil {
+	// Otherwise settings that have never worked would be stored as good ones.
+	if !d.host.MainRouteWorks() {
+		ctx, cancel := context.WithTimeout(ctx, request.confirmTimeout())
+		defer cancel()
+		if err := d.host.logInAgain(ctx); err != nil {
 			return err
 		}
 	}
-	if s.Conn() != d.conn {
-		return errStale
+	if !d.healthy {
+		if err := d.host.CheckHealth(ctx, request); err != nil {
+			return err
+		}
 	}
-	return d.supervise(ctx, s, j)
+	d.host.emit(Event{Kind: Running, Subject: status.Running})
+	return nil
 }
 
-func (d *deployment) say(format string, args ...any) {
-	if d.Progress != nil {
-		d.Progress(fmt.Sprintf(format, args...))
-	}
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, duration time.Duration) bool {
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-time.After(duration):
 		return true
@@ -215,10 +206,7 @@ func pause(ctx context.Context, duration time.Duration) bool {
 	}
 }
 
-// share shortens a stage's limit so that a third of the time before ctx's deadline is left for a rollback.
-func share(ctx context.Context, limit time.Duration) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return min(limit, time.Until(deadline)*2/3)
-	}
-	return limit
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -15,18 +16,16 @@ import (
 
 func TestFirstSystemOfAHostThenNothingToDo(t *testing.T) {
 	f := newBareFixture(t)
-	request := f.build(system{Packages: map[string]string{"nginx": "1.27.0"}})
-	request.SSH.HostKey, request.Describe = "", true
+	request := f.build(system{})
+	request.SSH.HostKey = ""
 	result := f.deploy(request)
 	f.wantOn(string(request.System))
 	wantEqual(t, "actions", f.actions(), "test boot")
-	wantEqual(t, "generation", result.Host.Generation, 1)
-	wantEqual(t, "host key", result.HostKey, f.host.HostKey)
-	wantEqual(t, "nginx", result.Contents.Packages()["nginx"], "1.27.0")
+	wantEqual(t, "generation", result.Status.Generation, 1)
 	wantEqual(t, "connections", f.relay.Connections(), 2)
 
 	request.Previous = request.System
-	wantEqual(t, "applied", f.deploy(request).Applied, false)
+	wantEqual(t, "ending", f.deploy(request).Ending, Untouched)
 	wantEqual(t, "actions", f.actions(), "test boot")
 	wantEqual(t, "connections", f.relay.Connections(), 3)
 }
@@ -61,9 +60,9 @@ func TestSpecialisationRunsWhileTheProfileHasTheBase(t *testing.T) {
 
 	request.Specialisation = "debug"
 	result := f.deploy(request)
-	wantEqual(t, "running system", result.Host.Running, string(target))
-	wantEqual(t, "profile", result.Host.Boot, string(request.System))
-	wantEqual(t, "applied again", f.deploy(request).Applied, false)
+	wantEqual(t, "running system", result.Status.Running, string(target))
+	wantEqual(t, "profile", result.Status.Boot, string(request.System))
+	wantEqual(t, "ending of a second run", f.deploy(request).Ending, Untouched)
 }
 
 func TestGenerationsStayUnlessPrunedAfterConfirmation(t *testing.T) {
@@ -74,7 +73,7 @@ func TestGenerationsStayUnlessPrunedAfterConfirmation(t *testing.T) {
 	all := "system-1-link system-2-link system-3-link"
 	wantEqual(t, "generations", f.generations(), all)
 
-	for cause, spec := range map[Cause]system{CauseActivation: {OnActivate: "false"}, CauseBootLoader: {OnBootloader: "false"}} {
+	for cause, spec := range map[hostjob.Cause]system{hostjob.CauseActivation: {OnActivate: "false"}, hostjob.CauseBootLoader: {OnBootloader: "false"}} {
 		broken := f.build(spec)
 		broken.KeepGenerations = 1
 		f.fail(broken, cause)
@@ -93,7 +92,7 @@ func TestPruningMakesRoomForTheBootLoader(t *testing.T) {
 	request := f.build(system{OnBootloader: `set -- /nix/var/nix/profiles/system-*-link; [ $# = 1 ] || { echo "No space left on device"; false; }`})
 	f.host.Run(`mount -t tmpfs -o size=1m tmpfs /boot; ln -s "$1" /boot/default`, f.old)
 
-	failure := f.rollBack(request, CauseBootLoader)
+	failure := f.rollBack(request, hostjob.CauseBootLoader)
 	wantText(t, failure.Output, "No space left on device")
 	wantEqual(t, "first disk", failure.Disks[0].Mount, "/boot")
 	wantEqual(t, "generations", f.generations(), "system-1-link")
@@ -143,11 +142,22 @@ func TestNothingIsActivatedAfterAFailedCopy(t *testing.T) {
 	wantEqual(t, "actions", f.actions(), "")
 }
 
-func TestMissingSystemFailsBeforeTheHostIsTouched(t *testing.T) {
-	f := newBareFixture(t)
-	_, err := f.run(f.request("/nix/store/" + strings.Repeat("a", 32) + "-nixos-system"))
+func TestSystemThatTheDeployerLacksMustBeWholeOnTheHost(t *testing.T) {
+	f := newFixture(t, system{})
+	request := f.build(system{})
+	path := string(request.System)
+	f.host.Copy(f.store, path)
+	f.store.Run("nix-store", "--delete", path)
+
+	// A copy that broke off leaves files that Nix does not know.
+	partial := "/nix/store/" + strings.Repeat("a", 32) + "-nixos-system"
+	f.host.Run(`cp -a "$1" "$2"`, path, partial)
+	_, err := f.run(f.request(partial))
 	wantError[*nixstore.MissingError](t, err)
-	wantEqual(t, "connections", f.relay.Connections(), 0)
+	wantEqual(t, "actions", f.actions(), "")
+
+	f.deploy(request)
+	f.wantOn(path)
 }
 
 func TestGarbageCollectionDuringTheTrialTakesNeitherSystem(t *testing.T) {
@@ -162,7 +172,7 @@ func TestGarbageCollectionDuringTheTrialTakesNeitherSystem(t *testing.T) {
 	f.host.Run(`rm /nix/var/nix/gcroots/cloudless/running; rm -rf /nix/var/nix/temproots/*
 		ln -sfn "$1" /run/current-system; nix-store --gc 2>&1; test -e "$2" -a -e "$3"`, f.old, string(request.System), string(running.System))
 	f.openGate()
-	wantEqual(t, "cause", errorAs[*Failure](t, wait()).Cause, CauseBootLoader)
+	wantEqual(t, "cause", errorAs[*Failure](t, wait()).Cause, hostjob.CauseBootLoader)
 	f.wantSystems(string(running.System), f.old)
 }
 
@@ -178,8 +188,28 @@ func TestUserWithSudoDeploysUnderAnyLoginShell(t *testing.T) {
 	// A login that can no longer become root locks the deployer out just as well.
 	f.old = string(request.System)
 	request = f.build(system{OnActivate: "mv /etc/sudoers /etc/sudoers.off"})
-	request.SSH.User, request.ConfirmTimeout = testhost.User, 10*time.Second
-	wantError[*remote.SudoError](t, f.rollBack(request, CauseLogin).Err)
+	// The rejection needs no sudo, or this would outlast the test.
+	request.SSH.User = testhost.User
+	request.ConfirmTimeout = time.Hour
+	outcome, err := f.run(request)
+	wantEqual(t, "ending", outcome.Ending, RolledBack)
+	f.wantOn(f.old)
+	_, detail := outcome.Explain("web", err)
+	wantText(t, detail, "Every activation rewrites /etc/sudoers")
+}
+
+func TestSudoThatStaysRefusedIsNotRetriedForTheWholeJob(t *testing.T) {
+	testhost.NeedSeveralUsers(t)
+	f := newFixture(t, system{})
+	request := f.build(system{OnActivate: "mv /etc/sudoers /etc/sudoers.off; " + gate})
+	request.SSH.User = testhost.User
+	request.ConfirmTimeout = time.Hour
+	wait := f.start(t.Context(), request)
+	f.awaitGate()
+	// That ends the session which is root already.
+	f.relay.Cut()
+	summary, _ := Explain(wait())
+	wantEqual(t, "summary", summary, "The new system refuses sudo")
 }
 
 func TestHostNeedsOnlyTheListedPrograms(t *testing.T) {
@@ -195,7 +225,7 @@ func TestHostNeedsOnlyTheListedPrograms(t *testing.T) {
 			f.old = string(request.System)
 			request = f.build(system{Units: map[string]testhost.Unit{"bad.service": {Script: "false", Oneshot: true}}})
 			request.Files = []File{secret("db", "two")}
-			failure := f.rollBack(request, CauseUnits)
+			failure := f.rollBack(request, hostjob.CauseUnits)
 			wantEqual(t, "secret", f.secret("db"), "one")
 			if output := failure.Output + failure.RollbackOutput; strings.Contains(output, "supervisor") {
 				t.Errorf("the shell complained:\n%s", output)

@@ -7,17 +7,26 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
+func text(data string) Content {
+	content, err := NewContent([]byte(data))
+	if err != nil {
+		panic(err)
+	}
+	return content
+}
+
 func secret(name, content string, units ...string) File {
-	return File{Path: SecretsDir + "/" + name, Owner: "root", Group: "root", Mode: 0o400, Content: []byte(content), Secret: true, RestartUnits: units}
+	return File{Path: SecretsDir + "/" + name, Owner: "root", Group: "root", Mode: 0o400, Content: text(content), Secret: true, RestartUnits: units}
 }
 
 func values(content string) File {
-	return File{Path: ValuesPath, Owner: "root", Group: "root", Mode: 0o644, Content: []byte(content)}
+	return File{Path: ValuesPath, Owner: "root", Group: "root", Mode: 0o644, Content: text(content)}
 }
 
 func (f *fixture) secret(name string) string {
@@ -128,7 +137,7 @@ func TestSecretGoesToAnOwnerThatActivationCreates(t *testing.T) {
 
 	request := f.build(system{})
 	request.Files = []File{file}
-	wantText(t, f.rollBack(request, CauseOwner).Output, "postgres")
+	wantText(t, f.rollBack(request, hostjob.CauseOwner).Output, "postgres")
 	f.wantTidy("")
 
 	// A system that only waits for the next boot cannot have made the owner yet.
@@ -154,7 +163,7 @@ func TestDriftOfASecretIsMendedAndAcceptedContentStays(t *testing.T) {
 	f.host.Run(`cd "$1"; echo other >edited; chmod 644 opened; rm deleted; echo bystander >/var/log/target; ln -sf /var/log/target linked`, SecretsDir)
 
 	for i := range request.Files {
-		request.Files[i].Content = []byte("two")
+		request.Files[i].Content = text("two")
 		request.Files[i].Accept = func(found Digest) bool { return found == sha256.Sum256([]byte("one")) }
 	}
 	f.deploy(request)
@@ -175,13 +184,13 @@ func TestAnyContentAndPathArriveIntact(t *testing.T) {
 	request.Files = []File{secret("binary", string(binary)), secret("empty", ""), odd}
 	f.deploy(request)
 	for _, file := range request.Files {
-		wantEqual(t, file.Path, f.host.Run(`sha256sum <"$1"`, file.Path), fmt.Sprintf("%x  -", sha256.Sum256(file.Content)))
+		wantEqual(t, file.Path, f.host.Run(`sha256sum <"$1"`, file.Path), fmt.Sprintf("%x  -", file.Content.Digest()))
 	}
-	wantEqual(t, "applied again", f.deploy(request).Applied, false)
+	wantEqual(t, "ending of a second run", f.deploy(request).Ending, Untouched)
 
 	odd.Path = "/var/log"
 	request.Files = []File{secret("empty", "changed"), odd}
-	wantText(t, f.rollBack(request, CauseFiles).Output, "/var/log is a folder")
+	wantText(t, f.rollBack(request, hostjob.CauseFiles).Output, "/var/log is a folder")
 	wantEqual(t, "the secret before the bad one", f.secret("empty"), "")
 }
 
@@ -191,7 +200,7 @@ func TestSecretsStayOutOfArgumentsAndErrors(t *testing.T) {
 	request := f.build(system{OnActivate: `cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ >/var/log/processes 2>/dev/null
 		. ` + SecretsDir + `/env; echo "cannot log in with $PASSWORD"; false`})
 	request.Files = []File{secret("env", "PASSWORD='"+marker+"'\n")}
-	wantText(t, f.rollBack(request, CauseActivation).Output, "cannot log in with (secret)")
+	wantText(t, f.rollBack(request, hostjob.CauseActivation).Output, "cannot log in with (secret)")
 	processes := f.host.Read("/var/log/processes")
 	wantText(t, processes, "supervisor")
 	wantEqual(t, "the secret shows in a process", strings.Contains(processes, marker), false)

@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/target"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
@@ -38,14 +40,14 @@ var fixtures atomic.Int64
 func newBareFixture(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
-	var deployer, target testhost.Nix
+	var deployer, onHost testhost.Nix
 	if fixtures.Add(1)%2 == 0 {
 		deployer = testhost.OtherNix()
 	} else {
-		target = testhost.OtherNix()
+		onHost = testhost.OtherNix()
 	}
-	t.Logf("Nix of the deployer: %q, of the host: %q", deployer.Bin, target.Bin)
-	f := &fixture{T: t, store: testhost.NewStore(t, deployer), host: testhost.Start(t, testhost.Options{Nix: target})}
+	t.Logf("Nix of the deployer: %q, of the host: %q", deployer.Bin, onHost.Bin)
+	f := &fixture{T: t, store: testhost.NewStore(t, deployer), host: testhost.Start(t, testhost.Options{Nix: onHost})}
 	f.relay = testhost.NewRelay(t, f.host.Endpoint(), testhost.Link{})
 	return f
 }
@@ -60,27 +62,61 @@ func newFixture(t *testing.T, old system) *fixture {
 	return f
 }
 
-func (f *fixture) request(path string) Request {
-	return Request{
-		SSH:    remote.Config{Host: "root@" + f.relay.Endpoint(), PrivateKeyFile: f.host.Key.File, ConfigFile: "none", HostKey: f.host.HostKey},
-		Store:  nixstore.Store{Program: f.store.Nix.Program(f, "nix-store"), Env: f.store.Env()},
-		System: nixstore.Path(path),
-		// A loaded machine must not cause a rollback.
-		ConfirmTimeout: 2 * time.Minute,
-		Progress:       func(line string) { f.Log(line) },
+// A deployCall is a request with the rest of what Open and Deploy take.
+type deployCall struct {
+	Request
+	SSH       remote.Config
+	FormerSSH *remote.Config
+	// Progress hears of each event, in words.
+	Progress func(line string)
+}
+
+func (c deployCall) open(ctx context.Context) (*Host, error) {
+	routes := target.Routes{Main: c.SSH, Former: c.FormerSSH, Timeout: 5 * time.Minute}
+	return Open(ctx, routes, func(event Event) {
+		if c.Progress != nil {
+			c.Progress(event.String())
+		}
+	})
+}
+
+func (c deployCall) run(ctx context.Context) (Outcome, error) {
+	host, err := c.open(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer host.Close()
+	return host.Deploy(ctx, c.Request)
+}
+
+func (f *fixture) request(path string) deployCall {
+	return deployCall{
+		Request: Request{
+			Store:  nixstore.Store{Program: f.store.Nix.Program(f, "nix-store"), Env: f.store.Env()},
+			System: nixstore.Path(path),
+			// A loaded machine must not cause a rollback.
+			ConfirmTimeout: 2 * time.Minute,
+		},
+		SSH: remote.Config{
+			Host:           "root@" + f.relay.Endpoint(),
+			PrivateKeyFile: f.host.Key.File,
+			ConfigFile:     "none",
+			HostKey:        f.host.HostKey,
+		},
+		Progress: func(line string) { f.Log(line) },
 	}
 }
 
 // build returns a request for a new system.
-func (f *fixture) build(spec system) Request { return f.request(f.store.System(spec)) }
+func (f *fixture) build(spec system) deployCall { return f.request(f.store.System(spec)) }
 
-func (f *fixture) run(request Request) (Result, error) {
+func (f *fixture) run(request deployCall) (Outcome, error) {
 	ctx, cancel := context.WithTimeout(f.Context(), 6*time.Minute)
 	defer cancel()
-	return Run(ctx, request)
+	return request.run(ctx)
 }
 
-func (f *fixture) deploy(request Request) Result {
+func (f *fixture) deploy(request deployCall) Outcome {
 	f.Helper()
 	result, err := f.run(request)
 	if failure, ok := errors.AsType[*Failure](err); ok {
@@ -91,8 +127,14 @@ func (f *fixture) deploy(request Request) Result {
 	return result
 }
 
+// A failedCall is how a deployment failed, and where that left the host.
+type failedCall struct {
+	Failure
+	Ending Ending
+}
+
 // fail runs a request that must fail for that cause.
-func (f *fixture) fail(request Request, cause Cause) Failure {
+func (f *fixture) fail(request deployCall, cause hostjob.Cause) failedCall {
 	f.Helper()
 	result, err := f.run(request)
 	failure := errorAs[*Failure](f, err)
@@ -100,35 +142,35 @@ func (f *fixture) fail(request Request, cause Cause) Failure {
 		f.Fatalf("cause = %s, want %s: %v\n%s", failure.Cause, cause, err, failure.Output)
 	}
 	f.wantReported(result)
-	return *failure
+	return failedCall{*failure, result.Ending}
 }
 
 // rollBack runs a request that must fail for that cause, and leave the host wholly on its old system.
-func (f *fixture) rollBack(request Request, cause Cause) Failure {
+func (f *fixture) rollBack(request deployCall, cause hostjob.Cause) failedCall {
 	f.Helper()
 	failure := f.fail(request, cause)
-	if !failure.Restored {
-		f.Errorf("the failure does not say that the host was restored: %+v", failure)
+	if failure.Ending != RolledBack {
+		f.Errorf("the outcome does not say that the host was rolled back: %+v", failure)
 	}
 	f.wantOn(f.old)
 	return failure
 }
 
 // start runs a request in the background.
-func (f *fixture) start(ctx context.Context, request Request) (wait func() error) {
+func (f *fixture) start(ctx context.Context, request deployCall) (wait func() error) {
 	done := make(chan error, 1)
 	go func() {
-		_, err := Run(ctx, request)
+		_, err := request.run(ctx)
 		done <- err
 	}()
 	return func() error { return <-done }
 }
 
-func (f *fixture) wantReported(result Result) {
+func (f *fixture) wantReported(result Outcome) {
 	f.Helper()
 	running, boot, _ := f.systems()
-	wantEqual(f, "reported running system", result.Host.Running, running)
-	wantEqual(f, "reported boot system", result.Host.Boot, boot)
+	wantEqual(f, "reported running system", result.Status.Running, running)
+	wantEqual(f, "reported boot system", result.Status.Boot, boot)
 }
 
 func (f *fixture) systems() (running, profile, bootEntry string) {

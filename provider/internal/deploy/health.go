@@ -22,6 +22,7 @@ const (
 	longestCheckPause = time.Second
 	// longestRequest keeps one lost packet from using up a URL's whole timeout.
 	longestRequest = 10 * time.Second
+	maxCommandSize = 16 << 10
 )
 
 // A HealthCheck is tried until it passes or its timeout ends. It has a command or a URL.
@@ -36,7 +37,7 @@ type HealthCheck struct {
 // ParseCheckURL reads the URL of a health check.
 func ParseCheckURL(text string) (*url.URL, error) {
 	parsed, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	if err != nil || parsed.Hostname() == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
 		return nil, errors.New("a health check's URL starts with http:// or https:// and names a host")
 	}
 	return parsed, nil
@@ -49,51 +50,79 @@ func (c HealthCheck) String() string {
 	return c.Command
 }
 
-// checkHealth runs the checks in order. A check that does not pass gives a *HealthError.
-func (d *deployment) checkHealth(ctx context.Context) error {
-	for _, check := range d.HealthChecks {
-		d.say("health check: %s", check)
-		if err := d.passCheck(ctx, check); err != nil {
-			return err
-		}
+func (c HealthCheck) validate() error {
+	if (c.Command == "") == (c.URL == "") {
+		return errors.New("a health check has either a command or a URL")
 	}
-	d.healthy = true
+	if c.URL == "" {
+		return CheckCommand(c.Command)
+	}
+	_, err := ParseCheckURL(c.URL)
+	return err
+}
+
+// CheckCommand refuses what cannot be the command of a health check.
+func CheckCommand(command string) error {
+	switch {
+	case len(command) > maxCommandSize || strings.ContainsRune(command, 0):
+		return fmt.Errorf("a command has at most %d KiB and no NUL; put a longer script in the system", maxCommandSize>>10)
+	case strings.TrimSpace(command) == "":
+		return errors.New("it cannot be empty")
+	}
 	return nil
 }
 
-func (d *deployment) passCheck(ctx context.Context, check HealthCheck) error {
+// A HealthError is a health check that did not pass in time.
+type HealthError struct {
+	// Check is the command or URL.
+	Check string
+	// Last is what its last try gave, without secrets.
+	Last string
+}
+
+func (e *HealthError) Error() string { return fmt.Sprintf("%q: %s", e.Check, e.Last) }
+
+// CheckHealth runs a request's health checks in order. One that does not pass gives a *HealthError.
+// Any other error means that the host would not run a command at all.
+func (h *Host) CheckHealth(ctx context.Context, request Request) error {
+	for _, check := range request.HealthChecks {
+		h.emit(Event{Kind: CheckingHealth, Subject: check.String()})
+		if err := h.awaitCheck(ctx, check, request.Files); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *Host) awaitCheck(ctx context.Context, check HealthCheck, secrets []File) error {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(check.Timeout, DefaultCheckTimeout))
 	defer cancel()
 	var last error
-	for delay := firstCheckPause; ; delay = min(2*delay, longestCheckPause) {
-		var err error
-		if check.URL != "" {
-			err = fetch(ctx, check.URL)
-		} else {
-			err = d.runCheck(ctx, check.Command)
-		}
-		_, noRoot := errors.AsType[*remote.SudoError](err)
-		_, noShell := errors.AsType[*remote.ShellError](err)
-		if err == nil || noRoot || noShell {
+	for pause := firstCheckPause; ; pause = min(2*pause, longestCheckPause) {
+		err := h.tryCheck(ctx, check)
+		if err == nil || is[*remote.SudoError](err) || is[*remote.ShellError](err) {
 			return err
 		}
 		// A try that the deadline cut short says less than the one before.
 		if ctx.Err() == nil {
 			last = err
 		}
-		if !pause(ctx, delay) {
+		if !sleep(ctx, pause) {
 			last = cmp.Or(last, fmt.Errorf("timed out after %s", time.Since(began).Round(time.Second)))
-			return &HealthError{Check: check.String(), Last: d.tail(strings.Split(last.Error(), "\n"))}
+			return &HealthError{Check: check.String(), Last: excerpt(strings.Split(last.Error(), "\n"), secrets)}
 		}
 	}
 }
 
-func (d *deployment) runCheck(ctx context.Context, command string) error {
+func (h *Host) tryCheck(ctx context.Context, check HealthCheck) error {
+	if check.URL != "" {
+		return fetch(ctx, check.URL)
+	}
 	deadline, _ := ctx.Deadline()
-	err := hostjob.RunCommand(ctx, d.conn, command, time.Until(deadline))
+	err := hostjob.RunCommand(ctx, h.conn, check.Command, time.Until(deadline))
 	if remote.Disconnected(err) {
-		return cmp.Or(d.reconnect(ctx), err)
+		return cmp.Or(h.reconnect(ctx), err)
 	}
 	return err
 }

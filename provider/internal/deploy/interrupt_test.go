@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
@@ -29,7 +30,7 @@ var stages = map[string]stage{
 }
 
 // interrupt deploys a system and a changed secret, and calls strike at a stage.
-func (f *fixture) interrupt(ctx context.Context, at stage, window time.Duration, strike func()) (Request, error) {
+func (f *fixture) interrupt(ctx context.Context, at stage, window time.Duration, strike func()) (deployCall, error) {
 	f.host.Run(`mkdir -p "$1"; printf one >"$1/db"`, SecretsDir)
 	request := f.build(at.system)
 	request.Files, request.ConfirmTimeout = []File{secret("db", "two")}, window
@@ -106,10 +107,17 @@ func TestInterruptedDeployerSparesTheHostTheWait(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	request := f.build(system{OnActivate: gate})
 	request.ConfirmTimeout = time.Hour
-	wait := f.start(ctx, request)
+	var (
+		outcome Outcome
+		err     error
+		running sync.WaitGroup
+	)
+	running.Go(func() { outcome, err = request.run(ctx) })
 	f.awaitGate()
 	cancel()
-	wantEqual(t, "goes back", errorAs[*UnknownOutcomeError](t, wait()).GoesBack, true)
+	running.Wait()
+	wantError[*UnknownOutcomeError](t, err)
+	wantEqual(t, "ending", outcome.Ending, Unconfirmed)
 	f.openGate()
 	f.awaitIdle()
 	f.wantOn(f.old)
@@ -128,7 +136,7 @@ func TestSupervisorOutlivesSSHDAndItsSessions(t *testing.T) {
 func TestKilledSupervisorIsReportedAndTheNextJobCleansUp(t *testing.T) {
 	f := newFixture(t, system{})
 	request, err := f.interrupt(t.Context(), stages["health check"], 2*time.Minute, func() { f.signalOnHost("KILL", supervisorProcess) })
-	wantEqual(t, "cause", errorAs[*Failure](t, err).Cause, CauseDied)
+	wantEqual(t, "cause", errorAs[*Failure](t, err).Cause, hostjob.CauseDied)
 	f.deploy(request)
 	f.wantOn(string(request.System))
 	f.wantTidy("db")

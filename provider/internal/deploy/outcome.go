@@ -2,93 +2,124 @@ package deploy
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
-const outputLines = 40
+// An Outcome tells what became of a host. It comes beside an error too, which then says what went wrong.
+type Outcome struct {
+	Ending Ending
+	// Status is the last that the host gave outside a trial; nil if it gave none.
+	Status *Status
+	// Previous is the system that ran before the trial; empty if there was none.
+	Previous string
+	// Target is what /run/current-system leads to if the request's system runs; empty while the host lacks that.
+	Target string
+	// Digests has, by path, the content that the request's files were meant to have. Status has what they do have.
+	Digests  map[string]Digest
+	Warnings []string
+}
 
-// conclude turns the last report on a job into the deployment's result.
-func (v *supervision) conclude(ctx context.Context, found *hostjob.Report) error {
-	host, before := &Status{Status: *found.Host}, v.job.before
-	v.result.Host, v.result.Target = host, cmp.Or(host.Target, v.result.Target)
-	v.result.Warnings = append(v.result.Warnings, found.Notes...)
+// An Ending is where a deployment left the host.
+type Ending int
 
-	switch result := found.Result; {
-	case result == "kept":
-		v.result.Applied = true
-		v.systemChanged = v.systemChanged || v.job.activate || v.job.install && (v.Reactivate || host.Boot != before.Boot)
-		if units := found.StillFailedUnits; len(units) > 0 {
-			v.result.Warnings = append(v.result.Warnings,
-				"These units had failed before the deployment and still do: "+strings.Join(units, ", "))
+// The endings. Without an error there are only the first two.
+const (
+	// Untouched means that there was nothing to do, or that the deployment failed before it changed anything.
+	Untouched Ending = iota
+	// Applied means that the host keeps changes that were made for the request, even if something then failed.
+	Applied
+	// RolledBack means that the host has its previous system, files and boot entry again.
+	RolledBack
+	// PartlyRolledBack means that some of those did not come back, or that there was no previous system.
+	PartlyRolledBack
+	// Restarting means that the host could not switch back, and is booting its old system instead.
+	Restarting
+	// Restarted means that the host restarted during the trial, which undid it.
+	Restarted
+	// Superseded means that someone else gave the host another system during the trial, which it keeps.
+	Superseded
+	// Abandoned means that the job was killed on the host, and nobody confirmed or undid what it had changed.
+	Abandoned
+	// Unconfirmed means that the end was not seen. No confirmation was sent, so the host rolls back by itself.
+	Unconfirmed
+	// Unknown means that the end was not seen, and that the host may keep the changes.
+	Unknown
+)
+
+// followedBy returns the outcome of two jobs in a row. What the first has applied stays, however the second ends.
+func (o Outcome) followedBy(next Outcome) Outcome {
+	if o.Ending == Applied {
+		next.Ending = Applied
+	}
+	next.Target = cmp.Or(next.Target, o.Target)
+	next.Warnings = slices.Concat(o.Warnings, next.Warnings)
+	return next
+}
+
+var (
+	// ErrBusy means that another deployment held the host until the deadline.
+	ErrBusy = errors.New("another deployment is still under way on the host")
+	// ErrStale means that nothing was done, because the changes were planned from a status that no longer holds.
+	ErrStale = errors.New("the host changed before the job began")
+)
+
+// The causes of a Failure that the deployer finds. The package hostjob has those that the host finds.
+const (
+	CauseLogin     hostjob.Cause = "login"
+	CauseHealth    hostjob.Cause = "health"
+	CauseRestarted hostjob.Cause = "restarted"
+)
+
+// A Failure is why a job did not succeed.
+type Failure struct {
+	Cause hostjob.Cause
+	// Err adds what the deployer knows, if anything.
+	Err error
+	// ExitCode is that of switch-to-configuration.
+	ExitCode    int
+	FailedUnits []string
+	// Output and RollbackOutput are the ends of what the two directions printed, without secrets.
+	Output, RollbackOutput string
+	Disks                  []hostjob.Disk
+}
+
+func (e *Failure) Error() string {
+	text := cmp.Or(causes[e.Cause].text, string(e.Cause))
+	if e.Cause == hostjob.CauseActivation {
+		text += fmt.Sprintf(" with exit status %d", e.ExitCode)
+		if len(e.FailedUnits) > 0 {
+			text += ", and these units failed"
 		}
-		return nil
-	case result == "stale":
-		return errStale
-	case result == "refused":
-		return v.refusal(found)
-	case host.BootID != before.BootID:
-		failure := &Failure{Cause: CauseRestarted, Previous: before.Running}
-		if v.objection != nil {
-			failure.Err = v.objection
-		}
-		return failure
-	case result == "unstarted":
-		return cmp.Or[error](ctx.Err(), &remote.LostError{Address: v.conn.Address(), Err: errors.New("the job did not start on the host")})
-	case result == "left":
-		v.result.Applied = true
 	}
-	failure := v.failure(found)
-	if failure.Cause == CauseUnconfirmed && failure.Err == nil {
-		failure.Err = ctx.Err()
+	if len(e.FailedUnits) > 0 {
+		text += ": " + strings.Join(e.FailedUnits, ", ")
 	}
-	return failure
+	if e.Err != nil {
+		text += ": " + e.Err.Error()
+	}
+	return text
 }
 
-func (v *supervision) refusal(found *hostjob.Report) error {
-	switch found.Cause {
-	case "missing":
-		return fmt.Errorf("the host lacks the system too: %w", &nixstore.MissingError{Path: v.System})
-	case "not-a-system":
-		return &NotASystemError{System: v.System, Lacks: "nixos-version or bin/switch-to-configuration"}
-	case "specialisation":
-		return &SpecialisationError{System: v.System, Name: v.Specialisation}
-	case "platform":
-		return &PlatformError{Platform: found.Platform, Machine: v.job.before.Machine}
-	}
-	return v.failure(found)
+func (e *Failure) Unwrap() error { return e.Err }
+
+// An UnknownOutcomeError means that the deployer stopped, or lost the host, while a job ran there.
+type UnknownOutcomeError struct {
+	// Objection is why the deployer had withheld its confirmation, if it had.
+	Objection *Failure
+	Err       error
 }
 
-func (v *supervision) failure(found *hostjob.Report) *Failure {
-	failure := &Failure{
-		Cause:          Cause(found.Cause),
-		ExitCode:       found.ExitCode,
-		FailedUnits:    found.FailedUnits,
-		Output:         v.tail(found.Output),
-		RollbackOutput: v.tail(found.RollbackOutput),
-		Disks:          found.Disks,
-		Undone:         found.Result == hostjob.RolledBack,
-		Restored:       found.Restored,
-		Restarting:     found.Restarting,
-		Previous:       found.Previous,
+func (e *UnknownOutcomeError) Error() string {
+	text := "the end of the deployment was not seen: " + e.Err.Error()
+	if e.Objection != nil {
+		text = e.Objection.Error() + "; then " + text
 	}
-	switch {
-	case failure.Cause == causeRejected || failure.Cause == CauseUnconfirmed:
-		objection := cmp.Or(v.objection, &Failure{Cause: CauseUnconfirmed})
-		failure.Cause, failure.Err = objection.Cause, objection.Err
-	case failure.Cause == CauseTimeout:
-		failure.Err = fmt.Errorf("it was stopped after %.0f s", v.job.activationLimit.Seconds())
-	}
-	return failure
+	return text
 }
 
-func (d *deployment) tail(lines []string) string {
-	text := strings.Join(lines[max(0, len(lines)-outputLines):], "\n")
-	return strings.ToValidUTF8(d.hide(strings.TrimSpace(text)), "?")
-}
+func (e *UnknownOutcomeError) Unwrap() error { return e.Err }

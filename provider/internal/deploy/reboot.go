@@ -12,80 +12,93 @@ import (
 
 const (
 	rebootTimeout = 15 * time.Minute
-	// rebootTry bounds each step of the wait: a host that is going down may accept a connection and never answer.
-	rebootTry   = 10 * time.Second
-	rebootPause = 500 * time.Millisecond
+	// rebootStepTimeout bounds each step of the wait: a host that is going down may accept a connection and then
+	// never answer.
+	rebootStepTimeout = 10 * time.Second
+	rebootPause       = 500 * time.Millisecond
 	// firstSignalStatus and above mean that a command was killed, as by the shutdown that it began.
 	firstSignalStatus = 128
 )
 
-func (d *deployment) rebootDue() bool {
-	return d.Reboot != RebootNever && d.Action.Installs() &&
-		(d.inhibited || d.result.Host.RebootRequired(d.Action) || d.Reboot == RebootAlways && d.systemChanged)
-}
+// A RebootError means that the host did not come back with the system.
+type RebootError struct{ Err error }
+
+func (e *RebootError) Error() string { return e.Err.Error() }
+func (e *RebootError) Unwrap() error { return e.Err }
 
 // reboot restarts the host into the installed system, and finishes what had to wait for that.
-func (d *deployment) reboot(ctx context.Context) error {
-	d.say("rebooting")
-	d.healthy, d.result.Applied = false, true
-	host, err := d.restart(ctx)
+func (d *deployment) reboot(ctx context.Context, request Request) error {
+	d.outcome.Ending = Applied
+	d.healthy = false
+	status, err := d.host.Reboot(ctx, d.outcome.Status, request.Query())
 	if err != nil {
-		return &RebootError{err}
+		return err
 	}
-	d.result.Host, d.result.Target = host, host.Target
-	if !d.runsTarget(host) && host.Running != string(d.System) {
-		return &RebootError{fmt.Errorf("the host restarted, but runs %s instead of %s", host.Running, d.System)}
+	d.outcome.Status = status
+	d.outcome.Target = status.Target
+	if !runsTarget(status) && status.Running != string(request.System) {
+		return &RebootError{fmt.Errorf("the host restarted, but runs %s instead of %s", status.Running, request.System)}
 	}
 	// Secrets may still await their owners, and a boot loader may have started the base of a specialisation.
-	d.inhibited, d.Reactivate, d.Previous = false, false, d.System
-	return d.converge(ctx, d.draw)
+	return d.converge(ctx, request.fulfilled(), Plan)
 }
 
-func (d *deployment) restart(ctx context.Context) (*Status, error) {
+// Reboot restarts a host whose status was before, waits for it, and returns its answer to the query.
+// Its error is a *RebootError.
+func (h *Host) Reboot(ctx context.Context, before *Status, query Query) (*Status, error) {
+	h.emit(Event{Kind: Rebooting})
 	ctx, cancel := context.WithTimeout(ctx, rebootTimeout)
 	defer cancel()
-	bootID, requestID := d.result.Host.BootID, hostjob.NewID()
-	last := errors.New("it still has its old boot ID")
-	for stillUp, heard := true, false; ; {
-		// The link may have lost an earlier request. The host acts on only one.
-		if stillUp && !heard {
+
+	id := hostjob.NewID()
+	stillUp := true
+	delivered := false
+	lastErr := errors.New("it still has its old boot ID")
+	var sudo sudoRefusal
+	for {
+		// The link may have lost an earlier request. The host acts on only one with this ID.
+		if stillUp && !delivered {
 			var err error
-			if heard, err = d.askForReboot(ctx, requestID); err != nil {
-				return nil, fmt.Errorf("the reboot command failed: %w", err)
+			if delivered, err = h.requestReboot(ctx, id); err != nil {
+				return nil, &RebootError{fmt.Errorf("the reboot command failed: %w", err)}
 			}
 		}
-		if !pause(ctx, rebootPause) {
-			return nil, fmt.Errorf("the host did not come back from its reboot: %w (stopped waiting: %w)", last, ctx.Err())
+		if !sleep(ctx, rebootPause) {
+			const text = "the host did not come back from its reboot: %w (stopped waiting: %w)"
+			return nil, &RebootError{fmt.Errorf(text, lastErr, ctx.Err())}
 		}
-		host, err := d.lookAgain(ctx)
-		stillUp = err == nil && host.BootID == bootID
+		status, err := h.inspectAnew(ctx, query)
+		stillUp = err == nil && status.BootID == before.BootID
 		switch {
-		case err == nil && host.BootID != bootID && host.Running != "":
-			d.say("the host is back")
-			return host, nil
+		case sudo.lasts(err):
+			return nil, &RebootError{fmt.Errorf("after the reboot: %w", err)}
+		case err == nil && !stillUp && status.Running != "":
+			h.emit(Event{Kind: Rebooted})
+			return status, nil
 		case err != nil && ctx.Err() == nil:
-			last = err
+			lastErr = err
 		}
 	}
 }
 
-// askForReboot reports whether the host surely got the request. A broken or silent link
-// is no error, since that is also how a host goes down.
-func (d *deployment) askForReboot(ctx context.Context, id hostjob.ID) (heard bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, rebootTry)
+// requestReboot reports whether the host surely got the request. A broken or silent link is no error, since that
+// is also how a host goes down.
+func (h *Host) requestReboot(ctx context.Context, id hostjob.ID) (delivered bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, rebootStepTimeout)
 	defer cancel()
-	err := hostjob.Reboot(ctx, d.conn, id)
+	err := hostjob.Reboot(ctx, h.conn, id)
 	if exit, ok := errors.AsType[*remote.ExitError](err); ok && exit.Code < firstSignalStatus {
 		return true, err
 	}
 	return err == nil, nil
 }
 
-func (d *deployment) lookAgain(ctx context.Context) (*Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, rebootTry+20*d.conn.RoundTrip())
+// inspectAnew is Inspect over a new connection.
+func (h *Host) inspectAnew(ctx context.Context, query Query) (*Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, rebootStepTimeout+20*h.conn.RoundTrip())
 	defer cancel()
-	if err := d.reconnect(ctx); err != nil {
+	if err := h.reconnect(ctx); err != nil {
 		return nil, err
 	}
-	return Inspect(ctx, d.conn, Question{System: d.System, Specialisation: d.Specialisation})
+	return h.Inspect(ctx, query)
 }

@@ -3,8 +3,8 @@ package deploy
 import (
 	"context"
 	"testing"
-	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
@@ -25,18 +25,18 @@ func TestRebootIsRequiredByKernelInitrdModulesOrParameters(t *testing.T) {
 	for name, spec := range map[string]system{
 		"kernel": {Kernel: "7.0"}, "initrd": {Initrd: "2"}, "modules": {KernelModules: "2"}, "parameters": {KernelParams: "quiet splash"}, "nothing": {Version: "2"},
 	} {
-		wantEqual(t, "reboot required after changing "+name, f.deploy(f.build(spec)).Host.RebootRequired(Switch), name != "nothing")
+		wantEqual(t, "reboot required after changing "+name, f.deploy(f.build(spec)).Status.RunningNeedsReboot, name != "nothing")
 	}
 	wantEqual(t, "boot ID", f.bootID(), booted)
 }
 
 func TestRebootPoliciesRestartOnlyWhenTheySay(t *testing.T) {
 	f := newBootedFixture(t, system{})
-	step := func(what string, request Request, policy RebootPolicy, wantReboot bool) {
+	step := func(what string, request deployCall, policy RebootPolicy, wantReboot bool) {
 		t.Helper()
 		before := f.bootID()
 		request.Reboot = policy
-		wantEqual(t, what+": reboot required", f.deploy(request).Host.RebootRequired(Switch), false)
+		wantEqual(t, what+": reboot required", f.deploy(request).Status.RunningNeedsReboot, false)
 		wantEqual(t, what+": rebooted", f.bootID() != before, wantReboot)
 		f.wantOn(string(request.System))
 	}
@@ -66,7 +66,7 @@ func TestRebootIsAskedForAgainIfTheLinkLostTheRequest(t *testing.T) {
 func TestInhibitedSystemIsRefusedOrBootedInto(t *testing.T) {
 	f := newBootedFixture(t, system{Inhibitors: map[string]string{"dbus": "classic"}})
 	request := f.build(system{Inhibitors: map[string]string{"dbus": "broker"}})
-	wantText(t, f.rollBack(request, CauseInhibited).Output, "classic -> broker")
+	wantText(t, f.rollBack(request, hostjob.CauseInhibited).Output, "classic -> broker")
 	wantEqual(t, "actions", f.actions(), "init test")
 
 	request.Reboot = RebootIfNeeded
@@ -91,10 +91,12 @@ func TestHostThatStaysAwayOrBootsAnotherSystemFailsTheDeployment(t *testing.T) {
 	request.Progress = onProgress("rebooting", func() { f.host.Run(`ln -sfn "$1" /boot/default`, f.old) })
 	result, err := f.run(request)
 	wantText(t, errorAs[*RebootError](t, err).Error(), "instead of")
-	wantEqual(t, "reported running system", result.Host.Running, f.old)
+	wantEqual(t, "reported running system", result.Status.Running, f.old)
 
 	ctx, cancel := context.WithCancel(t.Context())
-	request.Progress = onProgress("rebooting", func() { f.relay.Refuse(true) })
-	request.SSH.OnRetry = func(error, time.Duration) { cancel() }
+	request.Progress = func(line string) {
+		onProgress("rebooting", func() { f.relay.Refuse(true) })(line)
+		onProgress("waiting for SSH", cancel)(line)
+	}
 	wantText(t, errorAs[*RebootError](t, f.start(ctx, request)()).Error(), "did not come back")
 }

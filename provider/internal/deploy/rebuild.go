@@ -10,62 +10,99 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 )
 
-// rebuildSystem lets nixos-rebuild copy and activate. One job places the files
-// before it, and another sets late owners, restarts units and prunes after it.
-func (d *deployment) rebuildSystem(ctx context.Context) error {
-	var (
-		needed  bool
-		restart []string
-	)
-	err := d.converge(ctx, func(host *Status) *job {
-		j := d.draw(host)
-		needed = j.activate || j.install && (d.Reactivate || host.Boot != string(d.System))
-		if !needed {
-			return j
+// rebuild lets nixos-rebuild copy and activate. One job places the files before it. Another, after it, gives them
+// to owners that the system has only just made, restarts their units and prunes generations.
+func (d *deployment) rebuild(ctx context.Context, request Request) error {
+	var wanted Changes
+	needed := func() bool { return wanted.ChangesSystem() || (wanted.Install && request.Reinstall) }
+	err := d.converge(ctx, request, func(request Request, status *Status) Changes {
+		if wanted = Plan(request, status); !needed() {
+			return wanted
 		}
-		restart = j.restartUnits
-		return &job{before: host, files: j.files, staged: true}
+		request.NoRollback = true
+		return Changes{Request: request, Before: status, Files: wanted.Files, Dormant: true}
 	})
-	if err != nil || !needed {
+	if err != nil || !needed() {
 		return err
 	}
 
-	before := d.result.Host
-	d.say("running nixos-rebuild %s", d.Action)
-	runErr := rebuild.Run(ctx, rebuild.Request{
-		Conn:   d.conn,
-		System: string(d.System), Built: d.local, Flake: d.Rebuild.Flake, Arguments: d.Rebuild.Arguments,
-		Action: string(d.Action), Specialisation: d.Specialisation, Substitute: d.Substitute,
-		Output: func(line string) {
-			d.say("nixos-rebuild: %s", d.hide(line))
-			started := startedUnits(line)
-			restart = slices.DeleteFunc(restart, func(unit string) bool { return slices.Contains(started, unit) })
-		},
-	})
-	if runErr != nil {
-		runErr = hiddenError{runErr, d.hide(runErr.Error())}
-	}
-	if err := d.reconnect(ctx); err != nil {
+	before := d.outcome.Status
+	started, runErr := d.host.runRebuild(ctx, request)
+	if err := d.host.reconnect(ctx); err != nil {
 		return cmp.Or(runErr, err)
 	}
-
-	d.Reactivate, d.NoRollback, d.systemChanged = false, true, true
-	var mismatch error
-	err = d.converge(ctx, func(host *Status) *job {
-		j := d.draw(host)
-		if j.activate || d.Action.Installs() && host.Boot != string(d.System) {
-			mismatch = fmt.Errorf("nixos-rebuild left the host with %s, but system is %s; give both the same flake and arguments",
-				cmp.Or(host.System(d.Action), "no system"), d.System)
-			j.staged = true
-		}
-		j.activate, j.install = false, j.install && mismatch == nil && runErr == nil
-		j.restartUnits = append(j.restartUnits, restart...)
-		j.restartForFiles()
-		return j
+	d.systemChanged = true
+	notRestarted := slices.DeleteFunc(wanted.RestartUnits, func(unit string) bool {
+		return slices.Contains(started, unit)
 	})
-	after := d.result.Host
-	d.result.Applied = d.result.Applied || after.Running != before.Running || after.Boot != before.Boot
+
+	var mismatch error
+	err = d.converge(ctx, request.fulfilled(), func(request Request, status *Status) Changes {
+		request.NoRollback = true
+		changes := Plan(request, status)
+		mismatch = nil
+		if changes.ChangesSystem() {
+			mismatch = fmt.Errorf("nixos-rebuild left the host with %s, but system is %s; "+
+				"give both the same flake and arguments", cmp.Or(request.Action.System(status), "no system"), request.System)
+			changes.Dormant = true
+		}
+		changes.Activate = false
+		changes.Install = changes.Install && mismatch == nil && runErr == nil
+		changes.RestartUnits = slices.Compact(slices.Sorted(slices.Values(append(changes.RestartUnits, notRestarted...))))
+		return changes
+	})
+	if after := d.outcome.Status; after.Running != before.Running || after.Boot != before.Boot {
+		d.outcome.Ending = Applied
+	}
 	return cmp.Or(runErr, err, mismatch)
+}
+
+// runRebuild runs nixos-rebuild, and returns the units that its activation has started.
+func (h *Host) runRebuild(ctx context.Context, request Request) (started []string, _ error) {
+	action := string(cmp.Or(request.Action, Switch))
+	h.emit(Event{Kind: Rebuilding, Subject: action})
+	built, _, err := lookUpSystem(ctx, request.Store, request.System)
+	if err != nil {
+		return nil, err
+	}
+	arguments := request.Rebuild.Arguments
+	if request.InstallBootloader {
+		arguments = append(slices.Clone(arguments), "--install-bootloader")
+	}
+
+	// Blanking reads every secret. With large ones that is too slow for each line, so those wait for the end.
+	var pending []string
+	flush := func() {
+		for line := range strings.Lines(Redact(strings.Join(pending, "\n"), request.Files)) {
+			h.emit(Event{Kind: RebuildOutput, Subject: strings.TrimSuffix(line, "\n")})
+		}
+		pending = nil
+	}
+	large := slices.ContainsFunc(request.Files, func(file File) bool {
+		return file.Secret && file.Content.size > maxHeldSize
+	})
+	err = rebuild.Run(ctx, rebuild.Request{
+		Conn:           h.conn,
+		System:         string(request.System),
+		Built:          built,
+		Flake:          request.Rebuild.Flake,
+		Arguments:      arguments,
+		Action:         action,
+		Specialisation: request.Specialisation,
+		Substitute:     request.Substitute,
+		Output: func(line string) {
+			started = append(started, startedUnits(line)...)
+			pending = append(pending[max(0, len(pending)-excerptLines):], line)
+			if !large {
+				flush()
+			}
+		},
+	})
+	flush()
+	if err != nil {
+		return started, redactedError{err, Redact(err.Error(), request.Files)}
+	}
+	return started, nil
 }
 
 // startedUnits returns the units that a line of switch-to-configuration says it started.
@@ -77,11 +114,11 @@ func startedUnits(line string) []string {
 	return nil
 }
 
-// A hiddenError is an error whose text has been cleared of secrets.
-type hiddenError struct {
+// A redactedError is an error whose text has been cleared of secrets.
+type redactedError struct {
 	err  error
 	text string
 }
 
-func (e hiddenError) Error() string { return e.text }
-func (e hiddenError) Unwrap() error { return e.err }
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.err }

@@ -1,21 +1,74 @@
-// Package deploy brings a host to a NixOS system, with its secrets and values.
-//
-// The deployer inspects the host, copies the closure and hands a job to a
-// supervisor, which runs there detached from the connection. The supervisor
-// activates the system and undoes everything unless a new login confirms it.
 package deploy
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 )
+
+// Defaults of a Request's limits.
+const (
+	DefaultConfirmTimeout    = time.Minute
+	DefaultActivationTimeout = 10 * time.Minute
+)
+
+// A Request describes what a host is to run. Zero values take the defaults. No step changes it.
+type Request struct {
+	// Store is the deployer's. It need not hold System if the host does.
+	Store          nixstore.Store
+	System         nixstore.Path
+	Specialisation string
+	// Substitute lets the host fetch from its own binary caches.
+	Substitute bool
+	// Rebuild, if set, makes Deploy leave copying and activation to nixos-rebuild.
+	Rebuild *Rebuild
+	// Previous is the system that the host was last seen to have, if any. It only saves time.
+	Previous nixstore.Path
+	// Identity names the deployment for the deployer's GC root, which Forget releases.
+	Identity string
+	// Pool, if set, is shared with the copies to other hosts, and bounds their memory and CPU together.
+	Pool *push.Pool
+
+	Action Action
+	Reboot RebootPolicy
+	// InstallBootloader puts the boot loader itself on the disk whenever its entries are written.
+	InstallBootloader bool
+	// Reactivate carries out Action even if the host has the system already.
+	// Reinstall does that only for the profile and the boot loader.
+	Reactivate, Reinstall bool
+	// KeepGenerations of zero keeps all.
+	KeepGenerations int
+
+	Files []File
+	// Remove lists the paths of files that earlier deployments placed. Those that Files has stay.
+	Remove []string
+
+	// NoRollback leaves a failed system running, and asks for no confirmation.
+	NoRollback   bool
+	HealthChecks []HealthCheck
+	// IgnoreFailedUnits holds unit names or shell patterns.
+	IgnoreFailedUnits []string
+
+	ActivationTimeout, ConfirmTimeout time.Duration
+}
+
+// Rebuild holds what nixos-rebuild needs beyond the rest of a Request.
+type Rebuild struct {
+	Flake     string
+	Arguments []string
+}
 
 // An Action says whether a system is to run now, to start at boot, or both.
 type Action string
 
-// The actions mean what they do for nixos-rebuild.
+// The actions mean what they do for nixos-rebuild. Switch is the default.
 const (
 	Switch Action = "switch"
 	Boot   Action = "boot"
@@ -28,89 +81,176 @@ func (a Action) Activates() bool { return a != Boot }
 // Installs reports whether the action changes the profile and the boot loader.
 func (a Action) Installs() bool { return a != Test }
 
+// Link returns where a host names the system that the action answers for.
+func (a Action) Link() hostjob.Link {
+	if a.Activates() {
+		return hostjob.RunningLink
+	}
+	return hostjob.BootLink
+}
+
+// System returns the system behind Link.
+func (a Action) System(status *Status) string {
+	if a.Activates() {
+		return status.Running
+	}
+	return status.Boot
+}
+
+// RebootRequired reports whether that system's kernel, initrd, modules or parameters differ from the booted ones.
+func (a Action) RebootRequired(status *Status) bool {
+	if a.Activates() {
+		return status.RunningNeedsReboot
+	}
+	return status.BootNeedsReboot
+}
+
 // A RebootPolicy says when a deployment restarts the host.
 type RebootPolicy string
 
-// RebootIfNeeded also covers a system that cannot be switched to. RebootAlways
-// means whenever the system changes.
+// RebootNever is the default. RebootIfNeeded also covers a system that cannot be switched to.
+// RebootAlways means whenever the system changes.
 const (
 	RebootNever    RebootPolicy = "never"
 	RebootIfNeeded RebootPolicy = "if_needed"
 	RebootAlways   RebootPolicy = "always"
 )
 
-// Defaults of a Request's limits.
-const (
-	DefaultConfirmTimeout    = time.Minute
-	DefaultActivationTimeout = 10 * time.Minute
-	DefaultConnectTimeout    = 5 * time.Minute
+func (r Request) mayReboot() bool { return r.Reboot == RebootIfNeeded || r.Reboot == RebootAlways }
+
+// rebootDue reports whether the host must restart to bring all of the system that it has into use.
+func (r Request) rebootDue(status *Status) bool {
+	return r.mayReboot() && r.Action.RebootRequired(status)
+}
+
+func (r Request) confirmTimeout() time.Duration {
+	return cmp.Or(r.ConfirmTimeout, DefaultConfirmTimeout)
+}
+
+// fulfilled returns what is left to ask for once the host has been given the system.
+func (r Request) fulfilled() Request {
+	r.Reactivate = false
+	r.Reinstall = false
+	r.Previous = r.System
+	return r
+}
+
+// Query returns what Plan needs to know of a host.
+func (r Request) Query() Query {
+	query := Query{System: r.System, Specialisation: r.Specialisation}
+	for _, file := range r.Files {
+		query.Files = append(query.Files, hostjob.FileQuery{Path: file.Path, Owner: file.Owner, Group: file.Group})
+	}
+	for _, path := range r.unwantedPaths() {
+		query.Files = append(query.Files, hostjob.FileQuery{Path: path, Owner: "root", Group: "root"})
+	}
+	return query
+}
+
+// unwantedPaths returns those of Remove that Files does not have.
+func (r Request) unwantedPaths() []string {
+	wanted := make(map[string]bool, len(r.Files))
+	for _, file := range r.Files {
+		wanted[file.Path] = true
+	}
+	var paths []string
+	for _, path := range r.Remove {
+		if !wanted[path] {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// The combinations of settings that Validate refuses.
+var (
+	ErrRebootAfterTest = errors.New(`with action = "test" the system runs only until the next boot. ` +
+		`Use action = "switch", or reboot = "never"`)
+	ErrSpecialisationAtBoot = errors.New(`with action = "boot" nothing is activated. ` +
+		`Use action = "switch", or leave specialisation out`)
 )
 
-// A Request describes what a host is to run. Zero values take the defaults.
-type Request struct {
-	// SSH must work once the system runs: the confirmation comes through it.
-	SSH remote.Config
-	// FormerSSH, which is tried first, and InitialSSH, which is tried last, may
-	// reach a host on which SSH does not work yet. Either may be nil.
-	FormerSSH, InitialSSH *remote.Config
+// A RequestError says why no host could carry out a request.
+type RequestError struct{ Err error }
 
-	Store          nixstore.Store
-	System         nixstore.Path
-	Specialisation string
-	// Substitute lets the host fetch from its own binary caches.
-	Substitute bool
-	// Rebuild, if set, leaves copying and activation to nixos-rebuild.
-	Rebuild *Rebuild
-	// Previous is the system that the host was last seen to have, if any.
-	Previous nixstore.Path
-	// Identity names the deployment for the deployer-side GC root, which Forget releases.
-	Identity string
+func (e *RequestError) Error() string { return e.Err.Error() }
+func (e *RequestError) Unwrap() error { return e.Err }
 
-	Action Action
-	Reboot RebootPolicy
-	// NoRollback leaves a failed system running, and asks for no confirmation.
-	NoRollback bool
-	// Reactivate activates the system even if the host runs it already.
-	Reactivate   bool
-	HealthChecks []HealthCheck
-	// IgnoreFailedUnits holds unit names or shell patterns.
-	IgnoreFailedUnits []string
-	// KeepGenerations of zero keeps all.
-	KeepGenerations int
-
-	Files []File
-	// Remove lists the paths of files that earlier deployments placed.
-	Remove []string
-
-	// Describe asks for Result.Contents.
-	Describe bool
-
-	ConnectTimeout, ActivationTimeout, ConfirmTimeout time.Duration
-
-	// Progress hears of each stage, in words.
-	Progress func(line string)
+// Validate gives a *RequestError with all that is wrong with a request. The steps that change a host call it.
+// The rules are exported one by one too, for callers that check each setting where the user wrote it.
+func (r Request) Validate() error {
+	_, err := nixstore.ParsePath(string(r.System))
+	faults := []error{err, CheckSpecialisation(r.Specialisation), r.CheckAction()}
+	if r.KeepGenerations < 0 || r.ActivationTimeout < 0 || r.ConfirmTimeout < 0 {
+		faults = append(faults, errors.New("no limit can be negative"))
+	}
+	for _, check := range r.HealthChecks {
+		faults = append(faults, check.validate())
+	}
+	for _, pattern := range r.IgnoreFailedUnits {
+		_, err := ParseUnitPattern(pattern)
+		faults = append(faults, err)
+	}
+	for _, file := range r.Files {
+		faults = append(faults, file.validate())
+	}
+	for _, path := range r.Remove {
+		faults = append(faults, CheckPath(path))
+	}
+	for _, collision := range FindCollisions(r.Files) {
+		faults = append(faults, collision)
+	}
+	if err := errors.Join(faults...); err != nil {
+		return &RequestError{err}
+	}
+	return nil
 }
 
-// Rebuild holds what nixos-rebuild needs beyond the rest of a Request.
-type Rebuild struct {
-	Flake     string
-	Arguments []string
+// CheckAction refuses an unknown action or reboot policy, and settings that contradict the action.
+func (r Request) CheckAction() error {
+	switch {
+	case r.Action != "" && r.Action != Switch && r.Action != Boot && r.Action != Test:
+		return fmt.Errorf("%q is not an action", r.Action)
+	case r.Reboot != "" && r.Reboot != RebootNever && !r.mayReboot():
+		return fmt.Errorf("%q is not a reboot policy", r.Reboot)
+	case r.Action == Test && r.mayReboot():
+		return ErrRebootAfterTest
+	case r.Action == Boot && r.Specialisation != "":
+		return ErrSpecialisationAtBoot
+	}
+	return nil
 }
 
-// A Result tells what became of the host, also beside an error.
-type Result struct {
-	// Host is its last known settled state; nil if it was never reached.
-	Host    *Status
-	HostKey string
-	// Applied says that the host keeps changes made for this request.
-	Applied bool
-	// Proven says that a login with Request.SSH has worked.
-	Proven bool
-	// Target is what /run/current-system should lead to; empty while the host lacks the system.
-	Target string
-	// Contents is the closure of the system, if it was asked for and could be read.
-	Contents *Contents
-	// Digests has, by path, the content that the request's files are meant to have on the host.
-	Digests  map[string]Digest
-	Warnings []string
+// CheckSpecialisation refuses what cannot be the name of a specialisation.
+func CheckSpecialisation(name string) error {
+	if name == "." || name == ".." || strings.ContainsAny(name, "/\x00\n") {
+		return errors.New("a specialisation is given by its name in the configuration, which holds no /")
+	}
+	return nil
+}
+
+var (
+	unitPattern = regexp.MustCompile(`^[A-Za-z0-9_:\\*?][A-Za-z0-9_:.@\\*?-]{0,254}$`)
+	unitSuffix  = regexp.MustCompile(
+		`(\*|\.(service|socket|target|timer|path|mount|automount|swap|slice|scope|device))$`)
+)
+
+// ParseUnitPattern completes a name as systemctl does, so that nginx is nginx.service. It may hold * and ?.
+func ParseUnitPattern(text string) (string, error) {
+	name := strings.TrimSpace(text)
+	if !unitPattern.MatchString(name) {
+		return "", fmt.Errorf("%q is not the name of a systemd unit, such as nginx.service", text)
+	}
+	if !unitSuffix.MatchString(name) {
+		name += ".service"
+	}
+	return name, nil
+}
+
+// ParseUnit is ParseUnitPattern for the name of one unit.
+func ParseUnit(text string) (string, error) {
+	if strings.ContainsAny(text, "*?") {
+		return "", fmt.Errorf("%q is a pattern; name each unit", text)
+	}
+	return ParseUnitPattern(text)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
@@ -22,26 +23,26 @@ func TestFailedActivationReturnsToTheExactGeneration(t *testing.T) {
 	f.host.Copy(f.store, tested)
 	f.host.Run(`nix-env -p /nix/var/nix/profiles/system --rollback 2>&1; "$1/bin/switch-to-configuration" boot; "$2/bin/switch-to-configuration" test 2>&1`, f.old, tested)
 
-	fail := func(spec system, cause Cause) {
+	fail := func(spec system, cause hostjob.Cause) {
 		t.Helper()
 		failure := f.fail(f.build(spec), cause)
 		wantText(t, failure.Output, "last words")
-		wantEqual(t, "restored", failure.Restored, true)
+		wantEqual(t, "ending", failure.Ending, RolledBack)
 		f.wantSystems(tested, f.old)
 		wantEqual(t, "profile", f.host.Run("readlink /nix/var/nix/profiles/system"), "system-1-link")
 		wantEqual(t, "generations", f.generations(), "system-1-link system-2-link")
 	}
-	fail(system{OnActivate: "seq 10000; echo last words; false"}, CauseActivation)
-	fail(system{OnBootloader: "ln -sfn /nowhere /boot/default; echo last words; false"}, CauseBootLoader)
+	fail(system{OnActivate: "seq 10000; echo last words; false"}, hostjob.CauseActivation)
+	fail(system{OnBootloader: "ln -sfn /nowhere /boot/default; echo last words; false"}, hostjob.CauseBootLoader)
 	f.replace("nix-env", "exit 1")
-	fail(system{OnActivate: "echo last words"}, CauseProfile)
+	fail(system{OnActivate: "echo last words"}, hostjob.CauseProfile)
 }
 
 func TestFailureOnAHostWithoutASystemSaysSo(t *testing.T) {
 	f := newBareFixture(t)
 	request := f.build(system{OnActivate: "test -e /var/log/mended"})
-	failure := f.fail(request, CauseActivation)
-	wantEqual(t, "restored", failure.Restored, false)
+	failure := f.fail(request, hostjob.CauseActivation)
+	wantEqual(t, "ending", failure.Ending, PartlyRolledBack)
 	wantEqual(t, "profile", f.host.Profile(), "")
 
 	f.host.Run("touch /var/log/mended")
@@ -53,12 +54,12 @@ func TestSystemThatRunsAfterAFailedActivationIsNotTakenForDeployed(t *testing.T)
 	f := newBareFixture(t)
 	request := f.build(system{OnActivate: "test -e /var/log/mended"})
 	request.Action = Test
-	f.fail(request, CauseActivation)
-	f.fail(request, CauseActivation)
+	f.fail(request, hostjob.CauseActivation)
+	f.fail(request, hostjob.CauseActivation)
 
 	f.host.Run("touch /var/log/mended")
-	wantEqual(t, "applied", f.deploy(request).Applied, true)
-	wantEqual(t, "applied again", f.deploy(request).Applied, false)
+	wantEqual(t, "ending", f.deploy(request).Ending, Applied)
+	wantEqual(t, "ending of a second run", f.deploy(request).Ending, Untouched)
 }
 
 func TestFailedUnitsAreNamedUnlessIgnoredOrFailingBefore(t *testing.T) {
@@ -66,12 +67,12 @@ func TestFailedUnitsAreNamedUnlessIgnoredOrFailingBefore(t *testing.T) {
 	f.host.Run("mkdir -p /run/units; touch /run/units/sick.service.failed")
 	units := map[string]testhost.Unit{"a.service": failingUnit, "backup@home.service": failingUnit}
 	request := f.build(system{Units: units})
-	wantEqual(t, "failed units", strings.Join(f.rollBack(request, CauseUnits).FailedUnits, " "), "a.service backup@home.service")
+	wantEqual(t, "failed units", strings.Join(f.rollBack(request, hostjob.CauseUnits).FailedUnits, " "), "a.service backup@home.service")
 
 	// Status 4 hides that the activation script failed as well.
 	masked := f.build(system{Units: units, OnActivate: "false"})
 	masked.IgnoreFailedUnits = []string{"*"}
-	f.rollBack(masked, CauseActivation)
+	f.rollBack(masked, hostjob.CauseActivation)
 
 	request.IgnoreFailedUnits = []string{"a.service", "backup@*"}
 	wantText(t, strings.Join(f.deploy(request).Warnings, " "), "sick.service")
@@ -103,9 +104,8 @@ func TestLockedOutHostThatCannotSwitchBackRestarts(t *testing.T) {
 			booted := f.bootID()
 			request := f.build(system{SSHD: "AuthorizedKeysFile none", OnActivate: "touch /run/broken; " + activation})
 			request.ConfirmTimeout, request.SSH.LoginPatience = 4*time.Second, time.Second
-			_, err := f.run(request)
-			if failure := errorAs[*Failure](t, err); !failure.Restarting && failure.Cause != CauseRestarted {
-				t.Fatalf("the failure does not tell of the restart: %+v", failure)
+			if outcome, err := f.run(request); outcome.Ending != Restarting && outcome.Ending != Restarted {
+				t.Fatalf("the outcome does not tell of the restart: %+v, %v", outcome, err)
 			}
 			testhost.Eventually(t, "the host has booted", func() bool { return strings.Contains(f.actions(), "init") })
 			request = f.request(f.old)
@@ -121,8 +121,8 @@ func TestReachableHostThatCannotSwitchBackStaysUp(t *testing.T) {
 	f := newFixture(t, noWayBack)
 	request := f.build(system{OnActivate: "touch /run/broken; false"})
 	request.HealthChecks = []HealthCheck{failingCheck}
-	failure := f.fail(request, CauseActivation)
-	wantEqual(t, "restored or restarting", failure.Restored || failure.Restarting, false)
+	failure := f.fail(request, hostjob.CauseActivation)
+	wantEqual(t, "ending", failure.Ending, PartlyRolledBack)
 	f.wantSystems(string(request.System), f.old)
 }
 
@@ -133,7 +133,7 @@ func TestNewPortAndUserConfirmWhatTheOldOnesDeployed(t *testing.T) {
 	request := f.build(system{SSHD: fmt.Sprintf("Port %d\nPermitRootLogin no", port)})
 	request.FormerSSH = new(request.SSH)
 	request.SSH.Host = fmt.Sprintf("%s@%s:%d", testhost.User, f.host.Address, port)
-	wantEqual(t, "proven", f.deploy(request).Proven, true)
+	f.deploy(request)
 	f.wantOn(string(request.System))
 
 	// A deployer that died before it saved state tries the old settings in vain.
@@ -150,7 +150,7 @@ func TestHungActivationIsStoppedAndUndone(t *testing.T) {
 	f := newFixture(t, system{})
 	request := f.build(system{OnActivate: "sleep 600"})
 	request.ActivationTimeout = 10 * time.Second
-	f.rollBack(request, CauseTimeout)
+	f.rollBack(request, hostjob.CauseTimeout)
 }
 
 func TestSlowSilentActivationOutlastsTheConfirmTimeout(t *testing.T) {
@@ -165,7 +165,7 @@ func TestWithoutRollbackAFailedSystemStaysAndIsNotCalledRestored(t *testing.T) {
 	f := newFixture(t, system{})
 	request := f.build(system{Units: map[string]testhost.Unit{"a.service": failingUnit}})
 	request.NoRollback, request.Files = true, []File{secret("db", "one")}
-	wantEqual(t, "undone", f.fail(request, CauseUnits).Undone, false)
+	wantEqual(t, "ending", f.fail(request, hostjob.CauseUnits).Ending, Applied)
 	f.wantSystems(string(request.System), f.old)
 	f.wantTidy("db")
 
@@ -173,7 +173,7 @@ func TestWithoutRollbackAFailedSystemStaysAndIsNotCalledRestored(t *testing.T) {
 	request.NoRollback, request.HealthChecks = true, []HealthCheck{failingCheck}
 	result, err := f.run(request)
 	wantError[*HealthError](t, err)
-	wantEqual(t, "applied", result.Applied, true)
+	wantEqual(t, "ending", result.Ending, Applied)
 	f.wantOn(string(request.System))
 }
 
@@ -204,7 +204,7 @@ func TestSupervisorKeepsItsToolsWhenTheSystemIsSwitched(t *testing.T) {
 	f.host.Hide("env")
 	f.useTools()
 	request := f.build(system{OnActivate: "rm /run/tools; false"})
-	f.rollBack(request, CauseActivation)
+	f.rollBack(request, hostjob.CauseActivation)
 }
 
 // onProgress calls do whenever a line of progress starts with that text.

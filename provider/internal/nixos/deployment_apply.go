@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -16,187 +15,238 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
-const (
-	defaultDeployTimeout = time.Hour
-	// knownHostTimeout is the wait for a machine that has answered before. A new one may still be booting.
-	knownHostTimeout = 2 * time.Minute
-)
+const defaultDeployTimeout = time.Hour
 
-// An applier carries out one create or update. On create, prior is empty.
+// An applier carries out one create or update.
 type applier struct {
 	*deploymentResource
-	config, plan, prior deploymentModel
-	sameMachine         bool
-	remembered          memory
-	diags               *diag.Diagnostics
+	config, plan deploymentModel
+	// prior is the state if that is of the same machine. It is nil on create, and for another machine.
+	prior *deploymentModel
+	// private is the private state that goes with prior. Without that it has only an identity.
+	private deploymentPrivate
+	diags   *diag.Diagnostics
+}
+
+// An applied is what an apply learnt about the host, whether or not it succeeded.
+type applied struct {
+	deploy.Outcome
+	system         nixstore.Path
+	hostKey        string
+	mainRouteWorks bool
+	// contents is set if the plan left packages unknown, and the closure could be read.
+	contents *deploy.Contents
 }
 
 // Create saves nothing when it fails, so the next apply simply tries again.
 func (r *deploymentResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	a := applier{deploymentResource: r, remembered: memory{Identity: rand.Text()}, diags: &resp.Diagnostics}
+	a := applier{deploymentResource: r, private: deploymentPrivate{Identity: rand.Text()}, diags: &resp.Diagnostics}
 	a.diags.Append(req.Config.Get(ctx, &a.config)...)
 	a.diags.Append(req.Plan.Get(ctx, &a.plan)...)
 	limit, diags := a.plan.Timeouts.Create(unlogged, defaultDeployTimeout)
-	if a.diags.Append(diags...); a.diags.HasError() {
+	a.diags.Append(diags...)
+	if a.diags.HasError() {
 		return
 	}
-	state := a.apply(ctx, limit)
+
+	result := a.apply(ctx, limit)
 	if a.diags.HasError() {
-		if err := deploy.Forget(a.remembered.Identity); err != nil {
+		if err := deploy.Forget(a.private.Identity); err != nil {
 			tflog.Warn(ctx, "releasing the GC root: "+err.Error())
 		}
 		return
 	}
+	state, private := a.stateAfterChange(ctx, result)
 	a.diags.Append(resp.State.Set(ctx, state)...)
-	a.diags.Append(a.remembered.save(ctx, resp.Private)...)
+	a.diags.Append(private.save(ctx, resp.Private)...)
 }
 
+// Update saves what was seen of the host, also when it fails.
 func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	a := applier{deploymentResource: r, remembered: loadMemory(ctx, req.Private), diags: &resp.Diagnostics}
+	a := applier{deploymentResource: r, diags: &resp.Diagnostics}
+	var state deploymentModel
 	a.diags.Append(req.Config.Get(ctx, &a.config)...)
 	a.diags.Append(req.Plan.Get(ctx, &a.plan)...)
-	a.diags.Append(req.State.Get(ctx, &a.prior)...)
+	a.diags.Append(req.State.Get(ctx, &state)...)
+	private := loadPrivate(ctx, req.Private, a.diags)
 	limit, diags := a.plan.Timeouts.Update(unlogged, defaultDeployTimeout)
-	if a.diags.Append(diags...); a.diags.HasError() {
+	a.diags.Append(diags...)
+	if a.diags.HasError() {
 		return
 	}
-	a.sameMachine = a.plan.InstanceID.Equal(a.prior.InstanceID)
-	a.remembered.Identity, a.remembered.Link = cmp.Or(a.remembered.Identity, rand.Text()), ""
-	state := a.apply(ctx, limit)
+	if sameMachine(state.InstanceID, a.plan.InstanceID) {
+		a.prior = new(state)
+		a.private = private
+	}
+	a.private.Identity = cmp.Or(private.Identity, rand.Text())
+	a.private.Link = ""
+
+	result := a.apply(ctx, limit)
+	if !a.diags.HasError() || result.Ending == deploy.Applied {
+		state, private = a.stateAfterChange(ctx, result)
+	} else {
+		state, private = a.stateAfterNoChange(state, result)
+	}
 	a.diags.Append(resp.State.Set(ctx, state)...)
-	a.diags.Append(a.remembered.save(ctx, resp.Private)...)
+	a.diags.Append(private.save(ctx, resp.Private)...)
 }
 
-// apply deploys, and returns the state that matches the host whether or not that worked.
-func (a *applier) apply(ctx context.Context, limit time.Duration) deploymentModel {
+// apply deploys the plan. What goes wrong is added to the diagnostics.
+func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	request := a.request(ctx)
-	if a.diags.HasError() {
-		return a.prior
+	routes, err := a.routes(ctx, a.plan, a.prior)
+	if err != nil {
+		a.diags.AddError(deploy.Explain(err))
 	}
-	result, err := deploy.Run(ctx, request)
-	for _, warning := range result.Warnings {
-		a.diags.AddWarning("Deployment to "+request.SSH.Host, warning)
+	if a.diags.HasError() {
+		return applied{}
+	}
+
+	// The closure is summed up while the deployment runs.
+	localContents := make(chan *deploy.Contents, 1)
+	if a.plan.Packages.IsUnknown() {
+		go func() {
+			contents, _ := deploy.LocalContents(ctx, request.Store, request.System)
+			localContents <- contents
+		}()
+	}
+
+	name := trimmed(a.plan.Host)
+	log := progressLog(ctx, name)
+	host, err := deploy.Open(ctx, routes, func(event deploy.Event) { log(event.String()) })
+	if err != nil {
+		a.diags.AddError(deploy.Explain(err))
+		return applied{}
+	}
+	defer host.Close()
+	outcome, err := host.Deploy(ctx, request)
+	for _, warning := range outcome.Warnings {
+		a.diags.AddWarning("Deployment to "+name, warning)
 	}
 	if err != nil {
-		summary, detail := describeDeployError(err)
-		a.diags.AddError(summary, strings.TrimSpace(detail+"\n\n"+describeHost(request.SSH.Host, result, err)))
+		a.diags.AddError(outcome.Explain(name, err))
 	}
-	if err == nil || result.Applied {
-		return a.applied(ctx, request, result, err == nil)
-	}
-	state := a.prior
-	if a.sameMachine && result.Host != nil {
-		state.observe(result.Host, state.action(), a.prior.HostKey.ValueString())
-	}
-	return state
-}
 
-// applied is the state of a host that has taken the plan, or part of it.
-func (a *applier) applied(ctx context.Context, request deploy.Request, result deploy.Result, finished bool) deploymentModel {
-	state, action := a.plan, a.plan.action()
-	state.SystemPath = types.StringValue(string(request.System))
-	state.observe(result.Host, action, cmp.Or(a.plan.HostKey.ValueString(), result.HostKey))
-	switch {
-	case result.Host.System(action) != result.Target:
-		state.describe(nil)
-	case a.plan.Packages.IsUnknown():
-		state.describe(result.Contents)
-	default:
-		state.Packages, state.ClosureSize = a.plan.Packages, a.plan.ClosureSize
+	result := applied{
+		Outcome:        outcome,
+		system:         request.System,
+		hostKey:        host.Key(),
+		mainRouteWorks: host.MainRouteWorks(),
 	}
-	if !finished && !result.Proven && a.sameMachine {
-		state.Host, state.SSH = a.prior.Host, a.prior.SSH
+	if err == nil && a.plan.Packages.IsUnknown() {
+		if result.contents = <-localContents; result.contents == nil {
+			// The deployer lacks the system, so only the host can say what is in it.
+			if status, err := host.Inspect(ctx, deploy.Query{ClosureOf: request.Action.Link()}); err == nil {
+				result.contents = deploy.ContentsOf(status.Closure)
+			}
+		}
 	}
-	files, _ := state.files(ctx)
-	state.Files = allCurrent(files)
-
-	a.remembered = memory{Identity: a.remembered.Identity, Target: result.Target, Unfinished: !finished, Seals: map[string]seal{}}
-	for path, digest := range result.Digests {
-		a.remembered.Seals[path] = newSeal(digest)
-	}
-	return state
+	return result
 }
 
 func (a *applier) request(ctx context.Context) deploy.Request {
-	plan := a.plan
-	request := deploy.Request{
-		Store: a.store, System: nixstore.Path(plan.SystemPath.ValueString()), Specialisation: plan.specialisation(),
-		Substitute: plan.SubstituteOnTarget.ValueBool(), Rebuild: plan.rebuild(), Identity: a.remembered.Identity,
-		Action: plan.action(), Reboot: plan.reboot(), NoRollback: !plan.Rollback.ValueBool(), Reactivate: a.remembered.Unfinished,
-		HealthChecks: plan.healthChecks(ctx), IgnoreFailedUnits: unitNames(plan.IgnoreFailedUnits),
-		KeepGenerations: int(plan.KeepGenerations.ValueInt64()), Files: a.loadFiles(ctx), Describe: plan.Packages.IsUnknown(),
-		ActivationTimeout: duration(plan.ActivationTimeout), ConfirmTimeout: duration(plan.ConfirmTimeout),
-		Progress: progressLog(ctx, trimmed(plan.Host)),
+	request := a.plan.request(ctx)
+	request.Store = a.store
+	request.Pool = a.defaults.pool
+	request.Identity = a.private.Identity
+	request.Files = a.loadFiles(ctx)
+	request.Remove = slices.Sorted(maps.Keys(a.private.Fingerprints))
+	request.Reactivate = a.private.Unfinished
+	// Turning install_bootloader on must take effect even though the host has the system.
+	request.Reinstall = request.InstallBootloader && (a.prior == nil || !a.prior.InstallBootloader.ValueBool())
+	if a.prior != nil {
+		request.Previous = nixstore.Path(a.prior.SystemPath.ValueString())
 	}
-	if a.sameMachine {
-		request.Previous, request.ConnectTimeout = nixstore.Path(a.prior.SystemPath.ValueString()), knownHostTimeout
-		request.Remove = slices.Sorted(maps.Keys(a.remembered.Seals))
-	}
-	err := a.route(ctx, &request)
-	if err == nil && plan.SystemPath.IsUnknown() {
-		request.System, err = a.resolve(ctx, plan.System)
-	}
-	if err != nil {
-		a.diags.AddError(describeDeployError(err))
+	if a.plan.SystemPath.IsUnknown() {
+		var err error
+		if request.System, err = a.resolve(ctx, a.plan.System); err != nil {
+			a.diags.AddError(deploy.Explain(err))
+		}
 	}
 	return request
 }
 
-// route fills in the ways to reach the host.
-func (a *applier) route(ctx context.Context, request *deploy.Request) (err error) {
-	learntKey := ""
-	if a.sameMachine {
-		learntKey = a.prior.HostKey.ValueString()
-	}
-	target := a.plan.sshTarget(learntKey)
-	if request.SSH, err = a.defaults.remoteConfig(ctx, target); err != nil {
-		return err
-	}
-	// No other route may trust a host key that the main one would refuse.
-	other := func(host types.String, ssh types.Object) *remote.Config {
-		target.Host, target.SSH = host, ssh
-		config, _ := a.defaults.remoteConfig(ctx, target)
-		config.HostKey = cmp.Or(request.SSH.HostKey, config.HostKey)
-		return &config
-	}
-	if !a.plan.InitialSSH.IsNull() {
-		request.InitialSSH = other(a.plan.Host, a.plan.InitialSSH)
-	}
-	if host := formerHost(a.prior.Host, a.plan.Host); a.sameMachine && (!host.Equal(a.plan.Host) || !a.prior.SSH.Equal(a.plan.SSH)) {
-		request.FormerSSH = other(host, a.prior.SSH)
-	}
-	return nil
-}
-
-// formerHost keeps the old user and port, but never leads to an address that the configuration has left.
-func formerHost(prior, planned types.String) types.String {
-	before, _ := remote.ParseAddress(prior.ValueString())
-	after, _ := remote.ParseAddress(planned.ValueString())
-	if strings.EqualFold(before.Name, after.Name) {
-		return prior
-	}
-	return planned
-}
-
-// loadFiles reads every file before the host is touched.
+// loadFiles finds the content of every file before the host is touched.
 func (a *applier) loadFiles(ctx context.Context) []deploy.File {
 	files, _ := a.config.files(ctx)
-	before, _ := a.prior.files(ctx)
-	loaded := make([]deploy.File, len(files))
-	for i, file := range files {
-		var err error
-		if file.Content, err = a.config.content(ctx, file); err != nil {
-			a.diags.AddAttributeError(file.argument, "Cannot read the content of "+file.Path, sentence(err)+"\n\nThe host was not touched.")
-		}
-		if a.sameMachine && file.keepsContent(before) {
-			file.Accept = a.remembered.Seals[file.Path].matches
-		}
-		loaded[i] = file.File
+	var before []managedFile
+	if a.prior != nil {
+		before, _ = a.prior.files(ctx)
 	}
-	return loaded
+	for i := range files {
+		file := &files[i]
+		var err error
+		if file.Content, err = a.config.content(ctx, *file); err != nil {
+			a.diags.AddAttributeError(file.argument, "Cannot read the content of "+file.Path,
+				deploy.Sentence(err)+"\n\nThe host was not touched.")
+		}
+		if file.keepsContent(before) {
+			file.Accept = a.private.Fingerprints[file.Path].matches
+		}
+	}
+	return plainFiles(files)
+}
+
+// stateAfterChange describes a host that has taken the plan, or part of it.
+func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploymentModel, deploymentPrivate) {
+	failed := a.diags.HasError()
+	action := a.plan.action()
+	state := a.plan
+	state.SystemPath = types.StringValue(string(result.system))
+	state.observe(result.Status, action, cmp.Or(a.plan.HostKey.ValueString(), result.hostKey))
+	switch {
+	case action.System(result.Status) != result.Target:
+		state.describe(nil)
+	case a.plan.Packages.IsUnknown():
+		state.describe(result.contents)
+	default:
+		state.Packages = a.plan.Packages
+		state.ClosureSize = a.plan.ClosureSize
+	}
+	// The next apply must still know the settings by which the host can be reached.
+	if failed && !result.mainRouteWorks && a.prior != nil {
+		state.Host = a.prior.Host
+		state.SSH = a.prior.SSH
+	}
+
+	// A job succeeds only if the host has found every file in place.
+	files, _ := state.files(ctx)
+	state.Files = allCurrent(files)
+	if failed {
+		state.Files = conditions(files, func(file managedFile) string {
+			return file.conditionOnHost(result.Status, func(found deploy.Digest) bool {
+				return found == result.Digests[file.Path]
+			})
+		})
+	}
+
+	private := deploymentPrivate{Identity: a.private.Identity, Target: result.Target, Unfinished: failed}
+	private.recordSent(files, result.Digests, a.private)
+	return state, private
+}
+
+// stateAfterNoChange describes a host that keeps nothing of a failed update. state is the one before.
+func (a *applier) stateAfterNoChange(state deploymentModel, result applied) (deploymentModel, deploymentPrivate) {
+	private := a.private
+	hostKey := state.HostKey.ValueString()
+	if a.prior == nil {
+		// The old machine's key and facts would make each refresh of the new one raise an alarm. Unfinished keeps
+		// the deployment due, even if that machine was installed with this very system.
+		state.Host = a.plan.Host
+		state.InstanceID = a.plan.InstanceID
+		state.SSH = a.plan.SSH
+		state.forgetHost()
+		private.Unfinished = true
+		hostKey = ""
+	}
+	hostKey = cmp.Or(hostKey, result.hostKey)
+	state.HostKey = stringOrNull(hostKey)
+	if result.Status != nil {
+		state.observe(result.Status, state.action(), hostKey)
+	}
+	return state, private
 }

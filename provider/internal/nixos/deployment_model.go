@@ -14,9 +14,11 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
-// The methods of deploymentModel read validated values, and take an unknown one for an unset one.
+// deploymentModel is a configuration, a plan or a state.
+// Its methods read validated values, and take an unknown one for an unset one.
 type deploymentModel struct {
 	System                    types.String   `tfsdk:"system"`
 	Host                      types.String   `tfsdk:"host"`
@@ -29,6 +31,7 @@ type deploymentModel struct {
 	Action                    types.String   `tfsdk:"action"`
 	Reboot                    types.String   `tfsdk:"reboot"`
 	Specialisation            types.String   `tfsdk:"specialisation"`
+	InstallBootloader         types.Bool     `tfsdk:"install_bootloader"`
 	Rollback                  types.Bool     `tfsdk:"rollback"`
 	ConfirmTimeout            types.String   `tfsdk:"confirm_timeout"`
 	ActivationTimeout         types.String   `tfsdk:"activation_timeout"`
@@ -58,6 +61,25 @@ type healthCheckModel struct {
 	Command types.String `tfsdk:"command"`
 	URL     types.String `tfsdk:"url"`
 	Timeout types.String `tfsdk:"timeout"`
+}
+
+// request returns what the arguments ask of the engine, all but the files.
+func (m deploymentModel) request(ctx context.Context) deploy.Request {
+	return deploy.Request{
+		System:            nixstore.Path(m.SystemPath.ValueString()),
+		Specialisation:    m.specialisation(),
+		Substitute:        m.SubstituteOnTarget.ValueBool(),
+		Rebuild:           m.rebuild(),
+		Action:            m.action(),
+		Reboot:            m.reboot(),
+		InstallBootloader: m.InstallBootloader.ValueBool(),
+		KeepGenerations:   int(m.KeepGenerations.ValueInt64()),
+		NoRollback:        !m.Rollback.ValueBool(),
+		HealthChecks:      m.healthChecks(ctx),
+		IgnoreFailedUnits: unitNames(m.IgnoreFailedUnits),
+		ActivationTimeout: duration(m.ActivationTimeout),
+		ConfirmTimeout:    duration(m.ConfirmTimeout),
+	}
 }
 
 func (m deploymentModel) action() deploy.Action {
@@ -97,13 +119,17 @@ func (m deploymentModel) healthChecks(ctx context.Context) []deploy.HealthCheck 
 	var checks []deploy.HealthCheck
 	for _, element := range m.HealthChecks.Elements() {
 		check, _ := objectAs[healthCheckModel](ctx, element)
-		checks = append(checks, deploy.HealthCheck{Command: check.Command.ValueString(), URL: check.URL.ValueString(), Timeout: duration(check.Timeout)})
+		checks = append(checks, deploy.HealthCheck{
+			Command: check.Command.ValueString(),
+			URL:     check.URL.ValueString(),
+			Timeout: duration(check.Timeout),
+		})
 	}
 	return checks
 }
 
-func (m deploymentModel) sshTarget(learntKey string) sshTarget {
-	return sshTarget{Host: m.Host, InstanceID: m.InstanceID, SSH: m.SSH, PinnedKey: learntKey}
+func (m deploymentModel) sshTarget(pinnedKey string) sshTarget {
+	return sshTarget{Host: m.Host, InstanceID: m.InstanceID, SSH: m.SSH, PinnedKey: pinnedKey}
 }
 
 // system returns the one of the host's systems that packages describes.
@@ -115,24 +141,34 @@ func (f hostFacts) system(action deploy.Action) string {
 }
 
 // observe records what a host reported.
-func (f *hostFacts) observe(host *deploy.Status, action deploy.Action, hostKey string) {
-	if host.Contents != nil || host.System(action) != f.system(action) {
-		f.describe(host.Contents)
+func (f *hostFacts) observe(status *deploy.Status, action deploy.Action, hostKey string) {
+	if len(status.Closure) > 0 || action.System(status) != f.system(action) {
+		f.describe(deploy.ContentsOf(status.Closure))
 	}
-	f.RunningSystem, f.BootSystem, f.HostKey = stringOrNull(host.Running), stringOrNull(host.Boot), types.StringValue(hostKey)
-	f.RebootRequired = types.BoolValue(host.RebootRequired(action))
+	f.RunningSystem = stringOrNull(status.Running)
+	f.BootSystem = stringOrNull(status.Boot)
+	f.HostKey = types.StringValue(hostKey)
+	f.RebootRequired = types.BoolValue(action.RebootRequired(status))
 	f.Generation = types.Int64Null()
-	if host.Generation > 0 {
-		f.Generation = types.Int64Value(int64(host.Generation))
+	if status.Generation > 0 {
+		f.Generation = types.Int64Value(int64(status.Generation))
 	}
 }
 
 // describe records a closure. Without one the next refresh asks the host.
 func (f *hostFacts) describe(contents *deploy.Contents) {
-	f.Packages, f.ClosureSize = types.MapNull(types.StringType), types.Int64Null()
+	f.Packages = types.MapNull(types.StringType)
+	f.ClosureSize = types.Int64Null()
 	if contents != nil {
-		f.Packages, f.ClosureSize = stringMap(contents.Packages()), types.Int64Value(contents.Size)
+		f.Packages = stringMap(contents.Packages)
+		f.ClosureSize = types.Int64Value(contents.Size)
 	}
+}
+
+// forgetHost drops all that was seen of a machine which another has replaced.
+func (f *hostFacts) forgetHost() {
+	*f = hostFacts{SystemPath: f.SystemPath, Files: types.MapNull(types.StringType)}
+	f.describe(nil)
 }
 
 func duration(text types.String) time.Duration {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -23,23 +22,29 @@ import (
 // fails if a known value differs, so what may change meanwhile is left unknown.
 type planner struct {
 	deploymentResource
+	// state is empty while creating.
 	plan, state deploymentModel
 	creating    bool
-	remembered  memory
+	private     deploymentPrivate
 	diags       *diag.Diagnostics
 }
 
 // A plannedSystem has an empty path or target where that is not known yet.
 type plannedSystem struct {
+	// target is what the host runs after switching to path: a specialisation, or path itself.
 	path, target nixstore.Path
-	local        bool
+	// local says that the deployer's store holds it.
+	local bool
 }
 
-func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *deploymentResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	if req.Plan.Raw.IsNull() {
 		return
 	}
-	p := planner{deploymentResource: *r, creating: req.State.Raw.IsNull(), remembered: loadMemory(ctx, req.Private), diags: &resp.Diagnostics}
+	p := planner{deploymentResource: *r, creating: req.State.Raw.IsNull(), diags: &resp.Diagnostics}
+	p.private = loadPrivate(ctx, req.Private, p.diags)
 	p.diags.Append(req.Plan.Get(ctx, &p.plan)...)
 	if !p.creating {
 		p.diags.Append(req.State.Get(ctx, &p.state)...)
@@ -48,11 +53,10 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 		return
 	}
 
-	// An import knows only the store path, so a link to that path is no change.
-	imported := p.state.System.Equal(p.state.SystemPath)
-	quiet := !p.creating && (imported || p.plan.System.Equal(p.state.System)) && p.sameSettings(ctx, req) && p.settled(ctx)
-	system := p.resolveSystem(ctx, quiet)
-	if quiet && system != "" && string(system) == p.state.SystemPath.ValueString() {
+	// With these, the only change that remains possible is that `system` leads to another path.
+	upToDate := !p.creating && p.sameArguments(ctx, req) && p.hostMatchesState(ctx)
+	system := p.resolveSystem(ctx, upToDate)
+	if upToDate && system != "" && string(system) == p.state.SystemPath.ValueString() {
 		resp.Plan.Raw = req.State.Raw
 		return
 	}
@@ -65,70 +69,92 @@ func (r *deploymentResource) ModifyPlan(ctx context.Context, req resource.Modify
 		return
 	}
 	if p.creating && !isStorePath(p.plan.System) {
-		// With no state to carry it, where a link led at plan is forgotten by the apply.
+		// The second plan has no state to learn from where the link led at the first, so it could differ.
 		planned = plannedSystem{}
 	}
 	p.plan.hostFacts = p.facts(ctx, planned)
-	p.warnOfRebuild(planned)
-	p.warnOfLocalFiles(ctx)
+	p.warnOfRebuild(ctx, planned)
+	p.defaults.warnOfKeys(ctx, p.diags, p.plan.Host, p.plan.SSH)
+	files, _ := p.plan.files(ctx)
+	deployed, _ := p.state.files(ctx)
+	checkSources(files, deployed, p.diags)
 	p.diags.Append(resp.Plan.Set(ctx, p.plan)...)
 }
 
-// sameSettings reports whether every argument but system is as in state.
-func (p *planner) sameSettings(ctx context.Context, req resource.ModifyPlanRequest) bool {
-	settings, scratch := p.plan, req.Plan
-	settings.System, settings.hostFacts = p.state.System, p.state.hostFacts
-	return !scratch.Set(ctx, settings).HasError() && scratch.Raw.Equal(req.State.Raw)
+// sameArguments reports whether the configuration is as in state.
+func (p *planner) sameArguments(ctx context.Context, req resource.ModifyPlanRequest) bool {
+	arguments := p.plan
+	arguments.hostFacts = p.state.hostFacts
+	// An import knows only the store path, so a link to that path is no change.
+	if p.state.System.Equal(p.state.SystemPath) {
+		arguments.System = p.state.System
+	}
+	encoded := req.Plan
+	return !encoded.Set(ctx, arguments).HasError() && encoded.Raw.Equal(req.State.Raw)
 }
 
-// settled reports whether the host is as the last apply left it, with nothing owing.
-func (p *planner) settled(ctx context.Context) bool {
-	state, action := p.state, p.state.action()
-	files, _ := state.files(ctx)
-	switch {
-	case p.remembered.Unfinished || p.remembered.Unsettled,
-		action.Activates() && state.RunningSystem.ValueString() != string(p.deployedTarget()),
-		action.Installs() && !state.BootSystem.Equal(state.SystemPath),
-		state.RebootRequired.ValueBool() && state.reboot() != deploy.RebootNever,
-		!state.Files.Equal(allCurrent(files)):
+// hostMatchesState reports whether applying the state's own arguments again would do nothing.
+func (p *planner) hostMatchesState(ctx context.Context) bool {
+	request := p.state.request(ctx)
+	request.Reactivate = p.private.Unfinished
+	if !deploy.Plan(request, p.lastStatus(p.deployedTarget())).Empty() {
 		return false
 	}
+	// Plan cannot judge the files, since state holds neither their content nor their digests.
 	// A refresh has compared the sources already, but a plan can be made without one.
-	return !slices.ContainsFunc(files, func(file managedFile) bool {
-		return file.condition(p.remembered.Seals[file.Path], nil) != fileCurrent
-	})
+	files, _ := p.state.files(ctx)
+	current := allCurrent(files)
+	return p.state.Files.Equal(current) && refreshConditions(files, p.private, nil, current).Equal(current)
 }
 
+// lastStatus returns what state knows of the host, as its answer about a system that runs as target.
+func (p *planner) lastStatus(target nixstore.Path) *deploy.Status {
+	return &deploy.Status{
+		Running:            p.state.RunningSystem.ValueString(),
+		Boot:               p.state.BootSystem.ValueString(),
+		RunningNeedsReboot: p.state.RebootRequired.ValueBool(),
+		BootNeedsReboot:    p.state.RebootRequired.ValueBool(),
+		Busy:               p.private.Unsettled,
+		Target:             string(target),
+	}
+}
+
+// deployedTarget returns what the host should run by the last apply.
 func (p *planner) deployedTarget() nixstore.Path {
 	if p.state.specialisation() == "" {
 		return nixstore.Path(p.state.SystemPath.ValueString())
 	}
-	return nixstore.Path(p.remembered.Target)
+	return nixstore.Path(p.private.Target)
 }
 
 // resolveSystem returns the store path to deploy, or "" if it is not known.
-func (p *planner) resolveSystem(ctx context.Context, quiet bool) nixstore.Path {
+func (p *planner) resolveSystem(ctx context.Context, upToDate bool) nixstore.Path {
 	if p.plan.System.IsUnknown() {
 		return ""
 	}
 	unchanged := p.plan.System.Equal(p.state.System)
-	deployed, refreshed := p.state.SystemPath.ValueString(), p.remembered.Link
-	// An empty plan is never made again before an apply, so it may look at the link afresh.
-	if unchanged && refreshed != "" && (!quiet || refreshed != deployed) {
-		return nixstore.Path(refreshed)
+	deployed := p.state.SystemPath.ValueString()
+	// A plan with changes is made again before the apply, and must then find the same path, so it takes the
+	// refresh's. An empty plan is never made again, and may look at the link afresh.
+	wouldBeEmpty := upToDate && p.private.Link == deployed
+	if unchanged && p.private.Link != "" && !wouldBeEmpty {
+		return nixstore.Path(p.private.Link)
 	}
 	system, err := p.resolve(ctx, p.plan.System)
 	switch {
 	case err != nil && unchanged:
 		// An error would also block destroy, which plans first.
-		p.diags.AddAttributeWarning(path.Root("system"), "System not found", fmt.Sprintf("%s\n\nThe host keeps %s.", sentence(err), deployed))
+		p.diags.AddAttributeWarning(path.Root("system"), "System not found",
+			fmt.Sprintf("%s\n\nThe host keeps %s.", deploy.Sentence(err), deployed))
 		return nixstore.Path(deployed)
 	case err != nil:
-		p.diags.AddAttributeError(path.Root("system"), "System not found", sentence(err)+"\n\n"+systemAdvice)
+		p.diags.AddAttributeError(path.Root("system"), "System not found",
+			deploy.Sentence(err)+"\n\n"+deploy.SystemAdvice)
 	}
 	return system
 }
 
+// resolve returns the store path that the system argument leads to.
 func (r *deploymentResource) resolve(ctx context.Context, system types.String) (nixstore.Path, error) {
 	name := trimmed(system)
 	resolved, err := r.store.Resolve(ctx, remote.UserFile(name))
@@ -157,23 +183,29 @@ func (p *planner) checkSystem(ctx context.Context, system nixstore.Path) planned
 		return planned
 	}
 	specialisation := p.plan.specialisation()
-	specialisationKnown := !p.plan.Specialisation.IsUnknown() && !p.plan.NixOSRebuild.IsUnknown() && isKnown(ctx, p.plan.rebuildArguments())
+	specialisationKnown := !p.plan.Specialisation.IsUnknown() && !p.plan.NixOSRebuild.IsUnknown() &&
+		isKnown(ctx, p.plan.rebuildArguments())
 	if specialisationKnown && specialisation == "" {
 		planned.target = system
 	}
 
-	// The host has had this system, so the deployer need not hold it any more.
-	deployed := string(system) == p.state.SystemPath.ValueString()
-	if deployed && specialisationKnown && specialisation == p.state.specialisation() {
-		planned.target = p.deployedTarget()
-	}
-	if deployed {
+	if string(system) == p.state.SystemPath.ValueString() {
+		// The host has had this system, so the deployer need not hold it any more.
 		planned.local, _ = p.store.Has(ctx, system)
-	} else if err := p.store.Fetch(ctx, system); err == nil {
-		planned.local = true
-	} else if _, missing := errors.AsType[*nixstore.MissingError](err); !p.suppliedElsewhere() || !missing && !errors.Is(err, nixstore.ErrNoNix) {
-		p.refuseSystem(err)
+		if specialisationKnown && specialisation == p.state.specialisation() {
+			planned.target = p.deployedTarget()
+		}
+	} else {
+		err := p.store.Fetch(ctx, system)
+		planned.local = err == nil
+		_, missing := errors.AsType[*nixstore.MissingError](err)
+		notHere := missing || errors.Is(err, nixstore.ErrNoNix)
+		excused := notHere && (p.suppliedElsewhere() || p.hostHolds(ctx, system))
+		if err != nil && !excused {
+			p.refuseSystem(err)
+		}
 	}
+
 	if planned.local {
 		target, err := deploy.CheckSystem(ctx, p.store, system, specialisation)
 		if err != nil {
@@ -185,8 +217,32 @@ func (p *planner) checkSystem(ctx context.Context, system nixstore.Path) planned
 	return planned
 }
 
+// suppliedElsewhere reports whether the host's caches or nixos-rebuild may bring a system that the deployer lacks.
 func (p *planner) suppliedElsewhere() bool {
 	return !p.plan.SubstituteOnTarget.Equal(types.BoolValue(false)) || !p.plan.NixOSRebuild.IsNull()
+}
+
+// hostHolds asks the host for a system that the deployer lacks, such as an earlier generation.
+// A host that cannot be asked does not hold it.
+func (p *planner) hostHolds(ctx context.Context, system nixstore.Path) bool {
+	var prior *deploymentModel
+	if p.sameMachine() {
+		prior = &p.state
+	}
+	routes, err := p.routes(ctx, p.plan, prior)
+	if err != nil || p.plan.InstanceID.IsUnknown() {
+		return false
+	}
+	limit, _ := p.plan.Timeouts.Read(unlogged, defaultReadTimeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	host, err := deploy.Open(ctx, routes, nil)
+	if err != nil {
+		return false
+	}
+	defer host.Close()
+	held, _ := host.Holds(ctx, system)
+	return held
 }
 
 func (p *planner) refuseSystem(err error) {
@@ -194,27 +250,29 @@ func (p *planner) refuseSystem(err error) {
 	if _, ok := errors.AsType[*deploy.SpecialisationError](err); ok {
 		argument = "specialisation"
 	}
-	summary, detail := describeDeployError(err)
+	summary, detail := deploy.Explain(err)
 	p.diags.AddAttributeError(path.Root(argument), summary, detail)
 }
 
 func (p *planner) sameMachine() bool {
-	return !p.creating && p.plan.InstanceID.Equal(p.state.InstanceID)
+	return !p.creating && sameMachine(p.state.InstanceID, p.plan.InstanceID)
 }
 
+// facts returns the computed attributes as the apply will leave them, as far as that is certain.
 func (p *planner) facts(ctx context.Context, system plannedSystem) hostFacts {
 	facts := hostFacts{
-		SystemPath: pathOrUnknown(system.path), RunningSystem: types.StringUnknown(), BootSystem: types.StringUnknown(), HostKey: types.StringUnknown(),
-		Packages: types.MapUnknown(types.StringType), Files: types.MapUnknown(types.StringType),
-		Generation: types.Int64Unknown(), ClosureSize: types.Int64Unknown(), RebootRequired: types.BoolUnknown(),
+		SystemPath:     pathOrUnknown(system.path),
+		RunningSystem:  types.StringUnknown(),
+		BootSystem:     types.StringUnknown(),
+		HostKey:        p.hostKey(ctx),
+		Packages:       types.MapUnknown(types.StringType),
+		Files:          types.MapUnknown(types.StringType),
+		Generation:     types.Int64Unknown(),
+		ClosureSize:    types.Int64Unknown(),
+		RebootRequired: types.BoolUnknown(),
 	}
 	if files, complete := p.plan.files(ctx); complete {
 		facts.Files = allCurrent(files)
-	}
-	if key := p.state.HostKey.ValueString(); p.sameMachine() {
-		if config, err := p.defaults.remoteConfig(ctx, p.plan.sshTarget(key)); err == nil && remote.HostKeyListed(config.HostKey, key) {
-			facts.HostKey = p.state.HostKey
-		}
 	}
 	if p.plan.Action.IsUnknown() {
 		return facts
@@ -229,8 +287,10 @@ func (p *planner) facts(ctx context.Context, system plannedSystem) hostFacts {
 	}
 	switch wanted := facts.system(action); {
 	case p.creating || wanted == "":
+		// A new resource's plan would list every package.
 	case wanted == p.state.system(p.state.action()) && !p.state.Packages.IsNull():
-		facts.Packages, facts.ClosureSize = p.state.Packages, p.state.ClosureSize
+		facts.Packages = p.state.Packages
+		facts.ClosureSize = p.state.ClosureSize
 	case system.local:
 		contents, err := deploy.LocalContents(ctx, p.store, system.path)
 		if err != nil {
@@ -241,6 +301,16 @@ func (p *planner) facts(ctx context.Context, system plannedSystem) hostFacts {
 	return facts
 }
 
+// hostKey is the key in state while that stays trusted, and unknown otherwise.
+func (p *planner) hostKey(ctx context.Context) types.String {
+	key := p.state.HostKey.ValueString()
+	machine, err := p.defaults.target(ctx, p.plan.sshTarget(key))
+	if err == nil && key != "" && p.sameMachine() && remote.HostKeyListed(machine.Config().HostKey, key) {
+		return p.state.HostKey
+	}
+	return types.StringUnknown()
+}
+
 func pathOrUnknown(path nixstore.Path) types.String {
 	if path == "" {
 		return types.StringUnknown()
@@ -248,21 +318,18 @@ func pathOrUnknown(path nixstore.Path) types.String {
 	return types.StringValue(string(path))
 }
 
-func (p *planner) warnOfLocalFiles(ctx context.Context) {
-	p.defaults.warnOfKeys(ctx, p.diags, p.plan.Host, p.plan.SSH)
-	files, _ := p.plan.files(ctx)
-	for _, file := range files {
-		warnIfMissing(p.diags, file.argument, trimmed(file.secret.SourceFile))
+func (p *planner) warnOfRebuild(ctx context.Context, system plannedSystem) {
+	if p.plan.NixOSRebuild.IsNull() || p.plan.NixOSRebuild.IsUnknown() || !p.plan.Rollback.ValueBool() {
+		return
 	}
-}
-
-func (p *planner) warnOfRebuild(system plannedSystem) {
-	activates := system.target == "" || string(system.target) != p.state.system(p.plan.action()) || !p.sameMachine()
-	if activates && !p.plan.NixOSRebuild.IsNull() && !p.plan.NixOSRebuild.IsUnknown() && p.plan.Rollback.ValueBool() {
-		p.diags.AddAttributeWarning(path.Root("nixos_rebuild"), "nixos-rebuild deploys without rollback",
-			"nixos-rebuild will copy and activate this system. There is then no rollback, no confirmation over a new login, "+
-				"no check of the disk and no delta copy, and ignore_failed_units does not apply. "+
-				"Drift detection, the pinned host key, secrets, runtime values, health checks and reboots still do.\n\n"+
-				"Set rollback = false (use_nixos_rebuild = true in modules/nixos) to accept this.")
+	request := p.plan.request(ctx)
+	request.System = system.path
+	if p.sameMachine() && system.target != "" && !deploy.Plan(request, p.lastStatus(system.target)).ChangesSystem() {
+		return
 	}
+	p.diags.AddAttributeWarning(path.Root("nixos_rebuild"), "nixos-rebuild deploys without rollback",
+		"nixos-rebuild will copy and activate this system. There is then no rollback, no confirmation over a new "+
+			"login, no check of the disk and no delta copy, and ignore_failed_units does not apply. Drift detection, "+
+			"the pinned host key, secrets, runtime values, health checks and reboots still do.\n\n"+
+			"Set rollback = false (use_nixos_rebuild = true in modules/nixos) to accept this.")
 }

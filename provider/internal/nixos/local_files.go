@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -50,9 +51,10 @@ func (d *Defaults) warnOfKeys(ctx context.Context, diags *diag.Diagnostics, host
 		return
 	}
 	// A host that exists may need no key, as under Tailscale SSH, and costs nothing to try.
-	if err := remote.CheckKeys(ctx, config); err != nil && (toBeRented || !errors.Is(err, remote.ErrNoKey)) {
+	err = remote.CheckKeys(ctx, config)
+	if err != nil && (toBeRented || !errors.Is(err, remote.ErrNoKey)) {
 		diags.AddAttributeWarning(path.Root("ssh"), "Unusable SSH settings",
-			sentence(err)+"\n\nUnless that changes before the apply, it cannot log in.")
+			deploy.Sentence(err)+"\n\nUnless that changes before the apply, it cannot log in.")
 	}
 }
 

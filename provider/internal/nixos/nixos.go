@@ -1,9 +1,20 @@
-// Package nixos holds the Terraform types for NixOS.
+// Package nixos holds the Terraform types for NixOS: the deployment, the install, the system data source,
+// cloudless_ssh_ports and the functions that the modules call.
+//
+// It only translates. Schemas and models turn a configuration into a request for the package that does the work
+// (deploy, install or nixeval) and into a target to reach; results become state, and errors become diagnostics.
+// A deployment is refreshed in deployment.go, planned in deployment_plan.go and applied in deployment_apply.go.
 package nixos
 
 import (
+	"context"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
 )
 
 // Resources lists the managed types of this package.
@@ -21,3 +32,25 @@ func DataSources() []func() datasource.DataSource {
 		newSystemDataSource,
 	}
 }
+
+// timeoutsBlock is a block, not an attribute, so that every type of the provider spells it alike.
+func timeoutsBlock(ctx context.Context, operations timeouts.Opts) map[string]schema.Block {
+	block := timeouts.Block(ctx, operations).(schema.SingleNestedBlock)
+	block.MarkdownDescription = "Time limits, waits for the host included."
+	return map[string]schema.Block{"timeouts": block}
+}
+
+// unlogged is the context for reading timeouts. Their library logs each default that it takes, which would
+// clutter the lines of progress.
+var unlogged = context.Background()
+
+// progressLog returns the function that logs a line of progress about a host or a system.
+// It logs through a subsystem, whose lines lack the request's many fields.
+func progressLog(ctx context.Context, subject string) func(line string) {
+	const subsystem = "nixos"
+	ctx = tflog.NewSubsystem(ctx, subsystem)
+	return func(line string) { tflog.SubsystemInfo(ctx, subsystem, subject+": "+line) }
+}
+
+// indented keeps Terraform from wrapping the lines of a program's output in a diagnostic.
+func indented(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }

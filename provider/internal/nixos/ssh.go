@@ -14,18 +14,21 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/target"
 )
 
-// Defaults holds the ssh settings of the provider block. A nil one has none.
+// Defaults holds what the resources of a provider block share. A nil one has nothing.
 type Defaults struct {
 	ssh types.Object
+	// pool bounds the memory and CPU of the copies to all hosts together.
+	pool *push.Pool
 }
 
 // NewDefaults keeps the settings for the types that connect to a host. They may be unknown until apply.
 func NewDefaults(_ context.Context, ssh types.Object) (*Defaults, diag.Diagnostics) {
-	return &Defaults{ssh: ssh}, nil
+	return &Defaults{ssh: ssh, pool: push.NewPool()}, nil
 }
 
 func (d *Defaults) sshDefaults() *Defaults { return d }

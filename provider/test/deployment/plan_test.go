@@ -180,7 +180,7 @@ func TestBadSystemsFailAtPlan(t *testing.T) {
 		{fmt.Sprintf("system = %q\nspecialisation = \"debug\"", f.store.System(system{})), `has no specialisation "debug"`},
 	}
 	f.wantRefused("plan", cases)
-	wantEqual(t, "connections", f.relay.Connections(), 0)
+	wantEqual(t, "connections, to ask for the system that is gone", f.relay.Connections(), 1)
 }
 
 func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 )
 
 // crashing is a service that systemd keeps meaning to restart, and so never marks as failed.
@@ -60,7 +61,7 @@ func TestASystemThatLocksTheDeployerOutIsRolledBack(t *testing.T) {
 			// No session is left through which to reject the system, so the host has to act by itself.
 			request.ConfirmTimeout = 3 * time.Second
 
-			h.fail(request, deploy.CauseUnconfirmed, deploy.CauseUnits)
+			h.fail(request, hostjob.CauseUnconfirmed, hostjob.CauseUnits)
 
 			h.expectLog("app", "old new old")
 			if h.bootID() != bootID {
@@ -79,7 +80,7 @@ func TestFailedUnitsAreNamed(t *testing.T) {
 		"fine.service":     service("fine", "root", "true"),
 	}}))
 
-	failure := h.fail(request, deploy.CauseUnits)
+	failure := h.fail(request, hostjob.CauseUnits)
 
 	if got := slices.Sorted(slices.Values(failure.FailedUnits)); !slices.Equal(got, []string{"crashing.service", "doomed.service"}) {
 		t.Errorf("failed units = %v", got)
@@ -127,7 +128,7 @@ func TestASystemThatStopsDBusIsRolledBack(t *testing.T) {
 	t.Parallel()
 	h := boot(t, system{name: "old"})
 
-	h.fail(h.request(h.build(system{name: "new", units: app("systemctl stop dbus.socket; exit 1")})), deploy.CauseUnits)
+	h.fail(h.request(h.build(system{name: "new", units: app("systemctl stop dbus.socket; exit 1")})), hostjob.CauseUnits)
 }
 
 func TestRebootWaitsForTheNewBoot(t *testing.T) {
@@ -147,7 +148,7 @@ func TestRebootWaitsForTheNewBoot(t *testing.T) {
 	request.HealthChecks = []deploy.HealthCheck{{Command: "readlink /run/booted-system/kernel >>/var/log/checked"}}
 	result := h.deploy(request)
 
-	if h.bootID() == bootID || result.Host.RebootRequired(deploy.Switch) {
+	if h.bootID() == bootID || result.Status.RunningNeedsReboot {
 		t.Error("the host did not reboot for a new kernel")
 	}
 	h.expectLog("checked", "/boot/linux-new")

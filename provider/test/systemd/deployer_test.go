@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/target"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
@@ -22,27 +23,45 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+// A deployCall is a request, and who hears of its progress in words.
+type deployCall struct {
+	deploy.Request
+	Progress func(line string)
+}
+
 // request asks for a system that is in the deployer's store.
-func (h *host) request(system string, files ...deploy.File) deploy.Request {
-	return deploy.Request{
-		SSH:    remote.Config{Host: fmt.Sprintf("root@%s:%d", h.address, h.port), PrivateKeyFile: h.key.File, ConfigFile: "none"},
-		Store:  nixstore.Store{Env: h.store.Env()},
-		System: nixstore.Path(system),
-		Files:  files,
-		// A loaded machine must not cause a rollback.
-		ConfirmTimeout: 2 * time.Minute,
-		Progress:       func(line string) { h.t.Log(line) },
+func (h *host) request(system string, files ...deploy.File) deployCall {
+	return deployCall{
+		Request: deploy.Request{
+			Store:  nixstore.Store{Env: h.store.Env()},
+			System: nixstore.Path(system),
+			Files:  files,
+			// A loaded machine must not cause a rollback.
+			ConfirmTimeout: 2 * time.Minute,
+		},
+		Progress: func(line string) { h.t.Log(line) },
 	}
 }
 
-func (h *host) attempt(request deploy.Request) (deploy.Result, error) {
+func (h *host) attempt(request deployCall) (deploy.Outcome, error) {
 	ctx, cancel := context.WithTimeout(h.t.Context(), 5*time.Minute)
 	defer cancel()
-	return deploy.Run(ctx, request)
+	machine := target.Target{
+		Host: fmt.Sprintf("root@%s:%d", h.address, h.port),
+		SSH:  target.Settings{PrivateKeyFile: h.key.File, ConfigFile: "none"},
+	}
+	opened, err := deploy.Open(ctx, machine.Routes(nil, nil), func(event deploy.Event) {
+		request.Progress(event.String())
+	})
+	if err != nil {
+		return deploy.Outcome{}, err
+	}
+	defer opened.Close()
+	return opened.Deploy(ctx, request.Request)
 }
 
 // deploy runs a request that must succeed.
-func (h *host) deploy(request deploy.Request) deploy.Result {
+func (h *host) deploy(request deployCall) deploy.Outcome {
 	h.t.Helper()
 	result, err := h.attempt(request)
 	if failure, ok := errors.AsType[*deploy.Failure](err); ok {
@@ -54,18 +73,18 @@ func (h *host) deploy(request deploy.Request) deploy.Result {
 }
 
 // fail runs a request that must fail for one of the causes, and leave the host on its first system.
-func (h *host) fail(request deploy.Request, causes ...deploy.Cause) deploy.Failure {
+func (h *host) fail(request deployCall, causes ...hostjob.Cause) deploy.Failure {
 	h.t.Helper()
 	result, err := h.attempt(request)
 	failure, ok := errors.AsType[*deploy.Failure](err)
 	if !ok || !slices.Contains(causes, failure.Cause) {
 		h.t.Fatalf("error = %v, want a failure with a cause among %v", err, causes)
 	}
-	if result.Host.Running != h.first {
-		h.t.Errorf("the result says that the host runs %s, want %s", result.Host.Running, h.first)
+	if result.Status.Running != h.first {
+		h.t.Errorf("the outcome says that the host runs %s, want %s", result.Status.Running, h.first)
 	}
-	if failure.Cause != deploy.CauseRestarted && !failure.Restored {
-		h.t.Errorf("the failure does not say that the host was restored: %+v", failure)
+	if result.Ending != deploy.Restarted && result.Ending != deploy.RolledBack {
+		h.t.Errorf("the outcome does not say that the host was restored: %+v, %+v", result, failure)
 	}
 	h.expectSystem(h.first)
 	return *failure

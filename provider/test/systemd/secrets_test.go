@@ -6,12 +6,14 @@ import (
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 )
 
 func secret(name, content, owner string, units ...string) deploy.File {
+	data, _ := deploy.NewContent([]byte(content + "\n"))
 	return deploy.File{
 		Path: deploy.SecretsDir + "/" + name, Owner: owner, Group: owner, Mode: 0o400,
-		Content: []byte(content + "\n"), Secret: true, RestartUnits: units,
+		Content: data, Secret: true, RestartUnits: units,
 	}
 }
 
@@ -77,7 +79,7 @@ func TestAnUnconfirmedSecretIsTakenBack(t *testing.T) {
 		"db.service":     reader("db", "root", "a"),
 		"doomed.service": service("doomed", "root", "exit 1"),
 	}}), secret("a", "bad", "root", "db.service"))
-	h.fail(request, deploy.CauseUnits)
+	h.fail(request, hostjob.CauseUnits)
 	h.expectLog("db", "good bad good")
 
 	// The host is reset while it waits for the confirmation, so none of our scripts gets a say.

@@ -1,0 +1,104 @@
+package deploy
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
+)
+
+// An Event is a step of progress. It holds no secret.
+type Event struct {
+	Kind EventKind
+	// The kind says which of these are set.
+	Subject  string
+	Duration time.Duration
+	Err      error
+	Copy     push.Progress
+}
+
+// An EventKind says what a host is at.
+type EventKind int
+
+// The kinds of event, in their usual order, each with the fields that it sets.
+const (
+	Connecting     EventKind = iota
+	WaitingForSSH            // Err of the last try, Duration until the next
+	Reconnecting             // Err that broke the link before a job began
+	WaitingForHost           // another deployment holds it
+	Copying                  // Copy
+	PlacingFile              // Subject: the path
+	RemovingFile             // Subject: the path
+	Activating               // Subject: the system
+	Installing               // Subject: the system, which gets the profile and the boot entry without activation
+	Working                  // Duration since the job began
+	LostTrial                // Err that broke the link while a job runs
+	LoggingIn                // Duration that the host waits for a confirmation
+	CheckingHealth           // Subject: the command or URL
+	Confirming
+	RollingBack     // Err: the reason
+	SwitchInhibited // the system will be booted instead
+	Rebuilding      // Subject: the action of nixos-rebuild
+	RebuildOutput   // Subject: a line that nixos-rebuild printed
+	Rebooting
+	Rebooted
+	Installed // Subject: the system that starts at the next boot
+	Running   // Subject: the system
+)
+
+// String words the event as a line for a log.
+func (e Event) String() string {
+	switch e.Kind {
+	case Connecting:
+		return "connecting"
+	case WaitingForSSH:
+		return fmt.Sprintf("waiting for SSH: %v; next try in %s", e.Err, e.Duration.Round(100*time.Millisecond))
+	case Reconnecting:
+		return fmt.Sprintf("%v; connecting again", e.Err)
+	case WaitingForHost:
+		return "waiting for another deployment to end"
+	case Copying:
+		return e.Copy.String()
+	case PlacingFile:
+		return "placing " + e.Subject
+	case RemovingFile:
+		return "removing " + e.Subject
+	case Activating:
+		return "activating " + e.Subject
+	case Installing:
+		return "setting the profile and the boot loader"
+	case Working:
+		return fmt.Sprintf("the host is still at work (%s)", e.Duration.Round(time.Second))
+	case LostTrial:
+		return fmt.Sprintf("%v; the host goes on by itself, connecting again", e.Err)
+	case LoggingIn:
+		return fmt.Sprintf("logging in again; the host waits %s for a confirmation", e.Duration.Round(time.Second))
+	case CheckingHealth:
+		return "health check: " + e.Subject
+	case Confirming:
+		return "confirming"
+	case RollingBack:
+		return fmt.Sprintf("%v; rolling back", e.Err)
+	case SwitchInhibited:
+		return "the system cannot be switched to, so it will be booted"
+	case Rebuilding:
+		return "running nixos-rebuild " + e.Subject
+	case RebuildOutput:
+		return "nixos-rebuild: " + e.Subject
+	case Rebooting:
+		return "rebooting"
+	case Rebooted:
+		return "the host is back"
+	case Installed:
+		return e.Subject + " starts at the next boot"
+	case Running:
+		return "running " + e.Subject
+	}
+	return fmt.Sprintf("event %d", e.Kind)
+}
+
+func (h *Host) emit(event Event) {
+	if h.events != nil {
+		h.events(event)
+	}
+}

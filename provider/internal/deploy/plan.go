@@ -1,0 +1,124 @@
+package deploy
+
+import (
+	"slices"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
+)
+
+// Changes are what a host needs to match a request.
+type Changes struct {
+	// Request and Before are what the changes were planned from.
+	Request Request
+	Before  *Status
+
+	// Activate runs the system now. Install sets the profile, prunes generations and runs the boot loader.
+	Activate, Install bool
+	// Dormant says that the system does not run once the changes are made, so its users and units may be missing.
+	Dormant bool
+	// Files has each of the request's files, changed or not, and those that are to be removed.
+	Files []hostjob.File
+	// RestartUnits are those of the files that change.
+	RestartUnits []string
+}
+
+// Plan works out what a host with that status needs. It reads and changes nothing.
+func Plan(request Request, status *Status) Changes {
+	action := request.Action
+	bootsAnother := action.Installs() && status.Boot != string(request.System)
+	// A system may run only because its job failed with no way back. nixos-rebuild never clears that mark.
+	unconfirmed := status.Unconfirmed == status.Running && request.Rebuild == nil
+	tooManyGenerations := request.KeepGenerations > 0 && status.Generations > request.KeepGenerations
+
+	activate := action.Activates() && (request.Reactivate || bootsAnother || !runsTarget(status) || unconfirmed)
+	installAgain := request.Reactivate || request.Reinstall || tooManyGenerations
+	install := action.Installs() && (activate || bootsAnother || installAgain)
+	return planJob(request, status, activate, install)
+}
+
+// planForNextBoot is Plan for a system that cannot be switched to, and is installed for a reboot instead.
+func planForNextBoot(request Request, status *Status) Changes {
+	return planJob(request, status, false, true)
+}
+
+// planJob adds the files to what has been decided about the system.
+func planJob(request Request, status *Status, activate, install bool) Changes {
+	changes := Changes{
+		Request:  request,
+		Before:   status,
+		Activate: activate,
+		Install:  install,
+		Dormant:  !activate && !runsTarget(status),
+	}
+	for _, file := range request.Files {
+		planned := planFile(file, status, activate)
+		changes.Files = append(changes.Files, planned)
+		if planned.Change != hostjob.Keep {
+			changes.RestartUnits = append(changes.RestartUnits, file.RestartUnits...)
+		}
+	}
+	slices.Sort(changes.RestartUnits)
+	changes.RestartUnits = slices.Compact(changes.RestartUnits)
+
+	for _, path := range request.unwantedPaths() {
+		if _, exists := status.Files[path]; exists {
+			changes.Files = append(changes.Files, hostjob.File{Change: hostjob.Remove, Path: path})
+		}
+	}
+	return changes
+}
+
+func planFile(file File, status *Status, activating bool) hostjob.File {
+	planned := hostjob.File{Path: file.Path, Owner: file.Owner, Group: file.Group, Mode: file.Mode}
+	found, exists := status.Files[file.Path]
+	if !exists || !file.accepts(found.Digest) {
+		planned.Change = hostjob.Write
+		planned.Digest = file.Content.Digest()
+		planned.Size = file.Content.Size()
+		planned.Open = file.Content.Open
+		return planned
+	}
+	planned.Change = hostjob.Keep
+	planned.Digest = found.Digest
+	// An activation may create the owner that the file still waits for.
+	if !file.HasPermissions(found) || (activating && found.OwnerPending) {
+		planned.Change = hostjob.Adjust
+	}
+	return planned
+}
+
+// runsTarget reports whether the host runs the system, or the specialisation, that it was asked about.
+func runsTarget(status *Status) bool { return status.Running != "" && status.Running == status.Target }
+
+// Empty reports whether the host is as the request wants it, with no reboot due and no other job in the way.
+func (c Changes) Empty() bool {
+	return !c.NeedsJob() && !c.Before.Busy && !c.Request.rebootDue(c.Before)
+}
+
+// NeedsJob reports whether Activate has anything to do. That includes tidying up after a job that died.
+func (c Changes) NeedsJob() bool {
+	return c.NeedsSystem() || c.changesFiles() || len(c.RestartUnits) > 0 || c.Before.Interrupted
+}
+
+// NeedsSystem reports whether the host must hold the system, which Stage sees to.
+func (c Changes) NeedsSystem() bool { return c.Activate || c.Install }
+
+// ChangesSystem reports whether the host gets a system to run or to boot. Pruning generations does not count.
+func (c Changes) ChangesSystem() bool {
+	return c.Activate || (c.Install && (c.Request.Reactivate || c.Before.Boot != string(c.Request.System)))
+}
+
+func (c Changes) changesFiles() bool {
+	return slices.ContainsFunc(c.Files, func(file hostjob.File) bool { return file.Change != hostjob.Keep })
+}
+
+// Digests returns, by path, the content that each of the request's files is to have on the host.
+func (c Changes) Digests() map[string]Digest {
+	digests := make(map[string]Digest, len(c.Files))
+	for _, file := range c.Files {
+		if file.Change != hostjob.Remove {
+			digests[file.Path] = file.Digest
+		}
+	}
+	return digests
+}
