@@ -14,7 +14,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -41,6 +43,13 @@ type Request struct {
 	// AuthorizedKeys are root's afterwards; the default is those of the account that we
 	// log in to. The key that we log in with is always added.
 	AuthorizedKeys []string
+
+	// Secrets are on the new disk before its system is first activated. One named ssh_host_TYPE_key is a host key.
+	Secrets []deploy.File
+	// DiskSecrets are in the installer's memory while the disk script and nixos-install run.
+	DiskSecrets []deploy.File
+	// Pool, if set, is shared with the copies to other hosts.
+	Pool *push.Pool
 
 	// SSH reaches the stock image.
 	SSH remote.Config
@@ -87,7 +96,10 @@ func Run(ctx context.Context, request Request) (Result, error) {
 	if j.payload, err = Prepare(ctx, request.Store, request.System, request.DiskScript); err != nil {
 		return Result{}, err
 	}
-	logins.pin(found)
+	if j.secrets, err = prepareSecrets(request); err != nil {
+		return Result{}, err
+	}
+	logins.pin(found, j.secrets.hostKeys)
 
 	done, err := j.install(ctx, found)
 	if err != nil {
@@ -111,6 +123,7 @@ func firstLogin(ctx context.Context, request Request) (*logins, *host, error) {
 type job struct {
 	request Request
 	payload Payload
+	secrets secrets
 	logins  *logins
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -41,6 +42,10 @@ func (j *job) installFromInstaller(ctx context.Context, h *host) error {
 	}
 	j.logf("runs the installer; the disk is %s", progress)
 
+	if err := h.place(ctx, "", j.secrets.inMemory); err != nil {
+		return err
+	}
+
 	switch progress {
 	case diskBlank:
 		if err := j.format(ctx, h); err != nil {
@@ -54,7 +59,7 @@ func (j *job) installFromInstaller(ctx context.Context, h *host) error {
 		fallthrough
 	case diskInstalled:
 		j.logf("rebooting into the installed system")
-		return j.step(ctx, h, "rebooting", "reboot.sh", nil)
+		return j.step(ctx, h, "rebooting", script("reboot.sh"), nil)
 	}
 	return fmt.Errorf("cannot tell how far the install has come from %.200q", progress)
 }
@@ -68,7 +73,7 @@ func (j *job) format(ctx context.Context, h *host) error {
 		return fmt.Errorf("copying the disk script: %w", err)
 	}
 	j.logf("running the disk script")
-	return j.step(ctx, h, "the disk script", "format.sh", nil, string(j.payload.diskScript))
+	return j.step(ctx, h, "the disk script", script("format.sh"), nil, string(j.payload.diskScript))
 }
 
 func (j *job) installSystem(ctx context.Context, h *host) error {
@@ -78,18 +83,23 @@ func (j *job) installSystem(ctx context.Context, h *host) error {
 	if err != nil {
 		return fmt.Errorf("copying the system to %s: %w", newRoot, err)
 	}
+	if err := h.place(ctx, newRoot, j.secrets.onDisk); err != nil {
+		return err
+	}
 	j.logf("running nixos-install")
 	keys := strings.Join(rootKeys(j.request.AuthorizedKeys, h), "\n")
-	return j.step(ctx, h, "nixos-install", "finish.sh", strings.NewReader(keys), string(j.payload.system))
+	args := append([]string{string(j.payload.system)}, j.secrets.owners()...)
+	return j.step(ctx, h, "nixos-install", script("owners.sh", "finish.sh"), strings.NewReader(keys), args...)
 }
 
 // step runs a script that changes the disk, and logs its output. what names it in an error.
-func (j *job) step(ctx context.Context, h *host, what, name string, stdin io.Reader, args ...string) error {
-	out, err := h.run(ctx, script("step.sh", name), stdin, args...)
-	for line := range strings.Lines(out) {
+func (j *job) step(ctx context.Context, h *host, what, text string, stdin io.Reader, args ...string) error {
+	out, err := h.run(ctx, script("step.sh")+text, stdin, args...)
+	for line := range strings.Lines(deploy.Redact(out, j.secrets.all)) {
 		j.logf("%s", strings.TrimSpace(line))
 	}
-	if _, failed := errors.AsType[*remote.ExitError](err); failed {
+	if exit, failed := errors.AsType[*remote.ExitError](err); failed {
+		exit.Stderr = deploy.Redact(exit.Stderr, j.secrets.all)
 		return fmt.Errorf("%s failed: %w", what, err)
 	}
 	return err
@@ -102,6 +112,7 @@ func (j *job) copy(ctx context.Context, h *host, path nixstore.Path, root string
 		Store:    j.request.Store,
 		Paths:    []nixstore.Path{path},
 		Root:     root,
+		Pool:     j.request.Pool,
 		Conn:     h.conn,
 		Redial:   func(ctx context.Context) (*remote.Conn, error) { return j.redial(ctx, h) },
 		Progress: func(progress push.Progress) { j.logf("%s", progress) },

@@ -73,9 +73,9 @@ func (l *logins) add(added login) int {
 }
 
 // pin ties later connections to this machine. All its keys count, because the
-// installer may not serve the type that the stock image showed.
-func (l *logins) pin(h *host) {
-	l.config.HostKey = strings.Join(append([]string{h.conn.HostKey()}, h.hostKeys...), "\n")
+// installer may not serve the type that the stock image showed, and so do those that it is about to get.
+func (l *logins) pin(h *host, newKeys []string) {
+	l.config.HostKey = strings.Join(slices.Concat([]string{h.conn.HostKey()}, h.hostKeys, newKeys), "\n")
 	l.config.FirstBoot = false
 	l.config.LoginPatience = cmp.Or(l.config.LoginPatience, refusalTimeout)
 }

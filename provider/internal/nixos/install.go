@@ -2,6 +2,7 @@ package nixos
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -15,16 +16,21 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
-const installTimeout = time.Hour
+const (
+	installTimeout = time.Hour
+	// adoptionCheckTimeout is how long a plan waits to learn whether a host that may not be erased runs NixOS.
+	adoptionCheckTimeout = 30 * time.Second
+)
 
 type installResource struct {
 	defaults *Defaults
 }
 
 var (
-	_ resource.ResourceWithConfigure   = (*installResource)(nil)
-	_ resource.ResourceWithModifyPlan  = (*installResource)(nil)
-	_ resource.ResourceWithImportState = (*installResource)(nil)
+	_ resource.ResourceWithConfigure      = (*installResource)(nil)
+	_ resource.ResourceWithModifyPlan     = (*installResource)(nil)
+	_ resource.ResourceWithValidateConfig = (*installResource)(nil)
+	_ resource.ResourceWithImportState    = (*installResource)(nil)
 )
 
 func newInstallResource() resource.Resource { return &installResource{} }
@@ -37,6 +43,15 @@ func (r *installResource) Configure(_ context.Context, req resource.ConfigureReq
 	r.defaults = defaultsFrom(req.ProviderData)
 }
 
+func (*installResource) ValidateConfig(
+	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+) {
+	var config installModel
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); !resp.Diagnostics.HasError() {
+		config.validateSecrets(ctx, &resp.Diagnostics)
+	}
+}
+
 // ModifyPlan looks only at a creation, since nothing else reads the system or erases a disk.
 func (r *installResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
@@ -44,10 +59,16 @@ func (r *installResource) ModifyPlan(
 	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() {
 		return
 	}
+	// For a creation the configuration is the plan, and it alone has the write-only contents.
 	var plan installModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
 	}
+	if plan.onlyAdopts() {
+		r.checkAdoption(ctx, plan, &resp.Diagnostics)
+		return
+	}
+	plan.checkSecrets(ctx, &resp.Diagnostics)
 	if !plan.System.IsUnknown() && !plan.DiskScript.IsUnknown() {
 		_, err := install.Prepare(ctx, nixstore.Store{}, plan.System.ValueString(), plan.DiskScript.ValueString())
 		if err != nil {
@@ -64,13 +85,46 @@ func (r *installResource) ModifyPlan(
 	}
 }
 
+func (m installModel) onlyAdopts() bool { return m.AllowErase.Equal(types.BoolValue(false)) }
+
+// checkAdoption stops a plan unless the host is seen to run NixOS.
+func (r *installResource) checkAdoption(ctx context.Context, plan installModel, diags *diag.Diagnostics) {
+	ctx, cancel := context.WithTimeout(ctx, adoptionCheckTimeout)
+	defer cancel()
+	err := errors.New("its address or its SSH settings are not known until the apply")
+	if !plan.Host.IsUnknown() && isKnown(ctx, plan.SSH) {
+		var request install.Request
+		if request, err = r.request(ctx, plan); err == nil {
+			_, err = install.Adopt(ctx, request)
+		}
+	}
+	if err != nil {
+		diags.Append(consentDiagnostic(err))
+	}
+}
+
 func (r *installResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	var plan installModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+	var plan, config installModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); resp.Diagnostics.HasError() {
 		return
 	}
+	step := install.Adopt
+	if !plan.onlyAdopts() {
+		secretFiles, diskSecretFiles := config.files(ctx)
+		secrets := loadSecrets(secretFiles, &resp.Diagnostics)
+		diskSecrets := loadSecrets(diskSecretFiles, &resp.Diagnostics)
+		if resp.Diagnostics.HasError() {
+			return
+		}
+		step = func(ctx context.Context, request install.Request) (install.Result, error) {
+			request.Secrets = secrets
+			request.DiskSecrets = diskSecrets
+			return install.Run(ctx, request)
+		}
+	}
 	// A failure stores nothing: the next apply learns from the host how far this one came.
-	if resp.Diagnostics.Append(r.reach(ctx, &plan, install.Run)...); !resp.Diagnostics.HasError() {
+	if resp.Diagnostics.Append(r.reach(ctx, &plan, step)...); !resp.Diagnostics.HasError() {
 		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
 	}
 }
@@ -153,6 +207,7 @@ func (r *installResource) request(ctx context.Context, model installModel) (inst
 		Kexec:          model.Kexec.ValueString(),
 		KexecSHA256:    model.KexecSHA256.ValueString(),
 		AuthorizedKeys: keys,
+		Pool:           r.defaults.pool,
 		SSH:            config,
 		InstalledUser:  strings.TrimSpace(model.InstalledUser.ValueString()),
 		InstalledPort:  int(model.InstalledPort.ValueInt64()),

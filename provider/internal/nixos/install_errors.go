@@ -23,6 +23,14 @@ func installDiagnostic(host string, err error) diag.Diagnostic {
 	return diag.NewErrorDiagnostic(explainInstallError(host, err))
 }
 
+// consentDiagnostic takes the reason why a host is not known to run NixOS.
+func consentDiagnostic(err error) diag.Diagnostic {
+	return diag.NewAttributeErrorDiagnostic(path.Root("allow_erase"), "Installing NixOS needs your consent",
+		"Unless the host runs NixOS already, the install would erase its system disk. It was not seen to: "+
+			err.Error()+".\n\nTo erase the disk and install NixOS, set allow_erase = true. "+
+			"modules/host asks for this when its VM was imported. Nothing has been changed.")
+}
+
 func explainInstallError(host string, err error) (summary, detail string) {
 	if e, ok := errors.AsType[*install.RefusedError](err); ok {
 		detail := fmt.Sprintf("%s\n\nNothing was erased on %s, which runs %s.", e.Reason, host, e.Running)

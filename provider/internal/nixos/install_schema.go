@@ -29,6 +29,9 @@ type installModel struct {
 	AuthorizedKeys types.List     `tfsdk:"authorized_keys"`
 	Kexec          types.String   `tfsdk:"kexec"`
 	KexecSHA256    types.String   `tfsdk:"kexec_sha256"`
+	Secrets        types.Map      `tfsdk:"secrets"`
+	DiskSecrets    types.Map      `tfsdk:"disk_secrets"`
+	AllowErase     types.Bool     `tfsdk:"allow_erase"`
 	Timeouts       timeouts.Value `tfsdk:"timeouts"`
 	HostKey        types.String   `tfsdk:"host_key"`
 }
@@ -108,6 +111,15 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 					"With any other, the install stops before it runs or erases anything. Counts at creation only.",
 				Optional:   true,
 				Validators: optionalRule("Invalid checksum", parses(install.ParseSHA256)),
+			},
+			"secrets": secretsAttribute("Files that are on the new disk before its system is first activated, by " +
+				"name, as for `cloudless_nixos_deployment`. One at `/etc/ssh/ssh_host_ed25519_key` becomes the host " +
+				"key. Nothing is restarted or activated again for them. Counts at creation only."),
+			"disk_secrets": diskSecretsAttribute(),
+			"allow_erase": schema.BoolAttribute{
+				MarkdownDescription: "`false` only adopts: the plan stops unless the host runs NixOS already. " +
+					"Defaults to `true`. Counts at creation only.",
+				Optional: true,
 			},
 			"host_key": schema.StringAttribute{
 				MarkdownDescription: "The public host key of the installed system, for the deployment's `ssh.host_key`.",

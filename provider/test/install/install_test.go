@@ -10,6 +10,7 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/tftest"
 )
 
@@ -119,6 +120,67 @@ func TestDiskIsErasedOncePerMachine(t *testing.T) {
 	}
 }
 
+func TestSecretsReachTheFirstBootAndNeitherStateNorLog(t *testing.T) {
+	t.Parallel()
+	host := testhost.Start(t, testhost.Options{Stock: true})
+	host.Before("disk-script", "cp /tmp/disk.key /var/log/at-format; cat /tmp/disk.key")
+	store := testhost.NewStore(t, testhost.Nix{})
+	system := store.System(testhost.System{OnActivate: "cp /var/lib/cloudless/secrets/age.key /var/log/at-boot"})
+	hostKey := testhost.NewKey(t)
+	log := filepath.Join(t.TempDir(), "log")
+	w := tftest.NewWorkspace(t, append(store.Env(), fmt.Sprint("CLOUDLESS_SSH_PORT=", host.Port),
+		"TF_LOG_PROVIDER=trace", "TF_LOG_PATH="+log, "TF_VAR_passphrase=open-sesame")...)
+	w.Write("age.key", "AGE-SECRET-KEY-1")
+	w.Configure(fmt.Sprintf(`
+variable "passphrase" {
+  type      = string
+  ephemeral = true
+}
+variable "allow_erase" {
+  type    = bool
+  default = true
+}
+resource "cloudless_nixos_install" "web" {
+  system       = %q
+  disk_script  = %q
+  kexec        = %q
+  host         = %q
+  ssh          = { user = "ubuntu", private_key_file = %q, config_file = "none" }
+  allow_erase  = var.allow_erase
+  disk_secrets = { "disk.key" = { content_wo = var.passphrase } }
+  secrets = {
+    "age.key" = { source_file = "age.key" }
+    host      = { source_file = "host_key", path = "/etc/ssh/ssh_host_ed25519_key" }
+  }
+}
+output "host_key" { value = cloudless_nixos_install.web.host_key }
+`, system, store.DiskScript("disko"), testhost.Installer(t), host.Address, host.Key.File))
+
+	w.Write("host_key", hostKey.Public)
+	wantIn(t, w.Fail("plan"), "cannot be a host key")
+	w.Write("host_key", hostKey.Private)
+	wantIn(t, w.Fail("plan", "-var=allow_erase=false"), "needs your consent", "Ubuntu")
+
+	w.Run("apply", "-auto-approve")
+	if got := host.Read("/var/log/at-format") + " " + host.Read("/var/log/at-boot"); got != "open-sesame AGE-SECRET-KEY-1" {
+		t.Errorf("the disk script and the first boot saw %q", got)
+	}
+	if got := w.Output("host_key"); !strings.HasPrefix(hostKey.Public, got) {
+		t.Errorf("host_key = %q, want %q", got, hostKey.Public)
+	}
+	state := filepath.Join(w.Dir, "terraform.tfstate")
+	stored := testrepo.ReadFile(t, state) + testrepo.ReadFile(t, log)
+	for _, secret := range []string{"open-sesame", "AGE-SECRET", strings.Split(hostKey.Private, "\n")[3]} {
+		if strings.Contains(stored, secret) {
+			t.Errorf("%s is in state or in the log", secret)
+		}
+	}
+
+	// A host that runs NixOS needs no consent.
+	testenv.Must(t, os.Remove(state))
+	w.Run("apply", "-auto-approve", "-var=allow_erase=false")
+}
+
 func TestMistakesFailAtPlan(t *testing.T) {
 	t.Parallel()
 	key, store := testhost.NewKey(t), testhost.NewStore(t, testhost.Nix{})
@@ -132,6 +194,7 @@ resource "cloudless_nixos_install" "web" {
   authorized_keys = [file("key")]
   kexec           = "ftp://example.org/kexec.tar.gz"
   kexec_sha256    = "abc"
+  disk_secrets    = { "/mnt/key" = { source_file = "key" } }
   ssh = {
     user             = "two words"
     port             = 0
@@ -145,7 +208,7 @@ resource "cloudless_nixos_install" "web" {
 	out := w.Fail("validate")
 	wantIn(t, out, "is not a host name", "authorized_keys[0]: it is a private key", "neither an HTTP(S) URL",
 		"not a SHA-256 checksum", "is not a user name", "between 1 and 65535", "would put that key in state",
-		"Read the key with file()", "the host name is empty", "conecttimeout")
+		"stays in memory", "Read the key with file()", "the host name is empty", "conecttimeout")
 	if strings.Contains(out, strings.Split(key.Private, "\n")[3]) {
 		t.Error("an error shows the private key")
 	}

@@ -1,6 +1,9 @@
 #!/bin/sh
-# Runs as root in the installer, after step.sh. Makes the system $1, which is in the store under /mnt,
-# ready to boot. Standard input has root's keys.
+# Usage: finish.sh SYSTEM [PATH OWNER GROUP]...
+# Runs as root in the installer, after step.sh and owners.sh. Makes the system, which is in the store
+# under /mnt, ready to boot, and gives secrets to their owners. Standard input has root's keys.
+system=$1
+shift
 keys=$(cat)
 
 mkdir -p /mnt/etc/ssh /mnt/root/.ssh /mnt/tmp
@@ -16,13 +19,17 @@ for file in /etc/ssh/ssh_host_*; do
     install -D -m 644 "$file" "/mnt/etc/systemd/network/90-cloudless-${file##*_}.network"
     ;;
   */ssh_host_cloudless_*) ;;
-  # A disk script may have brought host keys of its own.
+  # A host key that came as a secret, or from the disk script, stays.
   *.pub) [ -e "/mnt$file" ] || install -m 644 "$file" "/mnt$file" ;;
   *) [ -e "/mnt$file" ] || install -m 600 "$file" "/mnt$file" ;;
   esac
 done
 
-logged install nixos-install --root /mnt --no-root-passwd --no-channel-copy --system "$1"
+logged install nixos-install --root /mnt --no-root-passwd --no-channel-copy --system "$system"
+tail -n 100 /run/cloudless-install.log
+while [ $# -gt 0 ]; do
+  give_to_owner "$1" "$2" "$3"
+  shift 3
+done
 sync
 : >/run/cloudless-installed
-tail -n 100 /run/cloudless-install.log

@@ -48,7 +48,8 @@ func InstallerOverride(t testing.TB, blocks ...string) string {
 }
 
 // Before sets shell commands that the stand-ins run on the host ahead of a step of an install:
-// kexec, installer (its boot), disk-script or nixos-install. "exit 1" fails the step.
+// kexec, installer (its boot), disk-script, nixos-install, or boot-loader (where the real nixos-install
+// activates the system). "exit 1" fails the step.
 func (h *Host) Before(step, script string) {
 	h.t.Helper()
 	testenv.WriteFile(h.t, h.Path("/etc/before-"+step), script+"\n")

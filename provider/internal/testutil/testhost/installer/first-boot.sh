@@ -11,7 +11,9 @@ nix-store --store /mnt --dump-db | nix-store --load-db
 nix-env --profile /nix/var/nix/profiles/system --set "$system"
 
 rm -r /etc/ssh/ssh_host_* /root/.ssh /root/.nix-profile /root/first-boot /boot/default
-cp -a /mnt/etc /mnt/root /
+for folder in /mnt/etc /mnt/home /mnt/root /mnt/var; do
+  if [ -d $folder ]; then cp -a $folder /; fi
+done
 # shellcheck disable=SC2114 # It is the guest's.
 rm -rf /mnt
 printf '%s\n' ID=nixos 'PRETTY_NAME="NixOS (stand-in)"' >/etc/os-release
