@@ -3,10 +3,11 @@
 // Builder.System takes these steps:
 //
 //  1. For a flake on this machine, it works out which files Nix would copy into
-//     the world-readable store, and refuses if Terraform's state is among them.
+//     the world-readable store, and refuses if any holds Terraform's state.
 //  2. `nix eval` applies select.nix to the flake's nixosConfigurations, which
 //     passes in Terraform's values and returns the system's derivation.
-//  3. `nix build` builds that derivation, and the result gets a garbage collector root.
+//  3. `nix build` builds that derivation, with what the user accepts of the
+//     flake's nixConfig, and the result gets a garbage collector root.
 //
 // Evaluation and build are separate commands because only evaluations need a
 // limit: each takes gigabytes of memory, while Nix schedules builds itself.
@@ -14,9 +15,8 @@ package nixeval
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -29,7 +29,6 @@ import (
 	"github.com/hashicorp/go-version"
 	"github.com/pbnjay/memory"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
@@ -69,8 +68,21 @@ type System struct {
 type Builder struct {
 	started     time.Time
 	evaluations *semaphore.Weighted
-	inFlight    singleflight.Group
 	rooting     sync.Mutex
+
+	// mu guards running, and the count of callers in each of its builds.
+	mu      sync.Mutex
+	running map[string]*sharedBuild
+}
+
+// A sharedBuild serves equal requests. It runs for as long as any of their callers waits.
+type sharedBuild struct {
+	callers int
+	cancel  context.CancelCauseFunc
+	// done is closed once system or err is set.
+	done   chan struct{}
+	system System
+	err    error
 }
 
 // NewBuilder returns a Builder that runs at most the given number of evaluations at once.
@@ -78,6 +90,7 @@ func NewBuilder(evaluations int) *Builder {
 	return &Builder{
 		started:     time.Now(),
 		evaluations: semaphore.NewWeighted(int64(evaluations)),
+		running:     map[string]*sharedBuild{},
 	}
 }
 
@@ -85,8 +98,68 @@ func NewBuilder(evaluations int) *Builder {
 // from garbage collection. Equal requests in flight share the work.
 func (b *Builder) System(ctx context.Context, req Request) (System, error) {
 	key := fmt.Sprintf("%q %q %t %t %s", req.Flake, req.Arguments, req.Build, req.Installer, req.Values)
-	system, err, _ := b.inFlight.Do(key, func() (any, error) { return b.system(ctx, req) })
-	return system.(System), err
+	build := b.join(ctx, key, req)
+	select {
+	case <-build.done:
+	case <-ctx.Done():
+	}
+	if last := b.leave(key, build); last {
+		// Waiting lets Nix clean up before the provider exits.
+		build.cancel(context.Cause(ctx))
+		<-build.done
+	} else if ctx.Err() != nil {
+		return System{}, context.Cause(ctx)
+	}
+	return build.system, build.err
+}
+
+func (b *Builder) join(ctx context.Context, key string, req Request) *sharedBuild {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	build := b.running[key]
+	if build == nil {
+		build = &sharedBuild{done: make(chan struct{})}
+		b.running[key] = build
+		ctx, build.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+		go func() {
+			defer close(build.done)
+			build.system, build.err = b.system(ctx, req)
+		}()
+	}
+	build.callers++
+	return build
+}
+
+func (b *Builder) leave(key string, build *sharedBuild) (last bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	build.callers--
+	if build.callers == 0 {
+		delete(b.running, key)
+	}
+	return build.callers == 0
+}
+
+// checkSource returns the flake's folder, or nil for a flake from elsewhere, if Nix can safely be run on it.
+func checkSource(ctx context.Context, req Request) (*folder, error) {
+	local, err := locate(req.Flake.Source)
+	switch {
+	case err != nil:
+	case local == nil:
+		return nil, checkOverrides(ctx, req.Arguments)
+	case local.inWorkTree() && !exists(filepath.Join(local.dir, "flake.nix")):
+		hint := withoutFlakeHint(filepath.Join(local.dir, "configuration.nix"))
+		err = fmt.Errorf("there is no flake.nix in %s. %s", local.dir, hint)
+	default:
+		err = local.checkPrivate(ctx)
+	}
+	if err == nil {
+		return local, checkOverrides(ctx, req.Arguments)
+	}
+	if startsInTerragruntCache(req.Flake.Source, local) {
+		err = fmt.Errorf("%w\n\n%s", err, terragruntHint(req.Flake))
+	}
+	return nil, err
 }
 
 func (b *Builder) system(ctx context.Context, req Request) (System, error) {
@@ -94,13 +167,7 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 	if err != nil {
 		return System{}, err
 	}
-	local, err := locate(req.Flake.Source)
-	if err == nil && local != nil {
-		err = local.checkPrivate(ctx)
-	}
-	if err == nil {
-		err = checkOverrides(ctx, req.Arguments)
-	}
+	local, err := checkSource(ctx, req)
 	if err != nil {
 		return System{}, err
 	}
@@ -109,15 +176,21 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 		return System{}, err
 	}
 
-	if req.Build && local != nil {
-		settings, err := flakeSettings(ctx, req, local)
-		if err != nil {
-			return System{}, err
+	system := System{Warnings: described.Warnings}
+	warn := func(text string) {
+		if !slices.Contains(system.Warnings, text) {
+			system.Warnings = append(system.Warnings, text)
 		}
-		req.Arguments = slices.Concat(settings, req.Arguments)
 	}
-	system := System{Warnings: described.warnings}
-	warn := func(text string) { system.Warnings = append(system.Warnings, text) }
+	if req.Build {
+		settings, err := flakeSettings(ctx, req, release, local)
+		if err != nil {
+			// Without the flake's caches the build only takes longer.
+			warn("The flake's nixConfig could not be read, so its caches are not used: " + err.Error())
+		}
+		// Nix too applies the flake's settings after those of its command line.
+		req.Arguments = slices.Concat(req.Arguments, settings)
+	}
 	if system.Derivation, err = nixstore.ParsePath(described.System.Derivation); err != nil {
 		return System{}, err
 	}
@@ -162,10 +235,25 @@ func (b *Builder) realise(
 	// The link holds the result until it has its lasting root, and tells the path of a content-addressed one.
 	link := filepath.Join(scratch, "result")
 	args := slices.Concat([]string{"build", installable, "--out-link", link}, req.Arguments)
-	if _, err := runNix(ctx, req.log, args...); err != nil {
-		return "", explainBuild(err, out.Platform)
+	var ignored string
+	log := func(line string) {
+		req.log(line)
+		if untrustedUser.MatchString(line) {
+			ignored = line
+		}
 	}
+	if _, err := runNix(ctx, log, args...); err != nil {
+		return "", explainBuild(err, req, out.Platform, ignored != "")
+	}
+	if ignored != "" {
+		warn(strings.TrimPrefix(ignored, "warning: ") + "\n" + untrustedUserHint)
+	}
+	store, otherStore := settingIn(req.Arguments, "store")
 	target, err := os.Readlink(link)
+	if err != nil && otherStore {
+		// Nix makes no link to a path in a store on another machine.
+		return "", errors.New(storeHint(store))
+	}
 	if err != nil {
 		return "", err
 	}
@@ -173,8 +261,11 @@ func (b *Builder) realise(
 	if err != nil {
 		return "", err
 	}
-	// A runner without a writable home cannot keep roots but can still deploy, so this is only a warning.
-	if err := b.keep(ctx, req.Flake, path); err != nil {
+	// These are only warnings: a runner without a writable home can still deploy,
+	// and the host may be able to fetch from the other store.
+	if err := b.keep(ctx, req.Flake, path); err != nil && otherStore {
+		warn(storeHint(store))
+	} else if err != nil {
 		warn(fmt.Sprintf("%s is not protected from garbage collection, so a saved plan may not apply: %v. "+
 			"Set XDG_STATE_HOME to a writable folder.", path, err))
 	}
@@ -197,33 +288,6 @@ func (b *Builder) keep(ctx context.Context, flake Flake, path nixstore.Path) err
 	b.rooting.Lock()
 	defer b.rooting.Unlock()
 	return roots.Keep(ctx, path)
-}
-
-// settingsFunction writes a flake's nixConfig as nix.conf would.
-const settingsFunction = `flake: builtins.mapAttrs
-  (_: value: if builtins.isBool value then builtins.toJSON value else toString value)
-  (flake.nixConfig or { })`
-
-// flakeSettings returns a flake's nixConfig as arguments, if the user accepts it.
-// We build a derivation and not the flake, so Nix would miss the caches that it names.
-func flakeSettings(ctx context.Context, req Request, local *folder) ([]string, error) {
-	if !slices.Contains(req.Arguments, "--accept-flake-config") {
-		return nil, nil
-	}
-	file := filepath.Join(local.dir, "flake.nix")
-	out, err := runNix(ctx, req.log, "eval", "--json", "--file", file, "--apply", settingsFunction)
-	if err != nil {
-		return nil, err
-	}
-	var settings map[string]string
-	if err := json.Unmarshal(out, &settings); err != nil {
-		return nil, fmt.Errorf("cannot read the flake's nixConfig: %w", err)
-	}
-	var args []string
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		args = append(args, "--option", name, settings[name])
-	}
-	return args, nil
 }
 
 // evaluationMemory is what is set aside for evaluating one NixOS configuration.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testflake"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testrepo"
 )
 
 func TestMain(m *testing.M) {
@@ -32,6 +34,9 @@ const configurations = `
     args = [ "sh" "-c" "echo no compiler; exit 1" ];
   }) ]; });
   warned = nixosSystem (_: builtins.trace "warning: stateVersion is not set" { });
+  wordy = nixosSystem (_: builtins.trace "warning: Two lines,\nlogged." {
+    warnings = [ "Two lines,\nlogged." "Not logged, as under Lix." ];
+  });
   impure = nixosSystem (_: { name = builtins.getEnv "FLAVOUR"; });
 `
 
@@ -47,7 +52,8 @@ func newFixture(t *testing.T, nix testhost.Nix, folder string) *fixture {
 	home := testhost.TempDir(t)
 	t.Setenv("HOME", home)
 	t.Setenv("XDG_STATE_HOME", "")
-	t.Setenv("XDG_CACHE_HOME", "")
+	t.Setenv("XDG_CACHE_HOME", filepath.Join(home, "cache"))
+	t.Setenv("XDG_DATA_HOME", filepath.Join(home, "data"))
 	f := &fixture{T: t, dir: filepath.Join(home, folder), store: testhost.NewStore(t, nix)}
 	for _, variable := range f.store.Env() {
 		name, value, _ := strings.Cut(variable, "=")
@@ -177,9 +183,15 @@ func TestFoldersMayHaveAnyName(t *testing.T) {
 
 func TestFailuresNameTheirCauseAndCure(t *testing.T) {
 	eachNix(t, func(f *fixture) {
-		f.fails(f.dir+"#wbe", Request{}, `no NixOS configuration named "wbe"`, "warned, web, web.example.org.")
+		f.fails(f.dir+"#wbe", Request{}, `no NixOS configuration named "wbe"`, "warned, web, web.example.org, wordy.")
 		f.fails(f.dir, Request{}, "Name a configuration", "web.example.org")
-		f.fails(f.dir+"#nixosConfigurations.web", Request{}, `Leave out "nixosConfigurations."`)
+		f.fails(f.dir+"#nixosConfigurations.web", Request{}, f.dir+`#web".`)
+		f.fails(f.dir+`#nixosConfigurations."a.b".config.system.build.toplevel`, Request{}, f.dir+`#a.b".`)
+		f.fails(
+			f.dir+"#foreign",
+			Request{Build: true, Arguments: []string{"--builders", "@/dev/null"}},
+			"trusted-users",
+		)
 		f.fails(f.dir+"/nowhere#web", Request{}, "nowhere does not exist")
 		f.fails(f.dir+"#broken", Request{}, "nginx needs a certificate")
 		f.fails(f.dir+"#echo", Request{}, "Set `values`")
@@ -219,6 +231,10 @@ func TestArgumentsAndWarningsPassThrough(t *testing.T) {
 		if len(warnings) != 1 || warnings[0] != "stateVersion is not set" {
 			f.Errorf("got the warnings %q", warnings)
 		}
+		warnings = f.system(f.dir+"#wordy", Request{}).Warnings
+		if !slices.Equal(warnings, []string{"Two lines,\nlogged.", "Not logged, as under Lix."}) {
+			f.Errorf("got the warnings %q", warnings)
+		}
 	})
 }
 
@@ -253,6 +269,99 @@ func TestInputsAndSettingsOfTheFlake(t *testing.T) {
 		}
 		testenv.WriteFile(f, filepath.Join(inputs, "patched", "prod.tfvars"), "")
 		f.fails(f.dir+"#web", override, "--override-input", "prod.tfvars")
+	})
+}
+
+func commit(t testing.TB, dir string) {
+	testflake.Track(t, dir)
+	testrepo.Git(t, dir, "-c", "user.name=a", "-c", "user.email=a@example.org", "commit", "--message", "files")
+}
+
+func TestCachesOfAFlakeAreUsedWheneverNixWouldUseThem(t *testing.T) {
+	eachNix(t, func(f *fixture) {
+		// No machine can build this system, so only the cache can supply it.
+		cache := "file://" + testhost.TempDir(f) + "?trusted=1"
+		testenv.WriteFile(f, filepath.Join(f.dir, "site", "flake.nix"), `{
+		  nixConfig.extra-substituters = [ "`+cache+`" ];
+		  outputs = _: { nixosConfigurations.web.config.system.build.toplevel = derivation {
+		    name = "cached"; system = "none"; builder = "/none";
+		  }; };
+		}`)
+		commit(f, f.dir)
+		testrepo.Git(f, f.dir, "branch", "release")
+		archive := filepath.Join(testhost.TempDir(f), "flake.tar.gz")
+		testrepo.Git(f, f.dir, "archive", "--prefix=top/", "--output", archive, "HEAD:site")
+		local := f.dir + "/site#web"
+		path := string(f.system(local, Request{}).Path)
+		other := testhost.NewStore(f, f.store.Nix)
+		other.Add(testhost.Package{Path: path})
+		other.Run("nix", "--extra-experimental-features", "nix-command", "copy", "--to", cache, path)
+
+		fetches := func(flake string, arguments ...string) {
+			f.Helper()
+			// Nix turns its caches off on a machine without a network, unless told otherwise.
+			f.system(flake, Request{Build: true, Arguments: append(arguments, "--substitute")})
+			f.store.Run("nix-store", "--delete", "--ignore-liveness", path)
+		}
+		refuses := func(arguments ...string) {
+			f.Helper()
+			f.fails(
+				local,
+				Request{Build: true, Arguments: append(arguments, "--substitute")},
+				"cannot build the system",
+			)
+		}
+		// Without a folder for roots, the system can be deleted after each build.
+		f.Setenv("XDG_STATE_HOME", os.DevNull)
+		refuses()
+		fetches(local, "--option", "accept-flake-config", "true")
+
+		answers := filepath.Join(os.Getenv("XDG_DATA_HOME"), "nix", "trusted-settings.json")
+		testenv.WriteFile(f, answers, `{"extra-substituters": {"`+cache+`": false, "file:///other": true}}`)
+		refuses()
+		testenv.WriteFile(f, answers, `{"extra-substituters": {"`+cache+`": true}}`)
+		fetches(local)
+		testenv.Must(f, os.Remove(answers))
+
+		f.Setenv("NIX_CONFIG", testenv.NixConfig+"experimental-features = flakes\naccept-flake-config = true")
+		refuses("--no-accept-flake-config")
+		fetches(local)
+		fetches("file://" + archive + "#web")
+		testenv.Must(f, os.Remove(filepath.Join(f.dir, "site", "flake.nix")))
+		fetches("git+file://" + f.dir + "?ref=release&dir=site#web")
+	})
+}
+
+func TestHabitsFromOtherToolsGetAHint(t *testing.T) {
+	eachNix(t, func(f *fixture) {
+		testenv.WriteFile(f, filepath.Join(f.dir, ".gitignore"), ".terragrunt-cache\nnew*\n")
+		testenv.WriteFile(f, filepath.Join(f.dir, "new file.nix"), "{ }")
+		f.fails(f.dir+"#forgetful", Request{}, "git add --force 'new file.nix'")
+
+		plain := filepath.Dir(testenv.WriteFile(f, filepath.Join(testhost.TempDir(f), "configuration.nix"), "{ }"))
+		f.fails(plain+"#web", Request{}, "no flake.nix", "nixos-config="+plain+"/configuration.nix", "`system`")
+
+		store := filepath.Join(testhost.TempDir(f), "root")
+		system := f.system(f.dir+"#web", Request{Build: true, Arguments: []string{"--store", store}})
+		if len(system.Warnings) != 1 || !strings.Contains(system.Warnings[0], "NIX_REMOTE="+store) {
+			f.Errorf("--store gave the warnings %q", system.Warnings)
+		}
+
+		copied := filepath.Join(f.dir, "live", ".terragrunt-cache", "a", "b")
+		testenv.WriteFile(f, filepath.Join(copied, "flake.nix"), "{ outputs = _: { }; }")
+		f.Chdir(copied)
+		for _, flake := range []string{".#web", "../nixos#web"} {
+			if message := f.fails(
+				flake,
+				Request{},
+				`"${get_repo_root()}#web"`,
+			); strings.Contains(
+				message,
+				"`git add .",
+			) {
+				f.Errorf("the copy is to be added to git: %s", message)
+			}
+		}
 	})
 }
 

@@ -22,8 +22,8 @@ type description struct {
 	System     *output  `json:"system"`
 	DiskScript *output  `json:"diskScript"`
 	Names      []string `json:"names"`
-
-	warnings []string
+	// Warnings are the configuration's. evaluate adds those that only Nix's log has.
+	Warnings []string `json:"warnings"`
 }
 
 type output struct {
@@ -68,11 +68,10 @@ func (b *Builder) evaluate(
 	}
 
 	var result description
+	logged := loggedWarnings{overridesInput: slices.Contains(req.Arguments, "--override-input")}
 	log := func(line string) {
 		req.log(line)
-		if warning := warningIn(line, req); warning != "" && !slices.Contains(result.warnings, warning) {
-			result.warnings = append(result.warnings, warning)
-		}
+		logged.read(line)
 	}
 	// flake.lock is not written: a plan must change no file, and the reads of a fleet would race for it.
 	args := []string{"eval", "--json", "--no-write-lock-file", reference + "#nixosConfigurations", "--apply", function}
@@ -83,6 +82,7 @@ func (b *Builder) evaluate(
 	if err := json.Unmarshal(out, &result); err != nil {
 		return description{}, fmt.Errorf("cannot read what nix eval printed: %w", err)
 	}
+	result.Warnings = logged.addTo(result.Warnings)
 	switch {
 	case result.System == nil:
 		return description{}, &UnknownNameError{Flake: req.Flake, Names: result.Names}
@@ -93,17 +93,41 @@ func (b *Builder) evaluate(
 	return result, nil
 }
 
-// warningIn returns what the user should be told about a line of Nix's log, if anything.
-func warningIn(line string, req Request) string {
-	if match := configurationWarning.FindStringSubmatch(line); match != nil {
-		return match[1]
+// loggedWarnings collects from Nix's log what the user should be told: lib.warn's messages, and a stale lock file.
+type loggedWarnings struct {
+	// overridesInput is set when the lock file is expected to differ.
+	overridesInput bool
+	warnings       []string
+	// open is set while further lines may belong to the last warning. Nix indents those.
+	open bool
+}
+
+func (l *loggedWarnings) read(line string) {
+	if l.open && strings.HasPrefix(line, " ") {
+		l.warnings[len(l.warnings)-1] += "\n" + strings.TrimSpace(line)
+		return
 	}
-	lockIsStale := strings.Contains(line, "not writing modified lock file")
-	if lockIsStale && !slices.Contains(req.Arguments, "--override-input") {
-		return "flake.lock is missing or out of date, so each plan may take other inputs. " +
-			"Run `nix flake lock` and add the file to git."
+	match := configurationWarning.FindStringSubmatch(line)
+	l.open = match != nil
+	if l.open {
+		l.warnings = append(l.warnings, match[1])
 	}
-	return ""
+	if strings.Contains(line, "not writing modified lock file") && !l.overridesInput {
+		l.warnings = append(l.warnings, "flake.lock is missing or out of date, so each plan may take other inputs. "+
+			"Run `nix flake lock` and add the file to git.")
+	}
+}
+
+// addTo leaves out what is among the warnings already. The log repeats the configuration's, often only in part.
+func (l *loggedWarnings) addTo(warnings []string) []string {
+	for _, logged := range l.warnings {
+		words := strings.Join(strings.Fields(logged), " ")
+		repeats := func(known string) bool { return strings.HasPrefix(strings.Join(strings.Fields(known), " "), words) }
+		if !slices.ContainsFunc(warnings, repeats) {
+			warnings = append(warnings, logged)
+		}
+	}
+	return warnings
 }
 
 //go:embed select.nix

@@ -45,6 +45,9 @@ func ParseFlake(text string) (Flake, error) {
 		name = decoded
 	}
 	source, err := expandSource(source)
+	if isNixFile(source) && (name == "" || !looksLikePath(source)) {
+		return Flake{}, fmt.Errorf("%q is a Nix file, not a flake. %s", source, withoutFlakeHint(source))
+	}
 	// A single word is a configuration's name by mistake. Nix would fetch its registry to look for such a flake.
 	if bareWord.MatchString(source) && name == "" {
 		return Flake{}, fmt.Errorf(`the flake %q lacks a folder and a "#"; `+
@@ -88,6 +91,17 @@ func cutLocalScheme(source string) (scheme, rest string) {
 		}
 	}
 	return "", source
+}
+
+// isNixFile reports whether a source names a configuration in the way of the tools that use no flake.
+func isNixFile(source string) bool {
+	if strings.HasPrefix(source, "<") {
+		return true
+	}
+	info, err := os.Stat(source)
+	isFolder := err == nil && info.IsDir()
+	isURL := strings.Contains(source, ":")
+	return strings.HasSuffix(source, ".nix") && filepath.Base(source) != "flake.nix" && !isFolder && !isURL
 }
 
 func looksLikePath(source string) bool {

@@ -16,6 +16,7 @@ func TestParseFlake(t *testing.T) {
 		"~/infra#my%20web":                {"/home/ada/infra", "my web"},
 		"git+file://~/infra?ref=main#db":  {"git+file:/home/ada/infra?ref=main", "db"},
 		"github:example/infra?dir=a#100%": {"github:example/infra?dir=a", "100%"},
+		"github:example/dotfiles.nix#web": {"github:example/dotfiles.nix", "web"},
 		"infra#web":                       {"infra", "web"},
 		"./infra":                         {"./infra", ""},
 	} {
@@ -26,6 +27,8 @@ func TestParseFlake(t *testing.T) {
 	for text, wanted := range map[string]string{
 		" ": "empty", ".#a#b": "more than one", "--impure#a": "like an option",
 		".#a\nb": "control", "web": `write ".#web"`,
+		"configuration.nix": "nix-build", "./hosts/web.nix": "nixos-config=./hosts/web.nix",
+		"<nixpkgs/nixos>": "nix-build",
 	} {
 		if _, err := ParseFlake(text); err == nil || !strings.Contains(err.Error(), wanted) {
 			t.Errorf("%q gave %v, want %q", text, err, wanted)

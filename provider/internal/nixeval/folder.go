@@ -1,6 +1,7 @@
 package nixeval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,6 +73,36 @@ func locate(source string) (*folder, error) {
 	return f, nil
 }
 
+// revision returns the commit or branch that the reference names, or "" for the work tree.
+func (f *folder) revision() string {
+	parameters, _ := url.ParseQuery(f.query)
+	if !f.git {
+		return ""
+	}
+	return cmp.Or(parameters.Get("rev"), parameters.Get("ref"))
+}
+
+// inWorkTree reports whether Nix reads the flake from the files in the folder, and not from git's history.
+func (f *folder) inWorkTree() bool {
+	bare := f.scheme == gitScheme && !exists(filepath.Join(f.root, ".git"))
+	return f.revision() == "" && !bare
+}
+
+// flakeText returns the flake.nix of the work tree, or nil. Nix reports one that cannot be read.
+func (f *folder) flakeText() []byte {
+	text, _ := os.ReadFile(filepath.Join(f.dir, "flake.nix"))
+	return text
+}
+
+// selfSubmodules matches `inputs.self.submodules = true`, also in its nested forms.
+var selfSubmodules = regexp.MustCompile(`(?m)^[^#\n]*\bself"?\s*(\.|=\s*\{[^}]*)\s*"?submodules"?\s*=\s*true`)
+
+// withSubmodules reports whether Nix also copies the repository's submodules.
+func (f *folder) withSubmodules() bool {
+	parameters, _ := url.ParseQuery(f.query)
+	return slices.Contains([]string{"1", "true"}, parameters.Get("submodules")) || selfSubmodules.Match(f.flakeText())
+}
+
 // findUp returns the nearest folder at or above dir that holds name, or "".
 func findUp(dir, name string) string {
 	for !exists(filepath.Join(dir, name)) {
@@ -97,10 +128,15 @@ func (f *folder) reference() string {
 
 // untracked reports whether a file of the work tree is hidden from Nix.
 func (f *folder) untracked(ctx context.Context, name string) bool {
-	if !f.git || !exists(filepath.Join(f.root, name)) {
+	path := filepath.Join(f.root, name)
+	if !f.git || !exists(path) {
 		return false
 	}
-	tracked, err := gitFiles(ctx, f.root, "--", ":(literal)"+name)
+	repository := findUp(path, ".git")
+	if repository != f.root && !f.withSubmodules() {
+		return true
+	}
+	tracked, err := gitFiles(ctx, repository, "--", ":(literal)"+path)
 	return err == nil && len(tracked) == 0
 }
 
@@ -118,7 +154,7 @@ func (f *folder) nixCanParsePath(nix *version.Version) bool {
 // reference to the copy. It serves a folder whose path Nix cannot parse; a link
 // with a plain name would not do, since Nix follows no link to a git work tree.
 func (f *folder) copyTo(ctx context.Context, scratch string) (string, error) {
-	if parameters, _ := url.ParseQuery(f.query); parameters.Has("ref") || parameters.Has("rev") {
+	if f.revision() != "" {
 		return "", errors.New("this Nix cannot read a revision of a repository whose path has spaces " +
 			"or other unusual characters; move the repository or use Nix " + takesAnyPath.Original() + " or newer")
 	}
@@ -131,11 +167,11 @@ func (f *folder) copyTo(ctx context.Context, scratch string) (string, error) {
 		return pathScheme + target + query, os.CopyFS(target, os.DirFS(f.root))
 	}
 	// The copy is a repository too, since old releases take ?dir= only for those.
-	return gitScheme + "//" + target + query, copyRepository(ctx, f.root, target)
+	return gitScheme + "//" + target + query, f.copyRepository(ctx, target)
 }
 
-func copyRepository(ctx context.Context, from, to string) error {
-	tracked, err := gitFiles(ctx, from)
+func (f *folder) copyRepository(ctx context.Context, to string) error {
+	tracked, err := trackedFiles(ctx, f.root, f.withSubmodules())
 	if err != nil {
 		return err
 	}
@@ -144,7 +180,7 @@ func copyRepository(ctx context.Context, from, to string) error {
 	}
 	for _, name := range tracked {
 		// A tracked file may have been deleted from the work tree.
-		err := copyFile(filepath.Join(from, name), filepath.Join(to, name))
+		err := copyFile(filepath.Join(f.root, name), filepath.Join(to, name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -155,7 +191,7 @@ func copyRepository(ctx context.Context, from, to string) error {
 
 func copyFile(from, to string) error {
 	info, err := os.Lstat(from)
-	if err != nil || info.IsDir() { // A folder is a submodule, which Nix leaves out too.
+	if err != nil || info.IsDir() { // A folder is a submodule that was not asked for.
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
@@ -193,5 +229,35 @@ func git(ctx context.Context, dir string, args ...string) (string, error) {
 // gitFiles runs git ls-files in dir.
 func gitFiles(ctx context.Context, dir string, args ...string) ([]string, error) {
 	out, err := git(ctx, dir, append([]string{"ls-files", "-z"}, args...)...)
-	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
+	return splitAtNUL(out), err
+}
+
+func splitAtNUL(out string) []string {
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
+}
+
+// trackedFiles lists the files of a repository, and if asked those of its submodules that are checked out.
+// git's own --recurse-submodules would skip the ones that are not marked active, which Nix does not.
+func trackedFiles(ctx context.Context, repository string, submodules bool) ([]string, error) {
+	names, err := gitFiles(ctx, repository)
+	if err != nil || !submodules {
+		return names, err
+	}
+	var all []string
+	for _, name := range names {
+		dir := filepath.Join(repository, name)
+		info, err := os.Lstat(dir)
+		if err != nil || !info.IsDir() || !exists(filepath.Join(dir, ".git")) {
+			all = append(all, name)
+			continue
+		}
+		inner, err := trackedFiles(ctx, dir, true)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range inner {
+			all = append(all, filepath.Join(name, file))
+		}
+	}
+	return all, nil
 }

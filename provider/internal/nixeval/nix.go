@@ -19,6 +19,8 @@ var (
 	hasFlakes       = version.Must(version.NewVersion("2.4"))
 	hasOutputSyntax = version.Must(version.NewVersion("2.13"))
 	takesAnyPath    = version.Must(version.NewVersion("2.19"))
+	hasConfigShow   = version.Must(version.NewVersion("2.20"))
+	copiesLazily    = version.Must(version.NewVersion("2.35"))
 )
 
 // Lix and Determinate Nix put their own name, and sometimes version, in the parentheses.

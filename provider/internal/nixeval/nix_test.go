@@ -1,14 +1,19 @@
 package nixeval
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
 // scriptedNix stands in for releases of Nix that are not installed, and for slow evaluations.
@@ -61,6 +66,54 @@ func TestAFleetIsEvaluatedAFewAtATime(t *testing.T) {
 	counts, err := os.ReadFile(filepath.Join(dir, "counts"))
 	if err != nil || len(strings.Fields(string(counts))) != 8 || strings.ContainsAny(string(counts), "345678") {
 		t.Errorf("evaluations running at once: %q (%v)", counts, err)
+	}
+}
+
+func TestASharedEvaluationOutlivesItsFirstCaller(t *testing.T) {
+	dir := t.TempDir()
+	path := "/nix/store/" + strings.Repeat("a", 32) + "-system"
+	scriptedNix(t, fmt.Sprintf(`[ "$1" != --version ] || exec echo 'nix (Nix) 2.26.3'
+		cd %s; echo >>starts; until [ -e finish ]; do sleep 0.1; done
+		echo '{"system": {"path": "%s", "derivation": "%[2]s.drv"}}'`, dir, path))
+	builder, req := NewBuilder(2), Request{Flake: Flake{Source: "github:example/infra", Name: "web"}}
+	results := make(chan error)
+	call := func(ctx context.Context, callers int) {
+		go func() {
+			_, err := builder.System(ctx, req)
+			results <- err
+		}()
+		testhost.Eventually(t, "the caller waits", func() bool {
+			builder.mu.Lock()
+			defer builder.mu.Unlock()
+			builds := slices.Collect(maps.Values(builder.running))
+			return len(builds) == 1 && builds[0].callers == callers
+		})
+	}
+	first, cancel := context.WithCancel(t.Context())
+	call(first, 1)
+	call(t.Context(), 2)
+	cancel()
+	if err := <-results; !errors.Is(err, context.Canceled) {
+		t.Errorf("the first caller got %v", err)
+	}
+	testenv.WriteFile(t, filepath.Join(dir, "finish"), "")
+	testenv.Must(t, <-results)
+	if starts, _ := os.ReadFile(filepath.Join(dir, "starts")); len(starts) != 1 {
+		t.Errorf("Nix evaluated %d times", len(starts))
+	}
+}
+
+func TestASettingThatTheDaemonIgnoresGetsAHint(t *testing.T) {
+	path := "/nix/store/" + strings.Repeat("a", 32) + "-system"
+	scriptedNix(t, fmt.Sprintf(`case "$*" in
+		--version) echo 'nix (Nix) 2.26.3' ;;
+		*" config show "*) echo '{}' ;;
+		*" eval "*) echo '{"system": {"path": "%s", "derivation": "%[1]s.drv"}}' ;;
+		*) echo "warning: ignoring untrusted substituter 'https://cache'" >&2; seq 500 >&2; exit 1 ;;
+		esac`, path))
+	_, err := NewBuilder(1).System(t.Context(), Request{Flake: Flake{"github:example/infra", "web"}, Build: true})
+	if err == nil || !strings.Contains(err.Error(), "trusted-users") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,23 +1,19 @@
 package nixeval
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-// terraformFile matches state, variables and saved plans, which all hold secrets.
-var terraformFile = regexp.MustCompile(`(?i)(\.tfstate($|\.)|\.tfvars(\.json)?$|(^|\.)tfplan$)`)
-
-// zipMagic starts a saved plan, and not a script that happens to be named tfplan.
-const zipMagic = "PK\x03\x04"
+// workingFile matches what shows that Terraform works in a folder: variables, which no content
+// tells from other files, and the state and its lock, which may not hold anything yet.
+var workingFile = regexp.MustCompile(`(?i)\.(tfvars(\.json)?|tfstate(\.backup|\.lock\.info)?)$`)
 
 // A PrivateFileError refuses a flake whose evaluation would copy a private file
 // into the Nix store, which every user of the machine can read.
@@ -37,6 +33,9 @@ func (f *folder) checkPrivate(ctx context.Context) error {
 	if strings.HasPrefix(f.root, "/nix/store/") {
 		return nil
 	}
+	if revision := f.revision(); revision != "" {
+		return checkRevision(ctx, f.root, revision, f.withSubmodules())
+	}
 	if f.git {
 		return f.checkTrackedState(ctx)
 	}
@@ -53,7 +52,8 @@ func (f *folder) checkPrivate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !entry.IsDir() && terraformFile.MatchString(entry.Name()) {
+		isWorkingFile := entry.Type().IsRegular() && workingFile.MatchString(entry.Name()) && !isEncrypted(path)
+		if isWorkingFile || fileHoldsState(path) {
 			return &PrivateFileError{File: path, Cure: cure}
 		}
 		return ctx.Err()
@@ -63,38 +63,58 @@ func (f *folder) checkPrivate(ctx context.Context) error {
 // checkTrackedState catches the state and plans that `git add .` picks up where no .gitignore hides them.
 func (f *folder) checkTrackedState(ctx context.Context) error {
 	// Nix reads a repository without the git program, so its absence is no reason to fail.
-	tracked, _ := gitFiles(ctx, f.root, "--",
-		":(glob,icase)**/*.tfstate*", ":(glob,icase)**/*tfplan", ":(glob,exclude)**/testdata/**")
+	tracked, _ := trackedFiles(ctx, f.root, f.withSubmodules())
 	for _, name := range tracked {
 		file := filepath.Join(f.root, name)
-		if terraformFile.MatchString(filepath.Base(name)) && holdsPlainState(file) {
+		if !isTestData(name) && fileHoldsState(file) {
 			return &PrivateFileError{
 				File: file,
-				Cure: "Nix copies every file that git tracks. Run `git rm --cached` on it, which keeps the file, " +
-					"and add it to .gitignore.",
+				Cure: "It holds Terraform's state or a plan, and Nix copies every file that git tracks. " +
+					"Run `git rm --cached` on it in " + findUp(filepath.Dir(file), ".git") +
+					", which keeps the file, and add it to .gitignore.",
 			}
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
-// holdsPlainState tells state and saved plans from what is committed on purpose under such a name.
-func holdsPlainState(file string) bool {
-	if slices.Contains([]string{".age", ".asc", ".enc", ".gpg"}, filepath.Ext(file)) {
-		return false
+// isTestData reports whether a tracked file is a fixture, which is committed on purpose.
+func isTestData(name string) bool { return strings.Contains("/"+name, "/testdata/") }
+
+// checkRevision is checkTrackedState for a commit, from which Nix copies in place of the work tree.
+func checkRevision(ctx context.Context, repository, revision string, submodules bool) error {
+	// Nix reports a revision that does not exist, and git grep fails when it finds nothing.
+	commit, _ := git(ctx, repository, "rev-parse", "--verify", "--end-of-options", revision+"^{commit}")
+	commit = strings.TrimSpace(commit)
+	if commit == "" {
+		return ctx.Err()
 	}
-	// Nix too leaves out a file that was deleted from the work tree.
-	content, err := os.ReadFile(file)
-	if err != nil {
-		return false
+	candidates, _ := git(ctx, repository, "grep", "-lzF", "--no-recurse-submodules",
+		"-e", `"lineage"`, "-e", `"terraform_version"`, "-e", "tfplan", commit)
+	for _, object := range splitAtNUL(candidates) {
+		name := strings.TrimPrefix(object, commit+":")
+		content, _ := git(ctx, repository, "cat-file", "blob", object)
+		if !isTestData(name) && holdsState(io.NewSectionReader(strings.NewReader(content), 0, int64(len(content)))) {
+			return &PrivateFileError{
+				File: filepath.Join(repository, name),
+				Cure: "It holds Terraform's state or a plan, and is part of " + revision + ". " +
+					"Remove it with `git rm --cached` and commit, or name a revision without it.",
+			}
+		}
 	}
-	if strings.HasSuffix(strings.ToLower(file), "tfplan") {
-		return bytes.HasPrefix(content, []byte(zipMagic))
+	if !submodules {
+		return ctx.Err()
 	}
-	var openTofu struct {
-		Encrypted string `json:"encrypted_data"`
+	tree, _ := git(ctx, repository, "ls-tree", "-rdz", commit)
+	for _, entry := range splitAtNUL(tree) {
+		if submodule, ok := strings.CutPrefix(entry, "160000 commit "); ok {
+			pinned, name, _ := strings.Cut(submodule, "\t")
+			if err := checkRevision(ctx, filepath.Join(repository, name), pinned, true); err != nil {
+				return err
+			}
+		}
 	}
-	return json.Unmarshal(content, &openTofu) != nil || openTofu.Encrypted == ""
+	return ctx.Err()
 }
 
 // firstUntracked returns an untracked or ignored file beside a tracked flake.
@@ -105,7 +125,7 @@ func (f *folder) firstUntracked(ctx context.Context) string {
 	if len(tracked) == 0 || len(others) == 0 {
 		return ""
 	}
-	return others[max(0, slices.IndexFunc(others, terraformFile.MatchString))]
+	return others[max(0, slices.IndexFunc(others, workingFile.MatchString))]
 }
 
 // checkOverrides applies checkPrivate to the folders that Nix's arguments bring in.

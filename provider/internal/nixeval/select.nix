@@ -23,6 +23,7 @@ in
 if configurations ? ${name} then
   {
     system = describe build.toplevel;
+    warnings = extended.config.warnings or [ ];
     diskScript = if installer && build ? diskoScript then describe build.diskoScript else null;
   }
 else

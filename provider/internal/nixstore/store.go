@@ -87,7 +87,7 @@ func (s Store) Fetch(ctx context.Context, path Path) error {
 	}
 	// The shared session has cached that the path is missing, so later queries need a new one.
 	s.shared.close()
-	if err := s.run(ctx, append(ImpatientOptions(), "--realise", string(path))...); err != nil {
+	if err := s.substitute(ctx, path, stallTimeout); err != nil {
 		return cmp.Or[error](ctx.Err(), &MissingError{Path: path, Detail: err.Error()})
 	}
 	return nil

@@ -40,7 +40,11 @@ type flag struct {
 }
 
 const (
-	fromFlake    = "the system comes from `flake`"
+	fromFlake = "the system comes from `flake`"
+	noFlake   = "the system comes from `flake`; build a configuration without one with " +
+		"`nix-build '<nixpkgs/nixos>' -A system`, and give ./result as `system`"
+	otherStore = "it has no such flag; to use another local store, run Terraform with NIX_REMOTE set to it, " +
+		"and to build on another machine, pass --build-host"
 	otherProfile = "the plan compares the profile named system, and would never be empty"
 	notPlanned   = "the host would not run the planned system; deploy the older configuration instead"
 	noPrompt     = "nobody can answer a prompt under Terraform; let the user run sudo without a password"
@@ -80,13 +84,14 @@ var flags = map[string]flag{
 
 	"--ask-elevate-password": {role: refused, reason: noPrompt},
 	"--ask-sudo-password":    {role: refused, reason: noPrompt},
-	"--attr":                 {role: refused, reason: fromFlake},
-	"--file":                 {role: refused, reason: fromFlake},
+	"--attr":                 {role: refused, reason: noFlake},
+	"--file":                 {role: refused, reason: noFlake},
 	"--flake":                {role: refused, reason: fromFlake},
-	"--no-flake":             {role: refused, reason: fromFlake},
+	"--no-flake":             {role: refused, reason: noFlake},
 	"--help":                 {role: refused, reason: "nothing would be deployed"},
 	"--profile-name":         {role: refused, reason: otherProfile},
 	"--rollback":             {role: refused, reason: notPlanned},
+	"--store":                {role: refused, reason: otherStore},
 	"--store-path":           {role: refused, reason: "give a prebuilt system as `system`"},
 	"--target-host":          {role: refused, reason: "the target comes from `host`"},
 }

@@ -35,6 +35,8 @@ func TestArgumentsThatWouldDriftOrHangAreRefused(t *testing.T) {
 	for wanted, args := range map[string][]string{
 		"would not run the planned system": {"--rollback"},
 		"comes from `flake`":               {"--flake=.#db"},
+		"give ./result as `system`":        {"--no-flake"},
+		"NIX_REMOTE":                       {"--store", "/tmp/store"},
 		"comes from `host`":                {"--target-host", "db"},
 		"would never be empty":             {"-vpother"},
 		"nobody can answer":                {"--ask-sudo-password"},

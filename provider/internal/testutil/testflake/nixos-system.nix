@@ -11,18 +11,25 @@ let
       // arguments
     );
 
-  evaluate = specialArgs: module: {
-    extendModules = extension: evaluate (specialArgs // extension.specialArgs) module;
-    config.system.build =
-      let
-        # As in NixOS, an argument that nobody supplies fails only where it is used.
-        settings = module (builtins.mapAttrs (name: _: specialArgs.${name}) (builtins.functionArgs module));
-      in
-      {
-        toplevel = standIn (removeAttrs settings [ "diskScript" ]);
+  evaluate =
+    specialArgs: module:
+    let
+      # As in NixOS, an argument that nobody supplies fails only where it is used.
+      settings = module (builtins.mapAttrs (name: _: specialArgs.${name}) (builtins.functionArgs module));
+    in
+    {
+      extendModules = extension: evaluate (specialArgs // extension.specialArgs) module;
+      config.warnings = settings.warnings or [ ];
+      config.system.build = {
+        toplevel = standIn (
+          removeAttrs settings [
+            "diskScript"
+            "warnings"
+          ]
+        );
       }
       // (if settings ? diskScript then { diskoScript = script settings.diskScript; } else { });
-  };
+    };
 
   script =
     text:
