@@ -3,6 +3,7 @@
 package systemd
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -129,6 +130,89 @@ func TestASystemThatStopsDBusIsRolledBack(t *testing.T) {
 	h := boot(t, system{name: "old"})
 
 	h.fail(h.request(h.build(system{name: "new", units: app("systemctl stop dbus.socket; exit 1")})), hostjob.CauseUnits)
+}
+
+// On NixOS, logind goes on running after D-Bus has restarted, but never answers again. Here systemd stops it with
+// the bus, so a signal silences it instead.
+func TestALogindThatDoesNotAnswerIsRestarted(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old", logind: true, units: app("echo old")})
+	const silence = "systemctl kill --signal=STOP systemd-logind"
+
+	h.fail(h.request(h.build(system{name: "broken", logind: true, units: app(silence + "; exit 1")})), hostjob.CauseUnits)
+	h.expectLog("app", "old old")
+
+	h.run(silence)
+	h.deploy(h.request(h.build(system{name: "next", logind: true, units: app("echo next")})))
+	h.expectLog("app", "old old next")
+}
+
+// untilTold is a service that runs until the file /run/NAME appears, and then ends with that status.
+func untilTold(name string, status int, settings string) string {
+	return fmt.Sprintf("[Service]\nEnvironment=PATH=/usr/bin\n%s\n"+
+		"ExecStart=/bin/sh -c 'until rm /run/%s 2>/dev/null; do sleep 0.1; done; exit %d'\n", settings, name, status)
+}
+
+func TestAUnitThatFailsBeforeTheConfirmationFailsTheDeploy(t *testing.T) {
+	t.Parallel()
+	rude := "[Service]\nX-StopIfChanged=false\nEnvironment=PATH=/usr/bin\n" +
+		"ExecStart=/bin/sh -c 'trap \"exit 143\" TERM; sleep infinity & wait'\n"
+	h := boot(t, system{name: "old", units: map[string]string{"rude.service": rude}})
+	request := h.request(h.build(system{name: "new", units: map[string]string{
+		"dead.service":      untilTold("dead", 1, ""),
+		"recovered.service": untilTold("recovered", 1, "Restart=always"),
+		// Neither a clean exit nor a bad status on being stopped is a failure.
+		"periodic.service": untilTold("periodic", 0, "Restart=always\nRestartSec=1h"),
+		"rude.service":     rude + "Environment=CHANGED=1\n",
+	}}))
+	request.HealthChecks = []deploy.HealthCheck{{Timeout: time.Minute, Command: `
+		touch /run/dead /run/recovered /run/periodic
+		until systemctl is-failed dead && [ "$(systemctl show --value -p NRestarts recovered)" = 1 ] &&
+			[ "$(systemctl show --value -p SubState periodic)" = auto-restart ]; do sleep 0.1; done
+		journalctl --sync`}}
+
+	failure := h.fail(request, hostjob.CauseUnits)
+
+	if got := strings.Join(failure.FailedUnits, " "); got != "dead.service recovered.service" {
+		t.Errorf("failed units = %s", got)
+	}
+	h.run("journalctl --unit rude | grep 'Failed with result'")
+	// That the units failed a moment ago is no excuse the second time.
+	h.fail(request, hostjob.CauseUnits)
+}
+
+func TestUsersUnitsAreToldFromTheSystems(t *testing.T) {
+	t.Parallel()
+	users := []string{"alice"}
+	h := boot(t, system{name: "old", logind: true, users: users})
+	h.await("loginctl enable-linger alice && systemctl is-active user@$(id -u alice)")
+
+	failure := h.fail(h.request(h.build(system{name: "broken", logind: true, users: users,
+		userUnits: map[string]string{"sync.service": "[Service]\nType=oneshot\nExecStart=/usr/bin/false\n"},
+	})), hostjob.CauseUnits)
+	if got := strings.Join(failure.FailedUnits, " "); got != "sync.service (user alice)" {
+		t.Errorf("failed units = %s", got)
+	}
+
+	// As at the end of a session, logind still lists the user, whose manager no longer listens.
+	h.run("cd /run/user/$(id -u alice); rm -f bus systemd/private")
+	result := h.deploy(h.request(h.build(system{name: "fine", logind: true, users: users})))
+	if warnings := strings.Join(result.Warnings, "\n"); !strings.Contains(warnings, "alice") {
+		t.Errorf("want a warning about alice, got %q", warnings)
+	}
+}
+
+func TestATimeoutNamesTheUnitThatHangs(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+	request := h.request(h.build(system{name: "new", units: app("sleep infinity")}))
+	request.ActivationTimeout = 20 * time.Second
+
+	failure := h.fail(request, hostjob.CauseTimeout)
+
+	if !strings.Contains(failure.Error(), "app.service") {
+		t.Errorf("the error does not name the unit: %v", &failure)
+	}
 }
 
 func TestRebootWaitsForTheNewBoot(t *testing.T) {

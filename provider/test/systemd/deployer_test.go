@@ -5,7 +5,6 @@ package systemd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"testing"
@@ -47,8 +46,11 @@ func (h *host) attempt(request deployCall) (deploy.Outcome, error) {
 	ctx, cancel := context.WithTimeout(h.t.Context(), 5*time.Minute)
 	defer cancel()
 	machine := target.Target{
-		Host: fmt.Sprintf("root@%s:%d", h.address, h.port),
-		SSH:  target.Settings{PrivateKeyFile: h.key.File, ConfigFile: "none"},
+		Host: "root@127.0.0.1",
+		SSH: target.Settings{
+			PrivateKeyFile: h.key.File, ConfigFile: "none",
+			Options: []string{"ProxyCommand=nsenter --net=" + h.network + " busybox nc %h %p"},
+		},
 	}
 	opened, err := deploy.Open(ctx, machine.Routes(nil, nil), func(event deploy.Event) {
 		request.Progress(event.String())

@@ -18,10 +18,10 @@ import (
 
 // A host is a booted container, with the store of the deployer beside it.
 type host struct {
-	t       *testing.T
-	root    string
-	address string
-	port    int
+	t    *testing.T
+	root string
+	// network is the file of the container's network namespace, which has only loopback.
+	network string
 	key     testhost.Key
 	store   *testhost.Store
 	// first is the system that the host booted.
@@ -36,23 +36,28 @@ func boot(t *testing.T, first system) *host {
 	}
 	for _, program := range []string{"bin/systemd-nspawn", "bin/dbus-daemon", "bin/nix-store", "sbin/sshd"} {
 		if _, err := os.Stat("/usr/" + program); err != nil {
-			t.Fatalf("the host is made of this machine's /usr, which lacks %s: `make test` installs it on Debian", program)
+			t.Fatalf("the host is made of this machine's /usr, which lacks %s: `make test` installs it", program)
 		}
 	}
 
 	dir := testhost.TempDir(t)
-	h := &host{t: t, root: filepath.Join(dir, "root"), address: testhost.FreeAddress(), key: testhost.NewKey(t), store: testhost.NewStore(t, testhost.Nix{})}
-	h.port = testhost.FreePort(t, h.address)
+	h := &host{t: t, root: filepath.Join(dir, "root"), key: testhost.NewKey(t)}
+	h.store = testhost.NewStore(t, testhost.Nix{})
 	h.first = h.build(first)
 	h.install()
 
 	console, err := os.Create(filepath.Join(dir, "console"))
 	testenv.Must(t, err)
 	defer console.Close()
-	container := exec.CommandContext(context.WithoutCancel(t.Context()), "sh", "testdata/run-container.sh", h.root, filepath.Base(dir))
+	container := exec.CommandContext(context.WithoutCancel(t.Context()),
+		"sh", "testdata/run-container.sh", h.root, filepath.Base(dir))
 	container.Stdout, container.Stderr = console, console
-	container.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGTERM}
+	container.SysProcAttr = &syscall.SysProcAttr{
+		Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET,
+		Pdeathsig:    syscall.SIGTERM,
+	}
 	testenv.Must(t, container.Start())
+	h.network = fmt.Sprintf("/proc/%d/ns/net", container.Process.Pid)
 	t.Cleanup(func() {
 		if t.Failed() {
 			journal, _ := h.try("journalctl --no-pager --lines 80 --output short-precise")
@@ -79,7 +84,7 @@ func (h *host) script(name string) string {
 // install fills the host's disk.
 func (h *host) install() {
 	h.t.Helper()
-	for _, folder := range []string{"usr", "root", "var/log", "var/tmp", "etc/ssh", "etc/systemd", "etc/nix", "opt/systemd", "boot"} {
+	for folder := range strings.FieldsSeq("usr root var/log var/tmp etc/ssh etc/systemd etc/nix opt/systemd boot") {
 		testenv.Must(h.t, os.MkdirAll(filepath.Join(h.root, folder), 0o755))
 	}
 	for name, content := range map[string]string{
@@ -93,7 +98,7 @@ func (h *host) install() {
 		"etc/group":           "root:x:0:\n",
 		"etc/nix/nix.conf":    testenv.NixConfig,
 		"etc/ssh/host_key":    testhost.NewKey(h.t).Private,
-		"etc/ssh/sshd_config": fmt.Sprintf("ListenAddress %s:%d\nHostKey /etc/ssh/host_key\nAuthorizedKeysFile /etc/authorized_keys\nStrictModes no\n", h.address, h.port),
+		"etc/ssh/sshd_config": "HostKey /etc/ssh/host_key\nAuthorizedKeysFile /etc/authorized_keys\nStrictModes no\n",
 		// On NixOS a unit's PATH holds systemd's own programs and nothing else.
 		"etc/systemd/system.conf": "[Manager]\nDefaultEnvironment=PATH=/opt/systemd\n",
 	} {

@@ -4,6 +4,7 @@ package systemd
 
 import (
 	"testing"
+	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
@@ -89,4 +90,22 @@ func TestAnUnconfirmedSecretIsTakenBack(t *testing.T) {
 	h.fail(request, deploy.CauseRestarted)
 	h.await("systemctl is-active db.service")
 	h.expectLog("db", "good bad good worse good")
+}
+
+func TestASecretReachesItsServiceOnADiskThatTheNewSystemMounts(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+	h.deploy(h.request(h.first, secret("a", "a1", "root")))
+	units := map[string]string{
+		"var-lib-cloudless.mount": "[Mount]\nWhat=tmpfs\nWhere=/var/lib/cloudless\nType=tmpfs\n",
+		"db.service":              "[Unit]\nRequiresMountsFor=/var/lib/cloudless\n" + reader("db", "root", "a 2>/dev/null"),
+	}
+	request := h.request(h.build(system{name: "new", units: units}), secret("a", "a2", "root", "db.service"))
+	request.HealthChecks = []deploy.HealthCheck{{Command: "false", Timeout: time.Second}}
+	h.fail(request, deploy.CauseHealth)
+	h.run(`test "$(cat "$1/a")" = a1 && ! grep cloudless/secrets /proc/self/mountinfo`, deploy.SecretsDir)
+
+	request.HealthChecks = nil
+	h.deploy(request)
+	h.expectLog("db", "a2 a2")
 }

@@ -26,6 +26,9 @@ type system struct {
 	sshd string
 	// settle is shell that the switch runs before it looks for failed units.
 	settle string
+	// logind adds that service. The switch then has each user's manager start userUnits.
+	logind    bool
+	userUnits map[string]string
 }
 
 // service returns a unit that notes each of its starts in /var/log/NAME, with what a command prints.
@@ -68,8 +71,18 @@ func (h *host) build(s system) string {
 	write(units+"sysinit-reactivation.target", "[Unit]\n")
 	link(units+"sockets.target.wants/dbus.socket", "/usr/lib/systemd/system/dbus.socket")
 	link(units+"sysinit.target.wants/systemd-journald.service", "/usr/lib/systemd/system/systemd-journald.service")
+	if s.logind {
+		link(units+"multi-user.target.wants/systemd-logind.service", "/usr/lib/systemd/system/systemd-logind.service")
+		// The host has no PAM, which would set this.
+		write(units+"user@.service.d/pam.conf", "[Service]\nPAMName=\nEnvironment=XDG_RUNTIME_DIR=/run/user/%i\n")
+		write("etc/systemd/user/default.target", "[Unit]\n")
+		for name, unit := range s.userUnits {
+			write("etc/systemd/user/"+name, unit)
+		}
+	}
 	// Like NixOS's, it waits at a console that nobody watches.
-	write(units+"emergency.service.d/wait.conf", "[Service]\nExecStartPre=\nExecStart=\nExecStart=/usr/bin/sleep infinity\nStandardInput=null\n")
+	write(units+"emergency.service.d/wait.conf",
+		"[Service]\nExecStartPre=\nExecStart=\nExecStart=/usr/bin/sleep infinity\nStandardInput=null\n")
 
 	// Stopping this sshd kills every session and all that they started: only a unit of its own survives.
 	write(units+"sshd.service", `[Service]

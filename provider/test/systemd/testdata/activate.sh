@@ -5,6 +5,7 @@ PATH=/usr/sbin:/usr/bin
 system=$(dirname "$(readlink -f "$0")")
 
 ln -sfn "$system/etc/systemd/system" /etc/systemd/system
+ln -sfn "$system/etc/systemd/user" /etc/systemd/user
 ln -sfn "$system/etc/authorized_keys" /etc/authorized_keys
 while read -r user; do
   id "$user" >/dev/null 2>&1 || useradd --system --user-group "$user"

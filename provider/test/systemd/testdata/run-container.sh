@@ -1,12 +1,14 @@
 #!/bin/sh
 # Usage: run-container.sh ROOT NAME
-# Runs the container in ROOT through its reboots, until it ends. It expects a mount namespace of its own.
+# Runs the container in ROOT through its reboots, until it ends. It expects mount and network
+# namespaces of its own; systemd-nspawn adds the others.
 set -eu
 root=$1
 name=$2
 
 # systemd-nspawn keeps state here, and none of it belongs on the machine.
 mount -t tmpfs tmpfs /run
+busybox ip link set lo up
 
 # A container takes over the cgroup that it starts in, so each gets a new one below ours.
 unified=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)

@@ -87,7 +87,7 @@ switch_users() {
   users=$(timeout 10 loginctl list-users --no-legend 2>/dev/null) ||
     fail 11 "Unable to list users with logind: Did not receive a reply."
   [ -d "$system/etc/systemd/user" ] || return 0
-  for uid in $(echo "$users" | awk '{ print $1 }'); do
+  for uid in $(echo "$users" | grep -o '^ *[0-9]*'); do
     name=$(id -un "$uid")
     echo "reloading user units for $name..." >&2
     switch_user "$uid" || { echo "warning: user activation for $name failed" >&2 && status=4; }
@@ -115,7 +115,9 @@ if [ -s "$system/etc/settle" ]; then sh "$system/etc/settle"; fi
 failed=''
 for unit in $(systemctl list-units --state=failed,auto-restart --plain --no-legend | cut -d ' ' -f 1); do
   # A service that waits to be restarted has failed only if its program did.
-  [ "$(systemctl show --property=Result --value "$unit")" = success ] || failed="$failed $unit"
+  if systemctl is-failed --quiet "$unit" || [ "$(systemctl show --property=ExecMainStatus --value "$unit")" != 0 ]; then
+    failed="$failed $unit"
+  fi
 done
 [ -n "$failed" ] || exit $status
 echo "warning: the following units failed:$(echo "$failed" | sed 's/ /, /2g')" >&2

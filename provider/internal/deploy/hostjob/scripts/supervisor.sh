@@ -461,11 +461,12 @@ recover() {
 # ---- Secrets and values ----
 
 # identify PATH sets identity to a word that starts with the file's size, and changes if it is replaced or written to.
+# It leaves the inode out, since undo_file may put a copy in the place of the original.
 identify() {
 	identity=none
 	is_regular "$1" || return 0
 	# shellcheck disable=SC2046 # the words are joined again
-	set -- $(stat -c '%s %d %i %y' "$1")
+	set -- $(stat -c '%s %d %y' "$1")
 	local IFS=_
 	identity="$*"
 }
@@ -896,7 +897,7 @@ failing_units() {
 		# Some versions mark failed units with a bullet in spite of --plain.
 		case $unit in *.*) ;; *) unit=${rest%% *} ;; esac
 		case $rest in
-		*" auto-restart "*) [ "$(ask systemctl show --property=Result --value -- "$unit")" != success ] || continue ;;
+		*" auto-restart "*) [ "$(ask systemctl show --property=ExecMainStatus --value -- "$unit")" != 0 ] || continue ;;
 		esac
 		printf '%s ' "$unit"
 	done
@@ -1466,6 +1467,7 @@ take_host() {
 	echo "$id" >"$RUN_DIR/last-job"
 
 	tidy_other_jobs
+	release_room
 	remove_owners_unit
 	each_path bring_back_generation "$roots/pruned/*"
 	if [ -e "$JOURNAL" ] || [ -e "$JOURNAL_1" ]; then
