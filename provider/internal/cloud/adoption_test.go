@@ -73,13 +73,15 @@ func fill(fixture, actual map[string]any) map[string]any {
 	return fixture
 }
 
-// The fixtures have the attributes of the existing provider's two generations. They were written from its documented schema.
-func TestImportsAndTheExistingProvidersStatePlanNothing(t *testing.T) {
+// The fixtures have the attributes of the existing provider's two generations. They were written from its
+// documented schema.
+func TestImportsChangeNoObjectAndTheExistingProvidersStatePlansNothing(t *testing.T) {
 	t.Parallel()
 	if testenv.Live() {
 		t.Skip("the fixtures are filled from a sandbox")
 	}
-	for generation, config := range map[string]string{"v1": olderHCL + olderInlineHCL, "v3": currentHCL(plugintest.PublicKey)} {
+	for generation, config := range map[string]string{"v1": olderHCL + olderInlineHCL,
+		"v3": currentHCL(plugintest.PublicKey)} {
 		t.Run(generation, func(t *testing.T) {
 			t.Parallel()
 			target, w := acctest.Start(t, sandboxtest.Options{}), tftest.NewWorkspace(t)
@@ -100,8 +102,17 @@ func TestImportsAndTheExistingProvidersStatePlanNothing(t *testing.T) {
 			}
 			testenv.Must(t, os.Remove(statePath))
 			w.Write("imports.tf", imports.String())
-			if out := w.Run("apply", "-auto-approve"); !strings.Contains(out, fmt.Sprintf("%d imported, 0 added, 0 changed, 0 destroyed", len(fixtures))) {
-				t.Fatalf("the import changed something:\n%s", out)
+			target.Sandbox.ResetRequests()
+			// These record what the API never returns: user data, an image's URL, and which interfaces have a block.
+			updates := map[string]int{"v1": 3, "v3": 1}[generation]
+			want := fmt.Sprintf("%d imported, 0 added, %d changed, 0 destroyed", len(fixtures), updates)
+			if out := w.Run("apply", "-auto-approve"); !strings.Contains(out, want) {
+				t.Fatalf("want %s:\n%s", want, out)
+			}
+			for _, r := range target.Sandbox.Requests() {
+				if !strings.HasPrefix(r.Operation, "GET ") {
+					t.Errorf("the import sent %s", r.Operation)
+				}
 			}
 			w.Write("imports.tf", "")
 			w.Run("plan", "-detailed-exitcode")

@@ -2,6 +2,8 @@ package cloud
 
 import (
 	"context"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/boolplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/listplanmodifier"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
@@ -15,7 +17,7 @@ import (
 // resourceSchema adds what every resource has to a schema.
 func resourceSchema(ctx context.Context, s schema.Schema) schema.Schema {
 	if s.Attributes["id"] == nil {
-		s.Attributes["id"] = constant("ID that Fluence gave it.")
+		s.Attributes["id"] = stableText("ID that Fluence gave it.")
 	}
 	if s.Blocks == nil {
 		s.Blocks = map[string]schema.Block{}
@@ -42,15 +44,23 @@ func optionalText(description string, validators []validator.String) schema.Stri
 	return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validators}
 }
 
-// derivedText is an argument that, left out, is filled in once and then stays.
-func derivedText(description string, validators []validator.String) schema.StringAttribute {
-	a := constant(description)
-	a.Optional, a.Validators = true, validators
+// plannedText is an argument that, left out, gets its value from the resource's ModifyPlan.
+func plannedText(description string, validators []validator.String) schema.StringAttribute {
+	a := optionalText(description, validators)
+	a.Computed = true
 	return a
 }
 
-// constant is a result that no update can change.
-func constant(description string) schema.StringAttribute {
+// derivedText is an argument that, left out, is filled in once and then stays.
+func derivedText(description string, validators []validator.String) schema.StringAttribute {
+	a := stableText(description)
+	a.Optional = true
+	a.Validators = validators
+	return a
+}
+
+// stableText is a result that an update leaves as it is, unless the resource's ModifyPlan says otherwise.
+func stableText(description string) schema.StringAttribute {
 	a := resultText(description)
 	a.PlanModifiers = []planmodifier.String{stringplanmodifier.UseStateForUnknown()}
 	return a
@@ -64,6 +74,45 @@ func resultTexts(description string) schema.ListAttribute {
 	return schema.ListAttribute{MarkdownDescription: description, Computed: true, ElementType: types.StringType}
 }
 
+// stableTexts is stableText for a list.
+func stableTexts(description string) schema.ListAttribute {
+	a := resultTexts(description)
+	a.PlanModifiers = []planmodifier.List{listplanmodifier.UseStateForUnknown()}
+	return a
+}
+
+// stableBool is stableText for a bool.
+func stableBool(description string) schema.BoolAttribute {
+	return schema.BoolAttribute{
+		MarkdownDescription: description, Computed: true,
+		PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
+	}
+}
+
+// semantic gives an argument the type whose equal spellings change nothing, in a refresh or in a plan.
+func semantic[E equivalence](a schema.StringAttribute) schema.StringAttribute {
+	a.CustomType = semanticType[E]{}
+	a.PlanModifiers = append(a.PlanModifiers, keepEquivalent[E]{})
+	return a
+}
+
+// immutable makes a change of an argument replace the resource. One that is left out or empty asks for no change.
+func immutable[E equivalence](a schema.StringAttribute) schema.StringAttribute {
+	const description = "A change forces a replacement."
+	changed := func(
+		_ context.Context, req planmodifier.StringRequest, resp *stringplanmodifier.RequiresReplaceIfFuncResponse,
+	) {
+		resp.RequiresReplace = differs[E](req.ConfigValue, req.StateValue)
+	}
+	a.PlanModifiers = append(a.PlanModifiers, stringplanmodifier.RequiresReplaceIf(changed, description, description))
+	return a
+}
+
+// immutableID is an argument that names another object, for which a resource is made once.
+func immutableID(a schema.StringAttribute) schema.StringAttribute {
+	return immutable[sameID](semantic[sameID](a))
+}
+
 func oneOf(values ...string) []validator.String {
 	return []validator.String{stringvalidator.OneOf(values...)}
 }
@@ -71,9 +120,10 @@ func oneOf(values ...string) []validator.String {
 const nameFormat = "1 to 25 lower-case letters, digits or inner hyphens."
 
 var (
-	nameAttribute      = requiredText("Name: "+nameFormat+" Changes in place.", nameRule.required())
-	clusterAttribute   = requiredText("ID of the cluster. A change forces a replacement.", idRule.required())
-	statusAttribute    = resultText("Status at the last refresh, such as `ready` or `failed`.")
-	userIDAttribute    = constant("ID of the account. Null if the API key cannot read it, as one made in the console cannot.")
-	createdAtAttribute = constant("Time of creation, in RFC 3339.")
+	nameAttribute    = requiredText("Name: "+nameFormat+" Changes in place.", nameRule.required())
+	clusterAttribute = immutableID(requiredText("ID of the cluster. A change forces a replacement.", idRule.required()))
+	statusAttribute  = resultText("Status at the last refresh, such as `ready` or `failed`.")
+	userIDAttribute  = stableText(
+		"ID of the account. Null with an API key that cannot read it, such as one from the console.")
+	createdAtAttribute = stableText("Time of creation, in RFC 3339.")
 )

@@ -125,7 +125,8 @@ func TestAReplacementKeepsWhatTheNewVMNamesByID(t *testing.T) {
 	w.Run("apply", "-auto-approve")
 	name := target.Name("web")
 	vm := target.Sandbox.Find(sandbox.KindVM, name)
-	disk, address := target.Sandbox.Find(sandbox.KindStorage, name+"-boot"), target.Sandbox.Find(sandbox.KindPublicIP, name+"-ip")
+	disk, address := target.Sandbox.Find(sandbox.KindStorage, name+"-boot"), target.Sandbox.Find(sandbox.KindPublicIP,
+		name+"-ip")
 
 	// A tainted VM is the hard case: no plan sees both its state and the new configuration.
 	w.Run("taint", "cloudless_vm.a")
@@ -140,5 +141,74 @@ func TestAReplacementKeepsWhatTheNewVMNamesByID(t *testing.T) {
 	w.Run("destroy", "-auto-approve")
 	if billed := target.Sandbox.Billed(); len(billed) != 2 {
 		t.Errorf("the account is billed for %v, want the disk and the address", billed)
+	}
+}
+
+// Terraform plans an update again at apply, and fails if a value that was known has changed.
+func TestRespellingsApplyBesideValuesThatProveUnchanged(t *testing.T) {
+	target, w := sandboxed(t, sandboxtest.Options{})
+	config := `
+resource "terraform_data" "later" {
+  input            = { name = "@web", cidr = "10.0.0.0/8", disk = cloudless_storage.data[1].id }
+  triggers_replace = 1
+}
+locals { later = terraform_data.later.output }
+resource "cloudless_storage" "data" {
+  count      = 2
+  cluster_id = local.cluster_id
+  name       = "@${count.index}"
+  volume_gb  = 1
+}
+resource "cloudless_security_group" "a" {
+  cluster_id   = lower(local.cluster_id)
+  name         = "@web"
+  ingress_mode = "allow_listed"
+  dynamic "ingress" {
+    for_each = tolist(["::/0", local.later.cidr])
+    content {
+      protocol = "icmp"
+      cidr     = ingress.value
+    }
+  }
+}
+resource "cloudless_vm" "a" {
+  cluster_id       = lower(local.cluster_id)
+  configuration_id = local.configuration_id
+  name             = local.later.name
+  data_disk_ids    = tolist([lower(cloudless_storage.data[0].id), local.later.disk])
+  boot_disk {
+    volume_gb = 25
+    image_id  = local.image_id
+  }
+}`
+	w.Configure(hcl(target, config))
+	w.Run("apply", "-auto-approve")
+	before := target.Sandbox.Find(sandbox.KindVM, target.Name("web"))
+	w.Configure(hcl(target, strings.NewReplacer("replace = 1", "replace = 2", "lower(", "upper(", "tolist(", "reverse(",
+		"image_id  = local.image_id", `os_image = "ubuntu-24-04-x64"`).Replace(config)))
+	w.Run("apply", "-auto-approve")
+	if after := target.Sandbox.Find(sandbox.KindVM, target.Name("web")); after != before {
+		t.Errorf("the VM was %v and is %v", before, after)
+	}
+}
+
+func TestAnUpdateLeavesIgnoredChangesAlone(t *testing.T) {
+	target, w := sandboxed(t, sandboxtest.Options{})
+	config := strings.Replace(publicVMHCL, "  boot_disk {", `
+  adopt_inline = false
+  lifecycle { ignore_changes = [name, boot_disk.volume_gb, network_interface] }
+  boot_disk {`, 1)
+	w.Configure(hcl(target, config))
+	w.Run("apply", "-auto-approve")
+	target.Sandbox.ResetRequests()
+	w.Configure(hcl(target, strings.NewReplacer("false", "true", "@web", "@new", "25", "30", "public",
+		"private").Replace(config)))
+	if out := w.Run("apply", "-auto-approve"); !strings.Contains(out, "1 changed") {
+		t.Errorf("apply printed %s", out)
+	}
+	for _, r := range target.Sandbox.Requests() {
+		if !strings.HasPrefix(r.Operation, "GET ") {
+			t.Errorf("the update sent %s", r.Operation)
+		}
 	}
 }

@@ -1,15 +1,35 @@
-// Package cloud holds the Terraform types for Fluence.
+// Package cloud holds the Terraform resources and data sources for Fluence. It turns plans into calls of package
+// fluence, the API's objects into state, and errors into diagnostics.
+//
+// Each resource has a file with its schema, its model and its four operations; the VM's are spread over vm*.go.
+// A model's observe method takes in what the API returned. What all resources share is in resource.go (the frame of
+// an operation), plan.go (how a plan is made), semantic.go (values with several spellings) and private.go.
 package cloud
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
 
 // Resources lists the managed types of this package.
 func Resources() []func() resource.Resource {
 	return []func() resource.Resource{
-		newSSHKey, newVPC, newSubnet, newSecurityGroup, newStorage, newPublicIP, newVM, newAddressAttachment, newGroupAttachment,
+		newSSHKey, newVPC, newSubnet, newSecurityGroup, newStorage, newPublicIP, newVM,
+		newAddressAttachment, newGroupAttachment,
 	}
 }
 
@@ -27,4 +47,90 @@ func DataSources() []func() datasource.DataSource {
 		func() datasource.DataSource { return &estimateDataSource{} },
 		func() datasource.DataSource { return &offersDataSource{} },
 	}
+}
+
+// errUnknownSettings means that the provider block depends on values that only apply will give.
+var errUnknownSettings = errors.New("the provider's api_key or endpoint is not known until apply")
+
+// Account holds the Fluence settings of the provider block.
+type Account struct {
+	client func() (*fluence.Client, error)
+	// localDir is for what one run in a configuration's folder must tell the next, and cannot put in state.
+	localDir string
+	// inState holds the IDs of the resources that this run has refreshed.
+	inState sync.Map
+}
+
+// refreshed reports whether this run has found an object in state. A run is one plan or one apply.
+func (a *Account) refreshed(id string) bool {
+	_, found := a.inState.Load(fluence.NormalID(id))
+	return found
+}
+
+// NewAccount keeps the settings for the first Fluence type that needs them, so
+// that a configuration which only deploys NixOS needs no API key.
+func NewAccount(apiKey, endpoint types.String) (*Account, diag.Diagnostics) {
+	// The CLI starts the provider in the configuration's folder.
+	dataDir := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
+	return &Account{localDir: filepath.Join(dataDir, "cloudless"),
+		client: sync.OnceValues(func() (*fluence.Client, error) {
+			if apiKey.IsUnknown() || endpoint.IsUnknown() {
+				return nil, errUnknownSettings
+			}
+			return fluence.New(fluence.Config{
+				APIKey:    cmp.Or(strings.TrimSpace(apiKey.ValueString()), os.Getenv("FLUENCE_API_KEY")),
+				Endpoint:  cmp.Or(strings.TrimSpace(endpoint.ValueString()), os.Getenv("FLUENCE_ENDPOINT")),
+				UserAgent: "terraform-provider-cloudless/" + version.String(),
+				Log:       func(ctx context.Context, line string) { tflog.Debug(ctx, "Fluence API: "+line) },
+			})
+		})}, nil
+}
+
+// FluenceAccount lets the types of this package find the account in the provider's data.
+func (a *Account) FluenceAccount() *Account { return a }
+
+// connect returns the account in the provider's data and its client. Both are nil during
+// validation, and the client is nil while the provider's settings are unknown.
+func connect(providerData any, diags *diag.Diagnostics) (*Account, *fluence.Client) {
+	holder, ok := providerData.(interface{ FluenceAccount() *Account })
+	if !ok {
+		return nil, nil
+	}
+	account := holder.FluenceAccount()
+	client, err := account.client()
+	switch {
+	case errors.Is(err, fluence.ErrNoAPIKey):
+		diags.AddError("Missing Fluence API key",
+			"This configuration uses Fluence, which needs an API key. Create one in the Fluence console, "+
+				"and set FLUENCE_API_KEY or api_key in the provider block.\n\n"+
+				"To try the configuration without an account, run a copy of it that has no state "+
+				"under `cloudless-sandbox run --`.")
+	case errors.Is(err, fluence.ErrMalformedAPIKey):
+		diags.AddError("Malformed Fluence API key", sentence(err)+" Copy it again into FLUENCE_API_KEY or api_key.")
+	case err != nil && !errors.Is(err, errUnknownSettings):
+		diags.AddError("Invalid Fluence endpoint",
+			sentence(err)+" Check FLUENCE_ENDPOINT and endpoint in the provider block.")
+	}
+	return account, client
+}
+
+// dataSource is what every data source embeds to get its client.
+type dataSource struct {
+	client *fluence.Client
+}
+
+func (d *dataSource) Configure(
+	_ context.Context, req datasource.ConfigureRequest, resp *datasource.ConfigureResponse,
+) {
+	_, d.client = connect(req.ProviderData, &resp.Diagnostics)
+}
+
+// connected reports whether Read can go on, and otherwise says why not.
+func (d *dataSource) connected(diags *diag.Diagnostics) bool {
+	if d.client == nil {
+		diags.AddError("Cannot read from Fluence yet", sentence(errUnknownSettings)+
+			" Add depends_on to this data source, naming the resource that gives the setting, "+
+			"so that it is read during apply.")
+	}
+	return d.client != nil
 }

@@ -32,10 +32,14 @@ type imageModel struct {
 }
 
 func withImageAttributes(attributes map[string]schema.Attribute) map[string]schema.Attribute {
-	attributes["os_image"] = optionalText("Image to boot: a catalog ID, a catalog slug, or an HTTPS URL whose path ends in `"+
-		strings.Join(imageSuffixes, "`, `")+"`. Another image forces a replacement; another spelling of the same one does not.", imageRule.optional())
-	attributes["image_id"] = derivedText("ID of a catalog image, in place of `os_image`. Another image forces a replacement.", idRule.optional())
-	attributes["boot_mode"] = derivedText("Firmware for an image URL: `BIOS` (the default) or `EFI`. A catalog image brings its own.", oneOf("BIOS", "EFI"))
+	attributes["os_image"] = derivedText(
+		"Image to boot: a catalog ID, a catalog slug, or an HTTPS URL whose path ends in `"+
+			strings.Join(imageSuffixes, "`, `")+"`. "+
+			"Another image forces a replacement; another spelling of the same one does not.", imageRule.optional())
+	attributes["image_id"] = derivedText(
+		"ID of a catalog image, in place of `os_image`. Another image forces a replacement.", idRule.optional())
+	attributes["boot_mode"] = derivedText(
+		"Firmware for an image URL: `BIOS` (the default) or `EFI`. A catalog image brings its own.", oneOf("BIOS", "EFI"))
 	return attributes
 }
 
@@ -55,13 +59,20 @@ var imageRule rule = func(image string) error {
 		return errors.New("an image must be a catalog ID, a catalog slug or a URL that starts with https://")
 	case u.User != nil || strings.Contains(image, "#"):
 		return errors.New("an image URL must have no credentials and no #fragment")
-	case strings.ContainsFunc(image, func(r rune) bool { return r <= ' ' || r > '~' || r == '\\' }) || u.Host != strings.ToLower(u.Host) ||
-		u.Port() == "443" || strings.Contains(u.Path, "/../") || strings.Contains(u.Path, "/./"):
-		return errors.New("an image URL must be canonical: a lower-case host, no :443, no . or .. segments, and spaces and other special characters percent-encoded")
+	case !isCanonical(image, u):
+		return errors.New("an image URL must be canonical: a lower-case host, no :443, no . or .. segments, " +
+			"and spaces and other special characters percent-encoded")
 	case !slices.ContainsFunc(imageSuffixes, func(suffix string) bool { return strings.HasSuffix(u.Path, suffix) }):
 		return fmt.Errorf("the path of an image URL must end in one of %s", strings.Join(imageSuffixes, ", "))
 	}
 	return nil
+}
+
+// isCanonical reports whether a URL needs no normalising, which Fluence refuses to do.
+func isCanonical(text string, u *url.URL) bool {
+	needsEncoding := strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '\\' })
+	hasDotSegment := strings.Contains(u.Path, "/../") || strings.Contains(u.Path, "/./")
+	return !needsEncoding && !hasDotSegment && u.Host == strings.ToLower(u.Host) && u.Port() != "443"
 }
 
 func (m imageModel) given() bool { return isGiven(m.OSImage) || isGiven(m.ImageID) }
@@ -85,7 +96,8 @@ func (m imageModel) source(ctx context.Context, client *fluence.Client) (*fluenc
 	case reference == "":
 		return nil, nil
 	case isURL(reference):
-		return &fluence.ImageSource{Type: "http", URL: reference, BootMode: cmp.Or(m.BootMode.ValueString(), defaultBootMode)}, nil
+		bootMode := cmp.Or(m.BootMode.ValueString(), defaultBootMode)
+		return &fluence.ImageSource{Type: "http", URL: reference, BootMode: bootMode}, nil
 	default:
 		image, err := client.FindImage(ctx, reference)
 		return &fluence.ImageSource{Type: "catalog", ImageID: image.ID}, err
@@ -105,7 +117,9 @@ func (m imageModel) bootSource(ctx context.Context, client *fluence.Client) (*fl
 }
 
 // checkCatalog fails the plan of a new disk whose image does not exist, before a replacement destroys the old one.
-func (m imageModel) checkCatalog(ctx context.Context, client *fluence.Client, parent path.Path, diags *diag.Diagnostics) {
+func (m imageModel) checkCatalog(
+	ctx context.Context, client *fluence.Client, parent path.Path, diags *diag.Diagnostics,
+) {
 	if client == nil {
 		return
 	}
@@ -119,10 +133,19 @@ func (m imageModel) checkCatalog(ctx context.Context, client *fluence.Client, pa
 	}
 }
 
-// observe fills in what state lacks. A disk's image never changes.
-func (m *imageModel) observe(disk fluence.Storage) {
+// observeImage fills in what state lacks. A disk's image never changes.
+func (m *imageModel) observeImage(ctx context.Context, client *fluence.Client, disk fluence.Storage) {
 	if !isKnown(m.ImageID) {
 		m.ImageID = text(disk.ImageID)
+	}
+	// Terraform lets a plan keep a value only where state has one. With both os_image and image_id
+	// in state, a configuration can go from one to the other without a change.
+	if !isKnown(m.OSImage) {
+		m.OSImage = text(disk.ImageID)
+		if disk.ImageID != "" {
+			image, _ := client.FindImage(ctx, disk.ImageID)
+			m.OSImage = text(cmp.Or(image.Slug, disk.ImageID))
+		}
 	}
 	switch {
 	case isKnown(m.BootMode), m.fromOldCatalog():
@@ -133,6 +156,19 @@ func (m *imageModel) observe(disk fluence.Storage) {
 	}
 }
 
+// withDefaults returns the image with what it leaves out taken from another.
+func (m imageModel) withDefaults(other imageModel) imageModel {
+	return imageModel{
+		OSImage:  orElse(m.OSImage, other.OSImage),
+		ImageID:  orElse(m.ImageID, other.ImageID),
+		BootMode: orElse(m.BootMode, other.BootMode),
+	}
+}
+
+// keeping plans a configuration that does not differ from the image in state. State keeps its
+// spelling, and takes only what it lacks, such as the URL that the API never returns to an import.
+func (m imageModel) keeping(have imageModel) imageModel { return have.withDefaults(m) }
+
 // fromOldCatalog recognises state from API v1, where a catalog image was named by a
 // download_url that v3 no longer has. We never store a URL without its boot mode.
 func (m imageModel) fromOldCatalog() bool {
@@ -140,7 +176,9 @@ func (m imageModel) fromOldCatalog() bool {
 }
 
 // differs reports whether the configuration asks for another image than the disk was made from.
-func (m imageModel) differs(ctx context.Context, client *fluence.Client, have imageModel, diags *diag.Diagnostics) bool {
+func (m imageModel) differs(
+	ctx context.Context, client *fluence.Client, have imageModel, diags *diag.Diagnostics,
+) bool {
 	want := m.reference()
 	switch {
 	case !m.given():
@@ -149,8 +187,9 @@ func (m imageModel) differs(ctx context.Context, client *fluence.Client, have im
 		return true
 	case isURL(want):
 		// An imported disk has no reference, since the API never returns the URL.
-		return have.reference() != "" && want != have.OSImage.ValueString() || isSet(have.BootMode) && differs(m.BootMode, have.BootMode, identical)
-	case have.reference() == "" || have.fromOldCatalog() && !isSet(have.ImageID):
+		otherURL := have.reference() != "" && want != have.OSImage.ValueString()
+		return otherURL || (isSet(have.BootMode) && differs[identical](m.BootMode, have.BootMode))
+	case have.reference() == "" || (have.fromOldCatalog() && !isSet(have.ImageID)):
 		return false
 	case fluence.SameID(want, have.OSImage.ValueString()) || fluence.SameID(want, have.ImageID.ValueString()):
 		return false
@@ -162,18 +201,23 @@ func (m imageModel) differs(ctx context.Context, client *fluence.Client, have im
 	}
 	if have.untraceable(ctx, client) {
 		diags.AddWarning("Cannot tell whether the disk was made from "+want, fmt.Sprintf(
-			"Its image %s is no longer in the catalog, and may be an earlier build of %s, so the disk is kept. To get a new one, use `apply -replace`.",
+			"Its image %s is no longer in the catalog, and may be an earlier build of %s, so the disk is kept. "+
+				"To get a new one, use `apply -replace`.",
 			have.ImageID.ValueString(), want))
 		return false
 	}
 	image, err := client.FindImage(ctx, want)
 	failed(diags, "look up the image "+want, err)
-	return !fluence.SameID(image.ID, have.ImageID.ValueString()) && !strings.EqualFold(image.Slug, have.OSImage.ValueString())
+	// Fluence gives a rebuilt image a new ID under the same slug.
+	sameSlug := strings.EqualFold(image.Slug, have.OSImage.ValueString())
+	return !sameSlug && !fluence.SameID(image.ID, have.ImageID.ValueString())
 }
 
 // untraceable reports whether neither state nor the catalog knows the slug of the disk's image.
 func (m imageModel) untraceable(ctx context.Context, client *fluence.Client) bool {
-	if named := m.OSImage.ValueString(); !isSet(m.ImageID) || named != "" && !isURL(named) && !fluence.IsID(named) {
+	named := m.OSImage.ValueString()
+	hasSlug := named != "" && !isURL(named) && !fluence.IsID(named)
+	if hasSlug || !isSet(m.ImageID) {
 		return false
 	}
 	_, err := client.FindImage(ctx, m.ImageID.ValueString())

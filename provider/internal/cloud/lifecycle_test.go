@@ -148,7 +148,8 @@ func TestAccCurrentGenerationChangesInPlace(t *testing.T) {
 		Check:  restarts(target, "one", 0),
 	}, {
 		Config: hcl(target, currentHCL(key,
-			" comment", ` other\r\n`, `["22", "8000-8099"]`, `["8000-8099", "22"]`, "local.cluster_id", "upper(local.cluster_id)",
+			" comment", ` other\r\n`, `["22", "8000-8099"]`, `["8000-8099", "22"]`, "local.cluster_id",
+			"upper(local.cluster_id)",
 			"10.77.0.9/24", "10.77.0.0/24", "image_id  = local.image_id", `os_image = "ubuntu-24-04-x64"`)),
 		PlanOnly: true,
 	}, {
@@ -167,8 +168,9 @@ func TestAccImportByIdentity(t *testing.T) {
 	}
 	target := acctest.Start(t, sandboxtest.Options{})
 	steps := []resource.TestStep{{Config: hcl(target, olderHCL)}}
-	for _, kind := range []string{"vm", "vm_public_ip_attachment"} {
-		steps = append(steps, resource.TestStep{ResourceName: "cloudless_" + kind + ".a", ImportState: true, ImportStateKind: resource.ImportBlockWithResourceIdentity})
+	for _, kind := range []string{"public_ip", "vm_public_ip_attachment"} {
+		steps = append(steps, resource.TestStep{ResourceName: "cloudless_" + kind + ".a", ImportState: true,
+			ImportStateKind: resource.ImportBlockWithResourceIdentity})
 	}
 	tftest.Run(t, resource.TestCase{CheckDestroy: target.CheckDestroy, Steps: steps})
 }
@@ -229,7 +231,8 @@ func TestAccReplacedVMKeepsItsAddressAndDisks(t *testing.T) {
 	target := acctest.Start(t, sandboxtest.Options{Strict: true})
 	oneDisk := strings.Replace(serverHCL, "default = 2", "default = 1", 1)
 	replaced := expect(plancheck.ResourceActionReplace, "cloudless_vm.a")
-	replaced.PreApply = append(replaced.PreApply, expect(plancheck.ResourceActionNoop, "cloudless_public_ip.a", "cloudless_storage.data[0]").PreApply...)
+	replaced.PreApply = append(replaced.PreApply,
+		expect(plancheck.ResourceActionNoop, "cloudless_public_ip.a", "cloudless_storage.data[0]").PreApply...)
 	serves := resource.ComposeTestCheckFunc(
 		resource.TestCheckResourceAttrPair("cloudless_vm.a", "public_ip_address", "cloudless_public_ip.a", "address"),
 		resource.TestCheckResourceAttr("cloudless_vm.a", "data_disk_ids.#", "1"),

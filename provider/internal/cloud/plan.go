@@ -16,46 +16,67 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
 
-// A change collects what a plan really alters, as opposed to what is only spelt
-// differently or was never returned by the API.
-type change struct {
-	update  bool
-	replace path.Paths
+// A plan starts as the framework's, in which any difference between configuration and state is an update.
+// The attributes' plan modifiers keep the state's value where the configuration only respells it, and ask for
+// replacements. A resource's ModifyPlan does what takes several attributes, and ends with dropEmptyUpdate.
+
+// ModifyPlan serves the resources whose plan modifiers say all that there is to say.
+func (*managed) ModifyPlan(_ context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	dropEmptyUpdate(req, resp)
 }
 
-func (c *change) updateIf(differs bool) { c.update = c.update || differs }
+// dropEmptyUpdate plans no change if the plan differs from state only in results that are unknown. The framework
+// makes them so before the plan modifiers have run, and thus also for a configuration that is only respelled.
+func dropEmptyUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	prior := req.State.Raw
+	if prior.IsNull() || resp.Plan.Raw.IsNull() {
+		return
+	}
+	isResult := func(at *tftypes.AttributePath) bool {
+		configured, found := valueAt(req.Config.Raw, at)
+		return found && configured.IsNull()
+	}
+	if fillUnknown(resp.Plan.Raw, prior, isResult).Equal(prior) {
+		resp.Plan.Raw = prior
+	}
+}
 
-func (c *change) replaceIf(differs bool, attributes ...string) {
-	if differs {
-		for _, name := range attributes {
-			c.replace = append(c.replace, path.Root(name))
+// fillUnknown returns the planned value, with the chosen ones of its unknown parts taken from the prior value.
+func fillUnknown(planned, prior tftypes.Value, chosen func(*tftypes.AttributePath) bool) tftypes.Value {
+	filled, err := tftypes.Transform(planned, func(at *tftypes.AttributePath, part tftypes.Value) (tftypes.Value, error) {
+		if part.IsKnown() || !chosen(at) {
+			return part, nil
 		}
+		if had, found := valueAt(prior, at); found {
+			return had, nil
+		}
+		return part, nil
+	})
+	if err != nil {
+		// Only values of different types cause this, and those differ anyway.
+		return planned
 	}
+	return filled
 }
 
-// conclude turns the change into the plan. With nothing to do, that is the prior state.
-func (c *change) conclude(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, config, state model) {
-	had := state.shared().Timeouts
-	unrecorded := had.IsNull() && marked(ctx, req.Private, importedKey)
-	c.updateIf(!unrecorded && !config.shared().Timeouts.Equal(had))
-	resp.RequiresReplace = c.replace
-	if !c.update && len(c.replace) == 0 {
-		keepState(ctx, req, resp)
-	}
+func valueAt(root tftypes.Value, at *tftypes.AttributePath) (tftypes.Value, bool) {
+	found, _, err := tftypes.WalkAttributePath(root, at)
+	value, ok := found.(tftypes.Value)
+	return value, ok && err == nil
 }
 
-// planning loads the configuration and the state, and reports whether there are both to compare.
-func planning(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, config, state model) bool {
-	if req.Plan.Raw.IsNull() {
-		return false
+// loadForPlan loads the configuration and the state, and reports whether there are both to compare.
+func loadForPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, config, state model,
+) bool {
+	if !req.Plan.Raw.IsNull() {
+		known, _ := knownBlocks(req.Config)
+		resp.Diagnostics.Append(known.Get(ctx, config)...)
 	}
-	known, _ := knownBlocks(req.Config)
-	resp.Diagnostics.Append(known.Get(ctx, config)...)
-	if req.State.Raw.IsNull() {
-		return false
+	if !req.State.Raw.IsNull() {
+		resp.Diagnostics.Append(req.State.Get(ctx, state)...)
 	}
-	resp.Diagnostics.Append(req.State.Get(ctx, state)...)
-	return !resp.Diagnostics.HasError()
+	return !req.Plan.Raw.IsNull() && !req.State.Raw.IsNull() && !resp.Diagnostics.HasError()
 }
 
 // creating reports whether the plan makes a new object, also as a replacement.
@@ -64,48 +85,55 @@ func creating(req resource.ModifyPlanRequest) bool {
 }
 
 // knownBlocks empties the blocks that a `dynamic` with an unknown for_each has left
-// unknown, which no model can hold, and returns what they were by name.
-func knownBlocks(config tfsdk.Config) (tfsdk.Config, map[string]tftypes.Value) {
+// unknown, which no model can hold, and returns their names.
+func knownBlocks(config tfsdk.Config) (known tfsdk.Config, unknown map[string]bool) {
 	var attributes map[string]tftypes.Value
 	if config.Raw.As(&attributes) != nil {
 		return config, nil
 	}
 	attributes = maps.Clone(attributes)
-	unknown := map[string]tftypes.Value{}
+	unknown = map[string]bool{}
 	for name := range config.Schema.GetBlocks() {
 		block := attributes[name]
 		var elements []tftypes.Value
 		if block.IsKnown() && block.Type().Is(tftypes.List{}) {
 			_ = block.As(&elements)
 		}
-		if name != "timeouts" && (!block.IsKnown() || slices.ContainsFunc(elements, func(v tftypes.Value) bool { return !v.IsKnown() })) {
-			unknown[name], attributes[name] = block, tftypes.NewValue(block.Type(), nil)
+		hasUnknownElement := slices.ContainsFunc(elements, func(v tftypes.Value) bool { return !v.IsKnown() })
+		if name != "timeouts" && (!block.IsKnown() || hasUnknownElement) {
+			unknown[name] = true
+			attributes[name] = tftypes.NewValue(block.Type(), nil)
 		}
 	}
 	config.Raw = tftypes.NewValue(config.Raw.Type(), attributes)
 	return config, unknown
 }
 
-// setPlan stores a plan built from knownBlocks' configuration, and puts the unknown blocks back.
-func setPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, plan model) {
-	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
-	_, unknown := knownBlocks(req.Config)
-	var attributes map[string]tftypes.Value
-	if len(unknown) > 0 && !failed(&resp.Diagnostics, "plan", resp.Plan.Raw.As(&attributes)) {
-		maps.Copy(attributes, unknown)
-		resp.Plan.Raw = tftypes.NewValue(resp.Plan.Raw.Type(), attributes)
+// setPlanned sets a top-level attribute or block of the plan.
+func setPlanned(ctx context.Context, resp *resource.ModifyPlanResponse, name string, value any) {
+	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root(name), value)...)
+}
+
+// replaceIf asks for a replacement that depends on more than one attribute's own value.
+func replaceIf(resp *resource.ModifyPlanResponse, condition bool, names ...string) {
+	if condition {
+		for _, name := range names {
+			resp.RequiresReplace.Append(path.Root(name))
+		}
 	}
 }
 
 func warnOfRestart(diags *diag.Diagnostics, vm, cause string) {
-	diags.AddWarning("VM "+vm+" may restart", cause+" If Fluence asks for a restart to make that live, the apply restarts the VM once.")
+	diags.AddWarning("VM "+vm+" may restart",
+		cause+" If Fluence asks for a restart to make that live, the apply restarts the VM once.")
 }
 
 // refuseShrink fails the plan of a disk that would get smaller.
 func refuseShrink(diags *diag.Diagnostics, at path.Path, want, have types.Int64) {
 	if isKnown(want) && want.ValueInt64() < have.ValueInt64() {
 		diags.AddAttributeError(at, "A disk cannot shrink", fmt.Sprintf(
-			"%s is %d, but the disk has %d GB and can only grow. Set it to %[3]d or more. To get a smaller, empty disk instead, taint the resource first.",
+			"%s is %d, but the disk has %d GB and can only grow. Set it to %[3]d or more. "+
+				"To get a smaller, empty disk instead, taint the resource first.",
 			at, want.ValueInt64(), have.ValueInt64()))
 	}
 }
@@ -113,7 +141,7 @@ func refuseShrink(diags *diag.Diagnostics, at path.Path, want, have types.Int64)
 // refuseSmallBootDisk is for new disks only, since an older API made smaller ones that must still plan.
 func refuseSmallBootDisk(diags *diag.Diagnostics, at path.Path, size types.Int64) {
 	if isKnown(size) && size.ValueInt64() < fluence.MinBootDiskGB {
-		diags.AddAttributeError(at, "Boot disk too small",
-			fmt.Sprintf("%s must be at least %d for a boot disk, but is %d.", at, fluence.MinBootDiskGB, size.ValueInt64()))
+		diags.AddAttributeError(at, "Boot disk too small", fmt.Sprintf(
+			"%s must be at least %d for a boot disk, but is %d.", at, fluence.MinBootDiskGB, size.ValueInt64()))
 	}
 }

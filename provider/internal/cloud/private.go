@@ -2,41 +2,91 @@ package cloud
 
 import (
 	"context"
-	"strconv"
+	"encoding/json"
+	"fmt"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 )
 
-// importedKey marks an object whose state was read from the API and not yet written from a configuration.
-const importedKey = "imported"
+const (
+	privateKey     = "cloud"
+	privateVersion = 1
+)
 
-// privateState is the framework's type of that name, which cannot be imported. Its values are JSON.
-type privateState interface {
+// privateState is what a resource keeps in state beside its attributes.
+type privateState struct {
+	Version int `json:"version"`
+	// Imported is set while the state is as it was read from the API, until an update records a configuration.
+	Imported bool `json:"imported,omitempty"`
+	// Remote is set for an object at an endpoint on another machine, which is therefore not in a sandbox.
+	Remote bool `json:"remote,omitempty"`
+	// SeenWith is the fingerprint of the last API key that saw the object.
+	// It stands in for the account, which a key from Fluence's console cannot read.
+	SeenWith string `json:"seen_with,omitempty"`
+
+	// FormerDefault is the subnet that had the default flag before this one.
+	FormerDefault string `json:"former_default,omitempty"`
+	// RestartOwed is set for a VM whose update began to change hardware and did not finish.
+	// The next refresh may find every change made, and only the restart missing.
+	RestartOwed bool `json:"restart_owed,omitempty"`
+	// Borrowed is set in the plan of a new VM, to the disk and address that it names by ID. Terraform hands a plan's
+	// private state to both halves of a replacement, and it is all that the old VM's Delete learns of the new one.
+	Borrowed []string `json:"borrowed,omitempty"`
+}
+
+// A privateStore is the framework's holder of private state, whose type cannot be imported. Its values are JSON.
+type privateStore interface {
 	GetKey(context.Context, string) ([]byte, diag.Diagnostics)
 	SetKey(context.Context, string, []byte) diag.Diagnostics
 }
 
-func marked(ctx context.Context, private privateState, key string) bool {
-	value, _ := private.GetKey(ctx, key)
-	return len(value) > 0
-}
-
-func mark(ctx context.Context, private privateState, key string, on bool, diags *diag.Diagnostics) {
-	var value []byte
-	if on {
-		value = []byte("true")
+// firstReleaseKeys maps the keys under which release 0.1.0 stored each field by itself to where they are read into.
+func (p *privateState) firstReleaseKeys(borrowed *string) map[string]any {
+	return map[string]any{
+		"imported": &p.Imported, "remote": &p.Remote, "seen_with": &p.SeenWith,
+		"former_default": &p.FormerDefault, "restart_owed": &p.RestartOwed, "borrowed": borrowed,
 	}
-	diags.Append(private.SetKey(ctx, key, value)...)
 }
 
-// noted returns what note stored, or "".
-func noted(ctx context.Context, private privateState, key string) string {
-	value, _ := private.GetKey(ctx, key)
-	ids, _ := strconv.Unquote(string(value))
-	return ids
+func loadPrivate(ctx context.Context, store privateStore, diags *diag.Diagnostics) privateState {
+	decode := func(key string, into any) {
+		data, more := store.GetKey(ctx, key)
+		diags.Append(more...)
+		if len(data) > 0 {
+			failed(diags, "read the resource's private state", json.Unmarshal(data, into))
+		}
+	}
+	var p privateState
+	decode(privateKey, &p)
+	switch {
+	case p.Version == 0:
+		var borrowed string
+		for key, field := range p.firstReleaseKeys(&borrowed) {
+			decode(key, field)
+		}
+		p.Borrowed = strings.Fields(borrowed)
+	case p.Version > privateVersion:
+		diags.AddError("The state was written by a newer provider", fmt.Sprintf(
+			"Its private part has version %d, and this provider knows %d. Upgrade the provider.", p.Version, privateVersion))
+	}
+	return p
 }
 
-// note stores one or more IDs, or a fingerprint.
-func note(ctx context.Context, private privateState, key, ids string, diags *diag.Diagnostics) {
-	diags.Append(private.SetKey(ctx, key, []byte(strconv.Quote(ids)))...)
+// editPrivate changes the private state, and stores it in the current version.
+func editPrivate(ctx context.Context, store privateStore, diags *diag.Diagnostics, edit func(*privateState)) {
+	p := loadPrivate(ctx, store, diags)
+	if p.Version > privateVersion {
+		return
+	}
+	p.Version = privateVersion
+	edit(&p)
+	data, err := json.Marshal(p)
+	if failed(diags, "write the resource's private state", err) {
+		return
+	}
+	diags.Append(store.SetKey(ctx, privateKey, data)...)
+	for key := range p.firstReleaseKeys(nil) {
+		diags.Append(store.SetKey(ctx, key, nil)...)
+	}
 }

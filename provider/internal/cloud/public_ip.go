@@ -20,7 +20,7 @@ func newPublicIP() resource.Resource {
 
 type publicIPModel struct {
 	common
-	ClusterID   types.String `tfsdk:"cluster_id"`
+	ClusterID   idValue      `tfsdk:"cluster_id"`
 	Name        types.String `tfsdk:"name"`
 	AddressType types.String `tfsdk:"address_type"`
 	Address     types.String `tfsdk:"address"`
@@ -31,43 +31,37 @@ type publicIPModel struct {
 }
 
 func (m *publicIPModel) observe(ip fluence.PublicIP) {
-	m.ClusterID = spelt(m.ClusterID, ip.ClusterID, fluence.SameID)
-	m.Name, m.Status, m.CreatedAt = text(ip.Name), text(string(ip.Status)), text(ip.CreatedAt)
-	m.AddressType, m.Address, m.AttachedTo = text(ip.AddressType), text(ip.Address), text(ip.VMID)
+	m.ClusterID = idOf(ip.ClusterID)
+	m.Name = text(ip.Name)
+	m.Status = text(string(ip.Status))
+	m.CreatedAt = text(ip.CreatedAt)
+	m.AddressType = text(ip.AddressType)
+	m.Address = text(ip.Address)
+	m.AttachedTo = text(ip.VMID)
 }
 
 func (r *publicIPResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A reserved public address, which outlives the VMs that use it. It is billed whether or not it is attached.",
+		MarkdownDescription: "A reserved public address, which outlives the VMs that use it. " +
+			"It is billed whether or not it is attached.",
 		Attributes: map[string]schema.Attribute{
-			"cluster_id":   clusterAttribute,
-			"name":         nameAttribute,
-			"address_type": derivedText("`V4`, the default and the only type that Fluence offers.", oneOf("V4")),
-			"address":      constant("The address."),
-			"attached_to":  resultText("ID of the VM that had it at the last refresh."),
-			"status":       statusAttribute,
-			"user_id":      userIDAttribute,
-			"created_at":   createdAtAttribute,
+			"cluster_id": clusterAttribute,
+			"name":       nameAttribute,
+			"address_type": immutable[identical](
+				derivedText("`V4`, the default and the only type that Fluence offers.", oneOf("V4"))),
+			"address":     stableText("The address."),
+			"attached_to": resultText("ID of the VM that had it at the last refresh."),
+			"status":      statusAttribute,
+			"user_id":     userIDAttribute,
+			"created_at":  createdAtAttribute,
 		},
 	})
 }
 
-func (r *publicIPResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	var config, state publicIPModel
-	if !planning(ctx, req, resp, &config, &state) {
-		return
-	}
-	var c change
-	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
-	c.replaceIf(differs(config.AddressType, state.AddressType, identical), "address_type")
-	c.updateIf(!config.Name.Equal(state.Name))
-	c.conclude(ctx, req, resp, &config, &state)
-}
-
 func (r *publicIPResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m publicIPModel
-	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -88,13 +82,13 @@ func (r *publicIPResource) Create(ctx context.Context, req resource.CreateReques
 
 func (r *publicIPResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m publicIPModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
 	ip, err := r.client.RecentPublicIP(ctx, m.ID.ValueString())
-	if r.lost(ctx, resp, m.ID, err) {
+	if r.readFailed(ctx, resp, m.ID, err) {
 		return
 	}
 	m.observe(ip)
@@ -105,21 +99,24 @@ func (r *publicIPResource) Read(ctx context.Context, req resource.ReadRequest, r
 
 func (r *publicIPResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state publicIPModel
-	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
-	defer cancel()
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	if !plan.Name.Equal(state.Name) && r.failed(&resp.Diagnostics, "rename", state.Name, r.client.RenamePublicIP(ctx, state.ID.ValueString(), plan.Name.ValueString())) {
-		return
+	if !plan.Name.Equal(state.Name) {
+		err := r.client.RenamePublicIP(ctx, state.ID.ValueString(), plan.Name.ValueString())
+		if r.failed(&resp.Diagnostics, "rename", state.Name, err) {
+			return
+		}
 	}
 	recordUpdated(ctx, req, resp, &state)
 }
 
 func (r *publicIPResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m publicIPModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}

@@ -25,8 +25,8 @@ func newSecurityGroup() resource.Resource {
 
 type securityGroupModel struct {
 	common
-	ClusterID   types.String `tfsdk:"cluster_id"`
-	VPCID       types.String `tfsdk:"vpc_id"`
+	ClusterID   idValue      `tfsdk:"cluster_id"`
+	VPCID       idValue      `tfsdk:"vpc_id"`
 	Name        types.String `tfsdk:"name"`
 	IngressMode types.String `tfsdk:"ingress_mode"`
 	EgressMode  types.String `tfsdk:"egress_mode"`
@@ -43,12 +43,16 @@ func (m *securityGroupModel) ingress() direction {
 func (m *securityGroupModel) egress() direction { return direction{"egress", &m.EgressMode, &m.Egress} }
 
 func (m *securityGroupModel) spec() fluence.SecurityGroupSpec {
-	return fluence.SecurityGroupSpec{Name: m.Name.ValueString(), Ingress: m.ingress().policy(), Egress: m.egress().policy()}
+	return fluence.SecurityGroupSpec{
+		Name: m.Name.ValueString(), Ingress: m.ingress().policy(), Egress: m.egress().policy(),
+	}
 }
 
 func (m *securityGroupModel) observe(group fluence.SecurityGroup) {
-	m.ClusterID, m.VPCID = spelt(m.ClusterID, group.ClusterID, fluence.SameID), spelt(m.VPCID, group.VPCID, fluence.SameID)
-	m.Name, m.Status = text(group.Name), text(string(group.Status))
+	m.ClusterID = idOf(group.ClusterID)
+	m.VPCID = idOf(group.VPCID)
+	m.Name = text(group.Name)
+	m.Status = text(string(group.Status))
 	m.ingress().observe(group.Ingress)
 	m.egress().observe(group.Egress)
 }
@@ -57,8 +61,11 @@ func (r *securityGroupResource) Schema(ctx context.Context, _ resource.SchemaReq
 	resp.Schema = resourceSchema(ctx, schema.Schema{
 		MarkdownDescription: "A firewall of up to 50 rules. It takes effect on the interfaces that name it.",
 		Attributes: map[string]schema.Attribute{
-			"vpc_id":       derivedText("ID of the VPC, which must be that of the VMs. A change forces a replacement.", idRule.optional()),
-			"cluster_id":   derivedText("ID of the cluster. Without `vpc_id`, the group goes in the VPC of the cluster's default subnet. A change forces a replacement.", idRule.optional()),
+			"vpc_id": immutableID(
+				derivedText("ID of the VPC, which must be that of the VMs. A change forces a replacement.", idRule.optional())),
+			"cluster_id": immutableID(
+				derivedText("ID of the cluster. Without `vpc_id`, the group goes in the VPC of the cluster's default subnet. "+
+					"A change forces a replacement.", idRule.optional())),
 			"name":         nameAttribute,
 			"ingress_mode": modeAttribute("ingress"),
 			"egress_mode":  modeAttribute("egress"),
@@ -72,58 +79,51 @@ func (r *securityGroupResource) Schema(ctx context.Context, _ resource.SchemaReq
 	})
 }
 
-func (r *securityGroupResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+func (r *securityGroupResource) ValidateConfig(
+	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+) {
 	var m securityGroupModel
 	config, unknown := knownBlocks(req.Config)
 	if resp.Diagnostics.Append(config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
 		return
 	}
 	if !isGiven(m.VPCID) && !isGiven(m.ClusterID) {
-		resp.Diagnostics.AddAttributeError(path.Root("vpc_id"), "A security group needs a network", "Set vpc_id, or set cluster_id to use that cluster's default VPC.")
+		resp.Diagnostics.AddAttributeError(path.Root("vpc_id"), "A security group needs a network",
+			"Set vpc_id, or set cluster_id to use that cluster's default VPC.")
 	}
 	for _, d := range []direction{m.ingress(), m.egress()} {
-		if _, later := unknown[d.name]; !later {
+		if !unknown[d.name] {
 			d.validate(&resp.Diagnostics)
 		}
 	}
 	if count := len(m.Ingress) + len(m.Egress); count > fluence.MaxRules {
 		resp.Diagnostics.AddAttributeError(path.Root("ingress"), "Too many rules",
-			fmt.Sprintf("A security group has at most %d ingress and egress rules, but this has %d. Merge some into port ranges or wider CIDRs.", fluence.MaxRules, count))
+			fmt.Sprintf("A security group has at most %d ingress and egress rules, but this has %d. "+
+				"Merge some into port ranges or wider CIDRs.", fluence.MaxRules, count))
 	}
 }
 
-func (r *securityGroupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *securityGroupResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	var config, state securityGroupModel
-	compare := planning(ctx, req, resp, &config, &state)
+	loadForPlan(ctx, req, resp, &config, &state)
 	if req.Plan.Raw.IsNull() || resp.Diagnostics.HasError() {
 		return
 	}
-	plan := config
-	plan.ingress().plan()
-	plan.egress().plan()
-	unknown := types.StringUnknown()
-	if !compare {
-		state = securityGroupModel{common: common{ID: unknown}, UserID: unknown, ClusterID: unknown, VPCID: unknown}
+	for want, have := range map[direction]direction{config.ingress(): state.ingress(), config.egress(): state.egress()} {
+		if len(*want.rules) > 0 {
+			setPlanned(ctx, resp, want.name, want.plannedRules(*have.rules))
+		}
+		r.keepList(ctx, req, resp, want.name, want.policy().Equal(have.policy()))
 	}
-	plan.ID, plan.UserID, plan.Status = state.ID, state.UserID, unknown
-	plan.ClusterID, plan.VPCID = orElse(config.ClusterID, state.ClusterID), orElse(config.VPCID, state.VPCID)
-	setPlan(ctx, req, resp, &plan)
-	if !compare {
-		return
-	}
-	_, later := knownBlocks(req.Config)
-	var c change
-	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
-	c.replaceIf(differs(config.VPCID, state.VPCID, fluence.SameID), "vpc_id")
-	c.updateIf(len(later) > 0 || !config.Name.Equal(state.Name))
-	c.updateIf(plan.ingress().differs(state.ingress()) || plan.egress().differs(state.egress()))
-	c.conclude(ctx, req, resp, &config, &state)
+	dropEmptyUpdate(req, resp)
 }
 
 func (r *securityGroupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m securityGroupModel
-	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -138,7 +138,8 @@ func (r *securityGroupResource) Create(ctx context.Context, req resource.CreateR
 	m.ID = text(group.ID)
 	recordCreated(ctx, req, resp, &m)
 
-	if group, err = r.client.ApplySecurityGroup(ctx, group.ID, m.spec()); r.failed(&resp.Diagnostics, "create", m.Name, err) {
+	group, err = r.client.ApplySecurityGroup(ctx, group.ID, m.spec())
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
 		return
 	}
 	m.observe(group)
@@ -156,13 +157,13 @@ func (r *securityGroupResource) network(ctx context.Context, m securityGroupMode
 
 func (r *securityGroupResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m securityGroupModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
 	group, err := r.client.RecentSecurityGroup(ctx, m.ID.ValueString())
-	if r.lost(ctx, resp, m.ID, err) {
+	if r.readFailed(ctx, resp, m.ID, err) {
 		return
 	}
 	m.observe(group)
@@ -173,8 +174,8 @@ func (r *securityGroupResource) Read(ctx context.Context, req resource.ReadReque
 
 func (r *securityGroupResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state securityGroupModel
-	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
-	defer cancel()
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -188,8 +189,8 @@ func (r *securityGroupResource) Update(ctx context.Context, req resource.UpdateR
 
 func (r *securityGroupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m securityGroupModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}

@@ -20,51 +20,58 @@ func newGroupAttachment() resource.Resource {
 
 type groupAttachmentModel struct {
 	common
-	InterfaceID     types.String `tfsdk:"network_interface_id"`
-	SecurityGroupID types.String `tfsdk:"security_group_id"`
+	InterfaceID     idValue      `tfsdk:"network_interface_id"`
+	SecurityGroupID idValue      `tfsdk:"security_group_id"`
 	VMID            types.String `tfsdk:"vm_id"`
 }
 
 func (r *groupAttachmentResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "Binds a security group to an interface of a running VM, and restarts the VM once if Fluence asks. `security_group_id` in the VM's `network_interface` does the same from the first boot; use one or the other.",
+		MarkdownDescription: "Binds a security group to an interface of a running VM, " +
+			"and restarts the VM once if Fluence asks. `security_group_id` in the VM's `network_interface` does the same " +
+			"from the first boot; use one or the other.",
 		Attributes: map[string]schema.Attribute{
-			"id":                   constant("ID of the interface."),
-			"network_interface_id": requiredText("ID of the interface, from the VM's `network_interface_ids`. A change forces a replacement.", idRule.required()),
-			"security_group_id":    requiredText("ID of the group. An interface holds one. Changes in place.", idRule.required()),
-			"vm_id":                constant("ID of the interface's VM."),
+			"id": stableText("ID of the interface."),
+			"network_interface_id": immutableID(
+				requiredText("ID of the interface, from the VM's `network_interface_ids`. A change forces a replacement.",
+					idRule.required())),
+			"security_group_id": semantic[sameID](
+				requiredText("ID of the group. An interface holds one. Changes in place.", idRule.required())),
+			"vm_id": stableText("ID of the interface's VM."),
 		},
 	})
 }
 
-func (r *groupAttachmentResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (r *groupAttachmentResource) ImportState(
+	ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse,
+) {
 	r.importIDs(ctx, req, resp, "<interface_id> or <vm_id>:<interface_id>", []string{"id"}, []string{"vm_id", "id"})
 }
 
-func (r *groupAttachmentResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *groupAttachmentResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	var config, state groupAttachmentModel
+	compare := loadForPlan(ctx, req, resp, &config, &state)
+	changed := differs[sameID](config.InterfaceID, state.InterfaceID) ||
+		differs[sameID](config.SecurityGroupID, state.SecurityGroupID)
+	// An interface whose ID is still unknown is a new VM's, whose restart disturbs nobody.
 	const cause = "Its security group changes."
-	if !planning(ctx, req, resp, &config, &state) {
-		var vm types.String
-		if isSet(config.InterfaceID) {
-			vm = text("with the interface " + config.InterfaceID.ValueString())
-		}
-		warnOfAttachment(ctx, req, resp, vm, cause)
-		return
-	}
-	var c change
-	c.replaceIf(differs(config.InterfaceID, state.InterfaceID, fluence.SameID), "network_interface_id")
-	c.updateIf(differs(config.SecurityGroupID, state.SecurityGroupID, fluence.SameID))
-	if (c.update || len(c.replace) > 0) && isSet(config.InterfaceID) {
+	switch {
+	case creating(req) && isSet(config.InterfaceID):
+		warnOfRestart(&resp.Diagnostics, "with the interface "+config.InterfaceID.ValueString(), cause)
+	case isSet(state.VMID) && (!compare || (changed && isSet(config.InterfaceID))):
 		warnOfRestart(&resp.Diagnostics, state.VMID.ValueString(), cause)
 	}
-	c.conclude(ctx, req, resp, &config, &state)
+	dropEmptyUpdate(req, resp)
 }
 
-func (r *groupAttachmentResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+func (r *groupAttachmentResource) Create(
+	ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse,
+) {
 	var m groupAttachmentModel
-	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -90,14 +97,14 @@ func (r *groupAttachmentResource) bind(ctx context.Context, m groupAttachmentMod
 
 func (r *groupAttachmentResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m groupAttachmentModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
 	if !isSet(m.VMID) {
 		vmID, err := r.client.VMOfInterface(ctx, m.ID.ValueString())
-		if r.lost(ctx, resp, m.ID, err) {
+		if r.readFailed(ctx, resp, m.ID, err) {
 			return
 		}
 		m.VMID = text(vmID)
@@ -105,31 +112,36 @@ func (r *groupAttachmentResource) Read(ctx context.Context, req resource.ReadReq
 	nic, err := r.client.RecentInterface(ctx, m.VMID.ValueString(), func(nic fluence.Interface) bool {
 		return fluence.SameID(nic.ID, m.ID.ValueString()) && nic.SecurityGroupID != ""
 	})
-	if r.lost(ctx, resp, m.ID, err) {
+	if r.readFailed(ctx, resp, m.ID, err) {
 		return
 	}
-	m.InterfaceID = spelt(m.InterfaceID, nic.ID, fluence.SameID)
-	m.SecurityGroupID = spelt(m.SecurityGroupID, nic.SecurityGroupID, fluence.SameID)
+	m.InterfaceID = idOf(nic.ID)
+	m.SecurityGroupID = idOf(nic.SecurityGroupID)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
 
-func (r *groupAttachmentResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+func (r *groupAttachmentResource) Update(
+	ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse,
+) {
 	var plan, state groupAttachmentModel
-	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
-	defer cancel()
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	if differs(plan.SecurityGroupID, state.SecurityGroupID, fluence.SameID) && r.failed(&resp.Diagnostics, "update", state.ID, r.bind(ctx, plan)) {
+	otherGroup := differs[sameID](plan.SecurityGroupID, state.SecurityGroupID)
+	if otherGroup && r.failed(&resp.Diagnostics, "update", state.ID, r.bind(ctx, plan)) {
 		return
 	}
 	recordUpdated(ctx, req, resp, &plan)
 }
 
-func (r *groupAttachmentResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+func (r *groupAttachmentResource) Delete(
+	ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse,
+) {
 	var m groupAttachmentModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}

@@ -30,29 +30,27 @@ type ruleModel struct {
 
 func modeAttribute(direction string) schema.StringAttribute {
 	return schema.StringAttribute{
-		MarkdownDescription: "`allow_all` (the default), `deny_all`, or `allow_listed` with one or more `" + direction + "` blocks.",
-		Optional:            true, Computed: true, Default: stringdefault.StaticString(allowAll),
+		MarkdownDescription: "`allow_all` (the default), `deny_all`, " +
+			"or `allow_listed` with one or more `" + direction + "` blocks.",
+		Optional: true, Computed: true, Default: stringdefault.StaticString(allowAll),
 		Validators: oneOf(allowAll, allowListed, denyAll),
 	}
 }
 
 func ruleBlock(description string) schema.ListNestedBlock {
-	family := optionalText("`ipv4` or `ipv6`. Defaults to the family of `cidr`, else to `ipv4`.", oneOf("ipv4", "ipv6"))
-	family.Computed = true
 	return schema.ListNestedBlock{
 		MarkdownDescription: description + " Their order means nothing, and they change in place.",
 		NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
-			"protocol":          requiredText("`tcp`, `udp`, `icmp` or `all`.", oneOf("tcp", "udp", "icmp", "all")),
-			"ports":             optionalText("For `tcp` and `udp`: `all` (the default), one port, or a range such as `8000-8099`.", portsRule.optional()),
-			"cidr":              optionalText("The peer's addresses. Set this or `security_group_id`.", anyCIDRRule.optional()),
-			"security_group_id": optionalText("ID of a group whose members are the peer.", idRule.optional()),
-			"type":              family,
+			"protocol": requiredText("`tcp`, `udp`, `icmp` or `all`.", oneOf("tcp", "udp", "icmp", "all")),
+			"ports": plannedText(
+				"For `tcp` and `udp`: `all` (the default), one port, or a range such as `8000-8099`.", portsRule.optional()),
+			"cidr": plannedText(
+				"The peer's addresses. Set this or `security_group_id`; the other reads as `\"\"`.", anyCIDRRule.optional()),
+			"security_group_id": plannedText("ID of a group whose members are the peer.", idRule.optional()),
+			"type": plannedText("`ipv4` or `ipv6`. Defaults to the family of `cidr`, else to `ipv4`.",
+				oneOf("ipv4", "ipv6")),
 		}},
 	}
-}
-
-func (m ruleModel) known() bool {
-	return !slices.ContainsFunc([]types.String{m.Protocol, m.Ports, m.CIDR, m.SecurityGroupID, m.Type}, types.String.IsUnknown)
 }
 
 func (m ruleModel) rule() fluence.Rule {
@@ -66,13 +64,18 @@ func (m ruleModel) rule() fluence.Rule {
 func (m ruleModel) validate(at path.Path, diags *diag.Diagnostics) {
 	protocol := m.Protocol.ValueString()
 	if (protocol == "icmp" || protocol == "all") && m.rule().Ports != (fluence.Ports{}) {
-		diags.AddAttributeError(at.AtName("ports"), "Ports need tcp or udp", fmt.Sprintf("%s has the protocol %q, which has no ports. Remove ports.", at, protocol))
+		diags.AddAttributeError(at.AtName("ports"), "Ports need tcp or udp",
+			fmt.Sprintf("%s has the protocol %q, which has no ports. Remove ports.", at, protocol))
 	}
-	if isSet(m.CIDR) && isSet(m.SecurityGroupID) || !isGiven(m.CIDR) && !isGiven(m.SecurityGroupID) {
-		diags.AddAttributeError(at, "A rule needs one peer", fmt.Sprintf("Set exactly one of cidr and security_group_id in %s. Everyone is cidr = \"0.0.0.0/0\".", at))
+	twoPeers := isSet(m.CIDR) && isSet(m.SecurityGroupID)
+	noPeer := !isGiven(m.CIDR) && !isGiven(m.SecurityGroupID)
+	if twoPeers || noPeer {
+		diags.AddAttributeError(at, "A rule needs one peer",
+			fmt.Sprintf("Set exactly one of cidr and security_group_id in %s. Everyone is cidr = \"0.0.0.0/0\".", at))
 	}
 	if isSet(m.CIDR) && isSet(m.Type) && m.rule().Family != m.Type.ValueString() {
-		diags.AddAttributeError(at.AtName("type"), "Type and CIDR disagree", fmt.Sprintf("%s has the type %s and the cidr %s. Leave type out.", at, m.Type, m.CIDR))
+		diags.AddAttributeError(at.AtName("type"), "Type and CIDR disagree",
+			fmt.Sprintf("%s has the type %s and the cidr %s. Leave type out.", at, m.Type, m.CIDR))
 	}
 }
 
@@ -95,30 +98,52 @@ func (d direction) validate(diags *diag.Diagnostics) {
 	for i, m := range *d.rules {
 		m.validate(path.Root(d.name).AtListIndex(i), diags)
 	}
-	mode, listed := path.Root(d.name+"_mode"), d.mode.ValueString() == allowListed
+	mode := path.Root(d.name + "_mode")
+	listed := d.mode.ValueString() == allowListed
 	switch {
 	case d.mode.IsUnknown():
 	case listed && len(*d.rules) == 0:
-		diags.AddAttributeError(mode, "No rules to allow", fmt.Sprintf("%s = %q needs at least one %s block. To block everything, use %q.", mode, allowListed, d.name, denyAll))
+		diags.AddAttributeError(mode, "No rules to allow", fmt.Sprintf(
+			"%s = %q needs at least one %s block. To block everything, use %q.", mode, allowListed, d.name, denyAll))
 	case !listed && len(*d.rules) > 0:
-		diags.AddAttributeError(mode, "Rules that would be ignored", fmt.Sprintf("The %s blocks count only with %s = %q. Set that, or remove them.", d.name, mode, allowListed))
+		diags.AddAttributeError(mode, "Rules that would be ignored",
+			fmt.Sprintf("The %s blocks count only with %s = %q. Set that, or remove them.", d.name, mode, allowListed))
 	}
 }
 
-func (d direction) differs(have direction) bool {
-	return d.mode.IsUnknown() || slices.ContainsFunc(*d.rules, func(m ruleModel) bool { return !m.known() }) || !d.policy().Equal(have.policy())
+// withDefaults fills in what a rule leaves out. Terraform lets a plan keep a value only where
+// state has one, so rules can change places without a change only if none of them has a null.
+func (m ruleModel) withDefaults() ruleModel {
+	family := text(m.rule().Family)
+	if m.CIDR.IsUnknown() {
+		family = types.StringUnknown()
+	}
+	m.Type = orElse(m.Type, family)
+	m.Ports = orElse(m.Ports, text("all"))
+	m.CIDR = orElse(m.CIDR, types.StringValue(""))
+	m.SecurityGroupID = orElse(m.SecurityGroupID, types.StringValue(""))
+	return m
 }
 
-// plan fills in the defaults of a configuration.
-func (d direction) plan() {
-	*d.mode = orElse(*d.mode, text(allowAll))
+// plannedRules returns the configured rules with their defaults.
+func (d direction) plannedRules(prior []ruleModel) []ruleModel {
+	planned := make([]ruleModel, len(*d.rules))
 	for i, m := range *d.rules {
-		family := text(m.rule().Family)
-		if m.CIDR.IsUnknown() {
-			family = types.StringUnknown()
+		planned[i] = m.withDefaults()
+		// Until its first refresh, state from release 0.1.0 has a null where the configuration has one.
+		if i < len(prior) {
+			keepNull := func(configured, had, planned types.String) types.String {
+				if configured.IsNull() && had.IsNull() {
+					return had
+				}
+				return planned
+			}
+			planned[i].Ports = keepNull(m.Ports, prior[i].Ports, planned[i].Ports)
+			planned[i].CIDR = keepNull(m.CIDR, prior[i].CIDR, planned[i].CIDR)
+			planned[i].SecurityGroupID = keepNull(m.SecurityGroupID, prior[i].SecurityGroupID, planned[i].SecurityGroupID)
 		}
-		(*d.rules)[i].Type = orElse(m.Type, family)
 	}
+	return planned
 }
 
 // observe takes the API's policy, and keeps the order and spelling of the rules that are still there.
@@ -130,12 +155,14 @@ func (d direction) observe(actual fluence.Policy) {
 	rules := slices.DeleteFunc(*d.rules, func(m ruleModel) bool { return !slices.Contains(live, m.rule()) })
 	for _, r := range live {
 		if !slices.ContainsFunc(rules, func(m ruleModel) bool { return m.rule() == r }) {
-			m := ruleModel{Protocol: text(r.Protocol), CIDR: text(r.CIDR), SecurityGroupID: text(r.SecurityGroupID), Type: text(r.Family)}
-			if r.Ports != (fluence.Ports{}) {
-				m.Ports = text(r.Ports.String())
-			}
-			rules = append(rules, m)
+			rules = append(rules, ruleModel{
+				Protocol: text(r.Protocol), Ports: text(r.Ports.String()), Type: text(r.Family),
+				CIDR: text(r.CIDR), SecurityGroupID: text(r.SecurityGroupID),
+			})
 		}
+	}
+	for i, m := range rules {
+		rules[i] = m.withDefaults()
 	}
 	*d.rules = rules
 	switch {

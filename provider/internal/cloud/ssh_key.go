@@ -23,57 +23,59 @@ func newSSHKey() resource.Resource {
 
 type sshKeyResourceModel struct {
 	common
-	Name        types.String `tfsdk:"name"`
-	PublicKey   types.String `tfsdk:"public_key"`
-	Algorithm   types.String `tfsdk:"algorithm"`
-	Fingerprint types.String `tfsdk:"fingerprint"`
-	UserID      types.String `tfsdk:"user_id"`
+	Name        types.String   `tfsdk:"name"`
+	PublicKey   publicKeyValue `tfsdk:"public_key"`
+	Algorithm   types.String   `tfsdk:"algorithm"`
+	Fingerprint types.String   `tfsdk:"fingerprint"`
+	UserID      types.String   `tfsdk:"user_id"`
 }
 
 func (m *sshKeyResourceModel) observe(key fluence.SSHKey) {
 	m.Name = orElse(m.Name, text(key.Name))
-	m.PublicKey = spelt(m.PublicKey, key.PublicKey, fluence.SameKey)
-	m.Algorithm, m.Fingerprint = text(key.Algorithm), text(key.Fingerprint)
+	m.PublicKey = publicKeyValue{text(key.PublicKey)}
+	m.Algorithm = text(key.Algorithm)
+	m.Fingerprint = text(key.Fingerprint)
 }
 
 func (r *sshKeyResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A public SSH key that new VMs can install. An account holds each key once; to use one that is there already, import it or use the data source.",
+		MarkdownDescription: "A public SSH key that new VMs can install. An account holds each key once; " +
+			"to use one that is there already, import it or use the data source.",
 		Attributes: map[string]schema.Attribute{
-			"name":        requiredText("Name: "+nameFormat+" Fluence cannot rename a key, so a change is kept in state only, and the key's ID and its VMs stay.", nil),
-			"public_key":  requiredText("The key in OpenSSH format: Ed25519, RSA or ECDSA. Another key forces a replacement; another comment or line ending does not.", publicKeyRule.required()),
-			"algorithm":   constant("The key's algorithm."),
-			"fingerprint": constant("The key's fingerprint."),
+			"name": requiredText("Name: "+nameFormat+" Fluence cannot rename a key, "+
+				"so a change is kept in state only, and the key's ID and its VMs stay.", nil),
+			"public_key": immutable[sameKey](semantic[sameKey](requiredText("The key in OpenSSH format: Ed25519, "+
+				"RSA or ECDSA. Another key forces a replacement; another comment or line ending does not.",
+				publicKeyRule.required()))),
+			"algorithm":   stableText("The key's algorithm."),
+			"fingerprint": stableText("The key's fingerprint."),
 			"user_id":     userIDAttribute,
 		},
 	})
 }
 
-func (r *sshKeyResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *sshKeyResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	var config, state sshKeyResourceModel
-	if !planning(ctx, req, resp, &config, &state) {
-		// Not a validator, since keys made through older APIs have any name.
-		if creating(req) && isKnown(config.Name) {
-			if err := nameRule(config.Name.ValueString()); err != nil {
-				resp.Diagnostics.AddAttributeError(path.Root("name"), "Invalid name", sentence(err))
-			}
+	compare := loadForPlan(ctx, req, resp, &config, &state)
+	// This is not a validator, since keys made through older APIs have any name.
+	if creating(req) && isKnown(config.Name) {
+		if err := nameRule(config.Name.ValueString()); err != nil {
+			resp.Diagnostics.AddAttributeError(path.Root("name"), "Invalid name", sentence(err))
 		}
-		return
 	}
-	var c change
-	c.replaceIf(differs(config.PublicKey, state.PublicKey, fluence.SameKey), "public_key")
-	c.updateIf(!config.Name.Equal(state.Name))
-	if c.update && len(c.replace) == 0 {
+	if compare && !config.Name.Equal(state.Name) && !differs[sameKey](config.PublicKey, state.PublicKey) {
 		resp.Diagnostics.AddAttributeWarning(path.Root("name"), "The key keeps its name at Fluence",
 			"Fluence cannot rename a key, and a new key would replace the VMs that use it. The new name is kept in state only.")
 	}
-	c.conclude(ctx, req, resp, &config, &state)
+	dropEmptyUpdate(req, resp)
 }
 
 func (r *sshKeyResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m sshKeyResourceModel
-	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -90,7 +92,8 @@ func (r *sshKeyResource) Create(ctx context.Context, req resource.CreateRequest,
 	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
 		return
 	}
-	m.ID, m.UserID = text(key.ID), r.userID(ctx, m.UserID)
+	m.ID = text(key.ID)
+	m.UserID = r.userID(ctx, m.UserID)
 	m.observe(key)
 	recordCreated(ctx, req, resp, &m)
 }
@@ -114,13 +117,13 @@ To use it and leave it alone, replace the resource with the data source:
 
 func (r *sshKeyResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m sshKeyResourceModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
 	key, err := r.client.RecentSSHKey(ctx, m.ID.ValueString())
-	if r.lost(ctx, resp, m.ID, err) {
+	if r.readFailed(ctx, resp, m.ID, err) {
 		return
 	}
 	m.observe(key)
@@ -130,8 +133,8 @@ func (r *sshKeyResource) Read(ctx context.Context, req resource.ReadRequest, res
 
 func (r *sshKeyResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state sshKeyResourceModel
-	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
-	defer cancel()
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
 	if !resp.Diagnostics.HasError() {
 		recordUpdated(ctx, req, resp, &plan)
 	}
@@ -139,8 +142,8 @@ func (r *sshKeyResource) Update(ctx context.Context, req resource.UpdateRequest,
 
 func (r *sshKeyResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m sshKeyResourceModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}

@@ -27,7 +27,7 @@ func newStorage() resource.Resource {
 type storageModel struct {
 	common
 	imageModel
-	ClusterID     types.String `tfsdk:"cluster_id"`
+	ClusterID     idValue      `tfsdk:"cluster_id"`
 	Name          types.String `tfsdk:"name"`
 	StorageType   types.String `tfsdk:"storage_type"`
 	VolumeGB      types.Int64  `tfsdk:"volume_gb"`
@@ -40,17 +40,22 @@ type storageModel struct {
 	CreatedAt     types.String `tfsdk:"created_at"`
 }
 
-func (m *storageModel) observe(disk fluence.Storage) {
-	m.imageModel.observe(disk)
-	m.ClusterID = spelt(m.ClusterID, disk.ClusterID, fluence.SameID)
-	m.Name, m.Status, m.CreatedAt = text(disk.Name), text(string(disk.Status)), text(disk.CreatedAt)
-	m.StorageType, m.VolumeGB = text(disk.StorageType), types.Int64Value(disk.VolumeGB)
-	// It cannot change, and a mismatch in state from an API that never returned it must not erase the disk.
+func (m *storageModel) observe(ctx context.Context, client *fluence.Client, disk fluence.Storage) {
+	m.observeImage(ctx, client, disk)
+	m.ClusterID = idOf(disk.ClusterID)
+	m.Name = text(disk.Name)
+	m.Status = text(string(disk.Status))
+	m.CreatedAt = text(disk.CreatedAt)
+	m.StorageType = text(disk.StorageType)
+	m.VolumeGB = types.Int64Value(disk.VolumeGB)
+	// A disk keeps its number of copies. State from the older API, which never returned it, may be wrong,
+	// and correcting that would replace the disk.
 	if !isKnown(m.Replicated) {
 		m.Replicated = types.BoolValue(disk.Replicated)
 	}
 	m.AttachedVMIDs = inPriorOrder(m.AttachedVMIDs, disk.AttachedVMIDs)
-	m.AttachedTo, m.Role = m.AttachedVMIDs, text("DATA")
+	m.AttachedTo = m.AttachedVMIDs
+	m.Role = text("DATA")
 	if disk.BootMode != "" || m.reference() != "" {
 		m.Role = text("BOOT")
 	}
@@ -58,22 +63,27 @@ func (m *storageModel) observe(disk fluence.Storage) {
 
 func (r *storageResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A disk that outlives the VMs that use it: a boot disk if it has an image, else a data disk. It is billed whether or not it is attached.",
+		MarkdownDescription: "A disk that outlives the VMs that use it: a boot disk if it has an image, " +
+			"else a data disk. It is billed whether or not it is attached.",
 		Attributes: withImageAttributes(map[string]schema.Attribute{
-			"cluster_id":   clusterAttribute,
-			"name":         nameAttribute,
-			"storage_type": derivedText("`NVME`, the default and the only type that Fluence offers for new disks.", oneOf("NVME")),
+			"cluster_id": clusterAttribute,
+			"name":       nameAttribute,
+			"storage_type": immutable[identical](
+				derivedText("`NVME`, the default and the only type that Fluence offers for new disks.", oneOf("NVME"))),
 			"volume_gb": schema.Int64Attribute{
 				MarkdownDescription: "Size in GB, at least 25 for a boot disk. It grows in place and cannot shrink.",
 				Required:            true, Validators: sizeValidators(1),
 			},
 			"replicated": schema.BoolAttribute{
-				MarkdownDescription: "Whether Fluence keeps two copies. A new disk has one unless this is `true`. A change forces a replacement.",
-				Optional:            true, Computed: true, PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
+				MarkdownDescription: "Whether Fluence keeps two copies. A new disk has one unless this is `true`. " +
+					"A change forces a replacement.",
+				Optional: true, Computed: true, PlanModifiers: []planmodifier.Bool{
+					boolplanmodifier.UseStateForUnknown(), boolplanmodifier.RequiresReplace(),
+				},
 			},
 			"attached_vm_ids": resultTexts("IDs of the VMs that had it at the last refresh."),
 			"attached_to":     resultTexts("The older name of `attached_vm_ids`."),
-			"role":            constant("`BOOT` or `DATA`."),
+			"role":            stableText("`BOOT` or `DATA`."),
 			"status":          statusAttribute,
 			"user_id":         userIDAttribute,
 			"created_at":      createdAtAttribute,
@@ -81,42 +91,52 @@ func (r *storageResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 	})
 }
 
-func (r *storageResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+func (r *storageResource) ValidateConfig(
+	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+) {
 	var m storageModel
 	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
 	m.validate(path.Empty(), &resp.Diagnostics)
 }
 
-func (r *storageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *storageResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	var config, state storageModel
 	size := path.Root("volume_gb")
-	if !planning(ctx, req, resp, &config, &state) {
+	if !loadForPlan(ctx, req, resp, &config, &state) {
 		if creating(req) && config.reference() != "" {
 			refuseSmallBootDisk(&resp.Diagnostics, size, config.VolumeGB)
 			config.checkCatalog(ctx, r.client, path.Empty(), &resp.Diagnostics)
 		}
 		return
 	}
-	var c change
-	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
-	c.replaceIf(differs(config.StorageType, state.StorageType, identical), "storage_type")
-	c.replaceIf(!config.Replicated.IsNull() && !config.Replicated.Equal(state.Replicated), "replicated")
-	c.replaceIf(config.differs(ctx, r.client, state.imageModel, &resp.Diagnostics), "os_image", "image_id", "boot_mode")
-	resized := !config.VolumeGB.Equal(state.VolumeGB)
-	c.updateIf(resized || !config.Name.Equal(state.Name))
-	if resized && len(c.replace) == 0 {
+	if config.differs(ctx, r.client, state.imageModel, &resp.Diagnostics) {
+		replaceIf(resp, true, "os_image", "image_id", "boot_mode")
+		return
+	}
+	image := config.keeping(state.imageModel)
+	setPlanned(ctx, resp, "os_image", image.OSImage)
+	setPlanned(ctx, resp, "image_id", image.ImageID)
+	setPlanned(ctx, resp, "boot_mode", image.BootMode)
+
+	// The framework does not show ModifyPlan which replacements the plan modifiers have asked for.
+	otherCopies := !orElse(config.Replicated, state.Replicated).Equal(state.Replicated)
+	replaced := otherCopies || differs[sameID](config.ClusterID, state.ClusterID) ||
+		differs[identical](config.StorageType, state.StorageType)
+	if !replaced && !config.VolumeGB.Equal(state.VolumeGB) {
 		refuseShrink(&resp.Diagnostics, size, config.VolumeGB, state.VolumeGB)
 		for _, vm := range textsOf(state.AttachedVMIDs) {
 			warnOfRestart(&resp.Diagnostics, vm, "Its disk "+state.Name.ValueString()+" grows.")
 		}
 	}
-	c.conclude(ctx, req, resp, &config, &state)
+	dropEmptyUpdate(req, resp)
 }
 
 func (r *storageResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m storageModel
-	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -137,23 +157,23 @@ func (r *storageResource) Create(ctx context.Context, req resource.CreateRequest
 	if disk, err = r.client.AwaitStorage(ctx, disk.ID); r.failed(&resp.Diagnostics, "create", m.Name, err) {
 		return
 	}
-	m.observe(disk)
+	m.observe(ctx, r.client, disk)
 	m.UserID = r.userID(ctx, m.UserID)
 	recordCreated(ctx, req, resp, &m)
 }
 
 func (r *storageResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m storageModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
 	disk, err := r.client.RecentStorage(ctx, m.ID.ValueString())
-	if r.lost(ctx, resp, m.ID, err) {
+	if r.readFailed(ctx, resp, m.ID, err) {
 		return
 	}
-	m.observe(disk)
+	m.observe(ctx, r.client, disk)
 	m.UserID = r.userID(ctx, m.UserID)
 	r.warnOfStatus(disk.Object, &resp.Diagnostics)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
@@ -161,25 +181,31 @@ func (r *storageResource) Read(ctx context.Context, req resource.ReadRequest, re
 
 func (r *storageResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state storageModel
-	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
-	defer cancel()
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
 	id := state.ID.ValueString()
-	if !plan.Name.Equal(state.Name) && r.failed(&resp.Diagnostics, "rename", state.Name, r.client.RenameStorage(ctx, id, plan.Name.ValueString())) {
-		return
+	if !plan.Name.Equal(state.Name) {
+		err := r.client.RenameStorage(ctx, id, plan.Name.ValueString())
+		if r.failed(&resp.Diagnostics, "rename", state.Name, err) {
+			return
+		}
 	}
-	if !plan.VolumeGB.Equal(state.VolumeGB) && r.failed(&resp.Diagnostics, "grow", plan.Name, r.client.GrowAttachedStorage(ctx, id, plan.VolumeGB.ValueInt64())) {
-		return
+	if !plan.VolumeGB.Equal(state.VolumeGB) {
+		err := r.client.GrowAttachedStorage(ctx, id, plan.VolumeGB.ValueInt64())
+		if r.failed(&resp.Diagnostics, "grow", plan.Name, err) {
+			return
+		}
 	}
 	recordUpdated(ctx, req, resp, &state)
 }
 
 func (r *storageResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m storageModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}

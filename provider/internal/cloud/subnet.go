@@ -15,9 +15,6 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
 
-// formerDefaultKey holds, in private state, the subnet that was the default before this one.
-const formerDefaultKey = "former_default"
-
 type subnetResource struct{ managed }
 
 var (
@@ -31,11 +28,11 @@ func newSubnet() resource.Resource {
 
 type subnetResourceModel struct {
 	common
-	VPCID     types.String `tfsdk:"vpc_id"`
+	VPCID     idValue      `tfsdk:"vpc_id"`
 	Name      types.String `tfsdk:"name"`
-	ClusterID types.String `tfsdk:"cluster_id"`
-	IPv4CIDR  types.String `tfsdk:"ipv4_cidr"`
-	IPv6CIDR  types.String `tfsdk:"ipv6_cidr"`
+	ClusterID idValue      `tfsdk:"cluster_id"`
+	IPv4CIDR  cidrValue    `tfsdk:"ipv4_cidr"`
+	IPv6CIDR  cidrValue    `tfsdk:"ipv6_cidr"`
 	Egress    types.Bool   `tfsdk:"egress"`
 	IsDefault types.Bool   `tfsdk:"is_default"`
 	Status    types.String `tfsdk:"status"`
@@ -43,28 +40,45 @@ type subnetResourceModel struct {
 }
 
 func (m *subnetResourceModel) observe(s fluence.Subnet) {
-	m.VPCID, m.ClusterID = spelt(m.VPCID, s.VPCID, fluence.SameID), spelt(m.ClusterID, s.ClusterID, fluence.SameID)
-	m.IPv4CIDR, m.IPv6CIDR = spelt(m.IPv4CIDR, s.IPv4CIDR, fluence.SameCIDR), spelt(m.IPv6CIDR, s.IPv6CIDR, fluence.SameCIDR)
-	m.Name, m.Status = text(s.Name), text(string(s.Status))
-	m.Egress, m.IsDefault = types.BoolValue(s.Egress), types.BoolValue(s.IsDefault)
+	m.VPCID = idOf(s.VPCID)
+	m.ClusterID = idOf(s.ClusterID)
+	// A range never changes. One that the subnet lacks stays null or "", as it was configured.
+	if s.IPv4CIDR != "" {
+		m.IPv4CIDR = cidrValue{text(s.IPv4CIDR)}
+	}
+	if s.IPv6CIDR != "" {
+		m.IPv6CIDR = cidrValue{text(s.IPv6CIDR)}
+	}
+	m.Name = text(s.Name)
+	m.Status = text(string(s.Status))
+	m.Egress = types.BoolValue(s.Egress)
+	m.IsDefault = types.BoolValue(s.IsDefault)
 }
 
 func (r *subnetResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
 		MarkdownDescription: "An address range in a VPC, which VMs join through a private `network_interface`.",
 		Attributes: map[string]schema.Attribute{
-			"vpc_id":     requiredText("ID of the VPC. A change forces a replacement.", idRule.required()),
-			"name":       nameAttribute,
-			"cluster_id": derivedText("ID of the VPC's cluster. If set, it must be that.", idRule.optional()),
-			"ipv4_cidr":  derivedText("IPv4 range. With neither range set, a free /24 is chosen. A change forces a replacement.", ipv4CIDRRule.optional()),
-			"ipv6_cidr":  derivedText("IPv6 range. A change forces a replacement.", ipv6CIDRRule.optional()),
+			"vpc_id": immutableID(
+				requiredText("ID of the VPC. A change forces a replacement.", idRule.required())),
+			"name": nameAttribute,
+			"cluster_id": immutableID(
+				derivedText("ID of the VPC's cluster. If set, it must be that.", idRule.optional())),
+			"ipv4_cidr": immutable[sameCIDR](semantic[sameCIDR](
+				derivedText("IPv4 range. With neither range set, a free /24 is chosen. A change forces a replacement.",
+					ipv4CIDRRule.optional()))),
+			"ipv6_cidr": immutable[sameCIDR](semantic[sameCIDR](
+				derivedText("IPv6 range. A change forces a replacement.", ipv6CIDRRule.optional()))),
 			"egress": schema.BoolAttribute{
-				MarkdownDescription: "Whether VMs may reach the internet. On for a new subnet, except that an IPv6-only one cannot have it.",
-				Optional:            true, Computed: true, PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
+				MarkdownDescription: "Whether VMs may reach the internet. On for a new subnet, " +
+					"except that an IPv6-only one cannot have it.",
+				Optional: true, Computed: true,
+				PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
 			},
 			"is_default": schema.BoolAttribute{
-				MarkdownDescription: "Makes this the default subnet of its VPC. The flag can move to another subnet, but cannot be cleared. Destroy gives it back.",
-				Optional:            true, Computed: true,
+				MarkdownDescription: "Makes this the default subnet of its VPC. The flag can move to another subnet, " +
+					"but cannot be cleared. Destroy gives it back.",
+				Optional: true, Computed: true,
 			},
 			"status":  statusAttribute,
 			"user_id": userIDAttribute,
@@ -72,7 +86,9 @@ func (r *subnetResource) Schema(ctx context.Context, _ resource.SchemaRequest, r
 	})
 }
 
-func (r *subnetResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+func (r *subnetResource) ValidateConfig(
+	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+) {
 	var m subnetResourceModel
 	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
 	if m.Egress.ValueBool() && isSet(m.IPv6CIDR) && !isGiven(m.IPv4CIDR) {
@@ -81,38 +97,38 @@ func (r *subnetResource) ValidateConfig(ctx context.Context, req resource.Valida
 	}
 }
 
-func (r *subnetResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *subnetResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	var config, state subnetResourceModel
-	if !planning(ctx, req, resp, &config, &state) {
+	if !loadForPlan(ctx, req, resp, &config, &state) {
 		return
 	}
-	var c change
-	c.replaceIf(differs(config.VPCID, state.VPCID, fluence.SameID), "vpc_id")
-	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
-	c.replaceIf(differs(config.IPv4CIDR, state.IPv4CIDR, fluence.SameCIDR), "ipv4_cidr")
-	c.replaceIf(differs(config.IPv6CIDR, state.IPv6CIDR, fluence.SameCIDR), "ipv6_cidr")
-	c.updateIf(!config.Name.Equal(state.Name))
-	c.updateIf(!orElse(config.Egress, state.Egress).Equal(state.Egress))
-	c.updateIf(!orElse(config.IsDefault, state.IsDefault).Equal(state.IsDefault))
-	if len(c.replace) == 0 && state.IsDefault.ValueBool() && config.IsDefault.Equal(types.BoolValue(false)) {
+	// The framework does not show ModifyPlan which replacements the plan modifiers have asked for.
+	replaced := differs[sameID](config.VPCID, state.VPCID) || differs[sameID](config.ClusterID, state.ClusterID) ||
+		differs[sameCIDR](config.IPv4CIDR, state.IPv4CIDR) || differs[sameCIDR](config.IPv6CIDR, state.IPv6CIDR)
+	if !replaced && state.IsDefault.ValueBool() && config.IsDefault.Equal(types.BoolValue(false)) {
 		resp.Diagnostics.AddAttributeError(path.Root("is_default"), "The default flag cannot be cleared",
 			"Fluence can only move it. Remove is_default here, and set is_default = true on another subnet.")
 	}
-	c.conclude(ctx, req, resp, &config, &state)
+	dropEmptyUpdate(req, resp)
 }
 
 func (r *subnetResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m subnetResourceModel
-	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
 	if r.failed(&resp.Diagnostics, "create", m.Name, r.checkCluster(ctx, m.VPCID, m.ClusterID)) {
 		return
 	}
-	spec := fluence.SubnetSpec{Name: m.Name.ValueString(), IPv4CIDR: m.IPv4CIDR.ValueString(), IPv6CIDR: m.IPv6CIDR.ValueString()}
-	spec.Egress = m.Egress.ValueBool() || m.Egress.IsUnknown() && (spec.IPv4CIDR != "" || spec.IPv6CIDR == "")
+	spec := fluence.SubnetSpec{
+		Name: m.Name.ValueString(), IPv4CIDR: m.IPv4CIDR.ValueString(), IPv6CIDR: m.IPv6CIDR.ValueString(),
+	}
+	onlyIPv6 := spec.IPv4CIDR == "" && spec.IPv6CIDR != ""
+	spec.Egress = m.Egress.ValueBool() || (m.Egress.IsUnknown() && !onlyIPv6)
 	subnet, err := r.client.CreateSubnet(ctx, m.VPCID.ValueString(), spec)
 	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
 		return
@@ -133,38 +149,41 @@ func (r *subnetResource) Create(ctx context.Context, req resource.CreateRequest,
 }
 
 // checkCluster refuses a cluster_id that is not the VPC's.
-func (r *managed) checkCluster(ctx context.Context, vpcID, clusterID types.String) error {
+func (r *managed) checkCluster(ctx context.Context, vpcID, clusterID idValue) error {
 	if !isSet(clusterID) {
 		return nil
 	}
 	vpc, err := r.client.VPC(ctx, vpcID.ValueString())
-	if err == nil && differs(clusterID, text(vpc.ClusterID), fluence.SameID) {
-		return fmt.Errorf("the cluster_id is %s, but VPC %s is in cluster %s: leave cluster_id out", clusterID, vpc.Name, vpc.ClusterID)
+	if err == nil && !fluence.SameID(clusterID.ValueString(), vpc.ClusterID) {
+		return fmt.Errorf("the cluster_id is %s, but VPC %s is in cluster %s: leave cluster_id out",
+			clusterID, vpc.Name, vpc.ClusterID)
 	}
 	return err
 }
 
 // makeDefault first notes which subnet has the flag, since a default subnet may not be deletable.
-func (r *subnetResource) makeDefault(ctx context.Context, subnet fluence.Subnet, private privateState, diags *diag.Diagnostics) error {
+func (r *subnetResource) makeDefault(
+	ctx context.Context, subnet fluence.Subnet, store privateStore, diags *diag.Diagnostics,
+) error {
 	former, err := r.client.DisplacedDefaultSubnet(ctx, subnet)
 	if err != nil {
 		return err
 	}
 	if former != "" {
-		note(ctx, private, formerDefaultKey, former, diags)
+		editPrivate(ctx, store, diags, func(p *privateState) { p.FormerDefault = former })
 	}
 	return r.client.SetDefaultSubnet(ctx, subnet.ID)
 }
 
 func (r *subnetResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m subnetResourceModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
 	subnet, err := r.client.RecentSubnet(ctx, m.ID.ValueString())
-	if r.lost(ctx, resp, m.ID, err) {
+	if r.readFailed(ctx, resp, m.ID, err) {
 		return
 	}
 	m.observe(subnet)
@@ -175,8 +194,8 @@ func (r *subnetResource) Read(ctx context.Context, req resource.ReadRequest, res
 
 func (r *subnetResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state subnetResourceModel
-	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
-	defer cancel()
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -197,15 +216,16 @@ func (r *subnetResource) Update(ctx context.Context, req resource.UpdateRequest,
 
 func (r *subnetResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m subnetResourceModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	if former := noted(ctx, req.Private, formerDefaultKey); former != "" {
+	if former := loadPrivate(ctx, req.Private, &resp.Diagnostics).FormerDefault; former != "" {
 		err := r.client.RestoreDefaultSubnet(ctx, m.ID.ValueString(), former)
 		// If the former default is gone, the delete itself says whether that matters.
-		if !fluence.Refused(err) && r.failed(&resp.Diagnostics, "give back the default flag of", m.Name, fluence.IgnoreGone(err)) {
+		err = fluence.IgnoreGone(err)
+		if !fluence.Refused(err) && r.failed(&resp.Diagnostics, "give back the default flag of", m.Name, err) {
 			return
 		}
 	}

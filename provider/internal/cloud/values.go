@@ -17,28 +17,27 @@ func text(s string) types.String {
 	return types.StringValue(s)
 }
 
+// A stringValue is a types.String, or a string of one of the types in semantic.go.
+type stringValue interface {
+	attr.Value
+	ValueString() string
+}
+
 // isSet reports whether a value is known and not empty.
-func isSet(v types.String) bool { return v.ValueString() != "" }
+func isSet(v stringValue) bool { return v.ValueString() != "" }
 
 // isGiven reports whether a value is set, or may be once it is known.
-func isGiven(v types.String) bool { return v.IsUnknown() || isSet(v) }
+func isGiven(v stringValue) bool { return v.IsUnknown() || isSet(v) }
 
 func isKnown(v attr.Value) bool { return !v.IsNull() && !v.IsUnknown() }
 
-func identical(a, b string) bool { return a == b }
-
-// spelt returns the API's value, in the prior spelling where that means the same.
-func spelt(prior types.String, actual string, same func(a, b string) bool) types.String {
-	if isKnown(prior) && same(prior.ValueString(), actual) {
-		return prior
+// nullIfUnknown serves the types whose zero value is null.
+func nullIfUnknown[T attr.Value](v T) T {
+	if v.IsUnknown() {
+		var null T
+		return null
 	}
-	return text(actual)
-}
-
-// differs reports whether the configuration asks, or may ask, for something else than state has.
-// A value that it leaves out asks for nothing.
-func differs(want, have types.String, same func(a, b string) bool) bool {
-	return want.IsUnknown() || isSet(want) && !same(want.ValueString(), have.ValueString())
+	return v
 }
 
 // orElse returns the configured value, or the fallback if there is none.
@@ -78,31 +77,35 @@ func normalIDs(ids []string) []string {
 	return normal
 }
 
-// with returns the IDs and one more, unless that is unset or among them.
-func with(ids []string, id types.String) []string {
+// withID returns the IDs and one more, unless that is unset or among them.
+func withID(ids []string, id types.String) []string {
 	if !isSet(id) || fluence.HasID(ids, id.ValueString()) {
 		return ids
 	}
 	return append(ids, id.ValueString())
 }
 
-// without returns the IDs that others lacks.
-func without(ids []string, others ...string) []string {
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return fluence.HasID(others, id) })
-}
-
-// idsDiffer is differs for a list whose order means nothing.
+// idsDiffer is differs for a list of IDs whose order means nothing.
 func idsDiffer(want, have types.List) bool {
 	if want.IsNull() {
 		return false
 	}
 	wanted, had := textsOf(want), textsOf(have)
-	return want.IsUnknown() || len(wanted) < len(want.Elements()) || len(without(wanted, had...))+len(without(had, wanted...)) > 0
+	hasUnknown := want.IsUnknown() || len(wanted) < len(want.Elements())
+	return hasUnknown || len(fluence.WithoutIDs(wanted, had...)) > 0 || len(fluence.WithoutIDs(had, wanted...)) > 0
 }
 
 // inPriorOrder returns the API's IDs, whose order is arbitrary, with those already known kept as and where they were.
 func inPriorOrder(prior types.List, actual []string) types.List {
-	known := textsOf(prior)
-	kept := without(known, without(known, actual...)...)
-	return textList(append(kept, without(actual, known...)...))
+	kept := slices.DeleteFunc(textsOf(prior), func(id string) bool { return !fluence.HasID(actual, id) })
+	return textList(append(kept, fluence.WithoutIDs(actual, kept...)...))
+}
+
+// inPriorSpelling returns the API's ID, as it was spelled before if it is the same. It is for IDs inside a list of
+// blocks, where idValue would not do: the framework compares blocks by their position, which a refresh may change.
+func inPriorSpelling(prior types.String, actual string) types.String {
+	if isKnown(prior) && fluence.SameID(prior.ValueString(), actual) {
+		return prior
+	}
+	return text(actual)
 }

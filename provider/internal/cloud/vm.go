@@ -22,38 +22,110 @@ var (
 
 func newVM() resource.Resource { return &vmResource{managed{typeName: "vm", noun: "VM", billed: true}} }
 
+func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var m vmModel
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	m.clearUnknownArguments()
+	wanted := slices.Clone(m.Interfaces)
+	launch, err := m.launch(ctx, r.client)
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+	// Terraform saves the state also beside an error, and taints the VM, so that nothing billed is lost.
+	launch.Record = func(receipt fluence.Receipt) {
+		if receipt.ID == "" {
+			resp.State.RemoveResource(ctx)
+			return
+		}
+		m.ID = text(receipt.ID)
+		m.setOwned(receipt.Created)
+		recordCreated(ctx, req, resp, &m)
+	}
+	err = r.client.LaunchVM(ctx, launch)
+	if err == nil {
+		err = r.observeRunning(ctx, &m, &resp.Diagnostics)
+	}
+	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		return
+	}
+
+	m.claimInline(wanted)
+	if m.BootDisk.inline() {
+		// An error here would taint a running VM, and the next refresh reads the disk anyway.
+		disk, _ := r.client.Storage(ctx, m.BootDiskID.ValueString())
+		m.BootDisk.observeImage(ctx, r.client, disk)
+	}
+	m.UserID = r.userID(ctx, m.UserID)
+	recordCreated(ctx, req, resp, &m)
+}
+
+// observeRunning fills in the results of an apply, and waits for the addresses among them.
+func (r *vmResource) observeRunning(ctx context.Context, m *vmModel, diags *diag.Diagnostics) error {
+	id := m.ID.ValueString()
+	nics, complete, err := r.client.AwaitAddresses(ctx, id)
+	if err != nil {
+		return err
+	}
+	if !complete {
+		diags.AddWarning("VM "+m.Name.ValueString()+" reports no private address",
+			"It is launched, but Fluence has seen no address on a private interface. "+
+				"The image may lack the QEMU guest agent. A later refresh fills in private_ip_address.")
+	}
+	var ip fluence.PublicIP
+	if ipID := fluence.PublicInterface(nics).PublicIPID; ipID != "" {
+		if ip, err = r.client.AwaitPublicIP(ctx, ipID); err != nil {
+			return err
+		}
+	}
+	vm, err := r.client.AwaitVM(ctx, id)
+	if err != nil {
+		return err
+	}
+	for i, j := range fluence.MatchInterfaces(interfaceSpecs(m.Interfaces), nics) {
+		if j >= 0 {
+			m.Interfaces[i].ID = text(nics[j].ID)
+		}
+	}
+	m.observe(vm)
+	m.observeNetwork(nics, ip.Address)
+	return nil
+}
+
 func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m vmModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
-	r.account.refreshed.Store(m.ID.ValueString(), true)
-	vm, err := r.client.RecentVM(ctx, m.ID.ValueString())
-	var gone error
-	if errors.Is(err, fluence.ErrGone) {
-		gone = err
-	}
-	if err = fluence.IgnoreGone(err); err == nil {
+	vm, readErr := r.client.RecentVM(ctx, m.ID.ValueString())
+	err := fluence.IgnoreGone(readErr)
+	if err == nil {
 		err = m.inheritAddress(ctx, r.client, vm)
 	}
 	if r.failed(&resp.Diagnostics, "read", m.ID, err) {
 		return
 	}
-	if gone != nil {
-		r.readEnded(ctx, resp, m, gone)
+	if errors.Is(readErr, fluence.ErrGone) {
+		r.readEnded(ctx, resp, m, readErr)
 		return
 	}
-	r.noteAPIKey(ctx, resp.Private, &resp.Diagnostics)
-	imported := m.BootDisk == nil
-	if r.failed(&resp.Diagnostics, "read", text(vm.Name), r.refresh(ctx, &m, vm)) {
+	r.recordSighting(ctx, resp.Private, &resp.Diagnostics)
+	// Only the state that an import starts with has no boot disk.
+	importing := m.BootDisk == nil
+	if r.failed(&resp.Diagnostics, "read", text(vm.Name), r.refresh(ctx, &m, vm, importing)) {
 		return
 	}
-	if imported {
-		mark(ctx, resp.Private, importedKey, true, &resp.Diagnostics)
+	if importing {
+		editPrivate(ctx, resp.Private, &resp.Diagnostics, func(p *privateState) { p.Imported = true })
 		warnOfKept(m, &resp.Diagnostics)
 	}
+	// Unlike the private flag, the attribute is never cleared.
+	m.Imported = orElse(m.Imported, types.BoolValue(loadPrivate(ctx, resp.Private, &resp.Diagnostics).Imported))
 	warnOfVMStatus(vm, &resp.Diagnostics)
 	r.warnOfUnknownStatus(vm.Object, &resp.Diagnostics)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
@@ -61,43 +133,42 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 
 // readEnded keeps a VM that no longer exists in state for as long as something that it made is billed.
 func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse, m vmModel, gone error) {
-	left, err := remaining(ctx, r.client, m.owned())
+	left, err := r.client.RemainingResources(ctx, m.owned())
 	if r.failed(&resp.Diagnostics, "read", m.Name, err) {
 		return
 	}
-	ids := slices.Concat(left.StorageIDs, left.PublicIPIDs)
-	if len(ids) == 0 {
+	if len(left.IDs()) == 0 {
 		warnOfKept(m, &resp.Diagnostics)
-		r.drop(ctx, resp, m.ID, gone)
+		r.removeGone(ctx, resp, m.ID, gone)
 		return
 	}
 	m.Status = text(string(fluence.Terminated))
 	m.setOwned(m.owned())
 	resp.Diagnostics.AddWarning("VM "+m.Name.ValueString()+" was terminated outside Terraform",
-		"The disks and addresses that it made are still billed: "+strings.Join(ids, ", ")+
-			". Replacing or destroying the VM deletes them, with the data on them. To keep them, remove the VM from state and import them.")
+		"The disks and addresses that it made are still billed: "+strings.Join(left.IDs(), ", ")+
+			". Replacing or destroying the VM deletes them, with the data on them. "+
+			"To keep them, remove the VM from state and import them.")
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
 
-func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM) error {
-	imported := m.BootDisk == nil
-	owned := m.owned()
+func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM, importing bool) error {
+	m.setOwned(m.owned())
 	m.observe(vm)
 	m.UserID = r.userID(ctx, m.UserID)
-	if imported {
+	if importing {
 		// Both ways to write the block are filled in, since either may be in the configuration.
 		m.BootDisk = &bootDiskModel{StorageID: m.BootDiskID, Name: m.Name, VolumeGB: types.Int64Value(0)}
 	}
 	if isSet(m.BootDiskID) && !m.BootDisk.VolumeGB.IsNull() {
 		disk, err := r.client.RecentStorage(ctx, m.BootDiskID.ValueString())
-		if err == nil {
-			m.BootDisk.observe(disk)
-		} else if fluence.IgnoreGone(err) != nil {
+		if fluence.IgnoreGone(err) != nil {
 			return err
+		}
+		if err == nil {
+			m.BootDisk.observe(ctx, r.client, disk, importing)
 		}
 	}
 
-	m.setOwned(owned)
 	nics, err := r.client.RecentInterfaces(ctx, vm)
 	if errors.Is(err, fluence.ErrInterfacesHidden) {
 		return nil
@@ -105,11 +176,11 @@ func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM) err
 	if err != nil {
 		return err
 	}
-	if imported {
+	if importing {
 		m.Interfaces = describeInterfaces(nics)
 	}
 	var ip fluence.PublicIP
-	if id := publicInterface(nics).PublicIPID; id != "" {
+	if id := fluence.PublicInterface(nics).PublicIPID; id != "" {
 		if ip, err = r.client.RecentPublicIP(ctx, id); fluence.IgnoreGone(err) != nil {
 			return err
 		}
@@ -122,52 +193,76 @@ func warnOfVMStatus(vm fluence.VM, diags *diag.Diagnostics) {
 	switch {
 	case vm.Status == fluence.Failed:
 		diags.AddWarning("VM "+vm.Name+" has failed", strings.TrimSpace(vm.Failure.String()+
-			"\n\nFluence does not recover a failed VM, so the plan replaces it. That deletes the boot disk and the address that it made."))
+			"\n\nFluence does not recover a failed VM, so the plan replaces it. "+
+			"That deletes the boot disk and the address that it made."))
 	case vm.Status.Halted():
 		diags.AddWarning("VM "+vm.Name+" is suspended",
-			"It is not running, and only Fluence can end that. Check the account's balance, or ask Fluence support. Its disks and address are still billed.")
+			"It is not running, and only Fluence can end that. Check the account's balance, or ask Fluence support. "+
+				"Its disks and address are still billed.")
 	}
 }
 
-// observeRunning fills in the results of an apply, and waits for the addresses among them.
-func (r *vmResource) observeRunning(ctx context.Context, m *vmModel, configured []interfaceModel, diags *diag.Diagnostics) error {
-	id := m.ID.ValueString()
-	nics, complete, err := r.client.AwaitAddresses(ctx, id)
-	if err != nil {
-		return err
+// Update acts on the plan alone. The configuration that comes with it has not been through ignore_changes.
+func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, state vmModel
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
+	private := loadPrivate(ctx, req.Private, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
+		return
 	}
-	if !complete {
-		diags.AddWarning("VM "+m.Name.ValueString()+" reports no private address",
-			"It is launched, but Fluence has seen no address on a private interface. The image may lack the QEMU guest agent. A later refresh fills in private_ip_address.")
+	plan.clearUnknownArguments()
+	update, changesHardware := plan.update(state, private.Imported)
+	id := state.ID.ValueString()
+
+	err := r.rename(ctx, plan, state)
+	switch {
+	case err != nil:
+	case changesHardware || private.RestartOwed:
+		editPrivate(ctx, resp.Private, &resp.Diagnostics, func(p *privateState) { p.RestartOwed = true })
+		if update.OwnedPublicIPIDs, err = r.client.UpdateVM(ctx, id, update); err == nil {
+			err = r.observeRunning(ctx, &plan, &resp.Diagnostics)
+		}
+	default:
+		var vm fluence.VM
+		vm, err = r.client.VM(ctx, id)
+		plan.observe(vm)
 	}
-	var ip fluence.PublicIP
-	if ipID := publicInterface(nics).PublicIPID; ipID != "" {
-		if ip, err = r.client.AwaitPublicIP(ctx, ipID); err != nil {
+	plan.OwnedPublicIPIDs = textList(update.OwnedPublicIPIDs)
+	if r.failed(&resp.Diagnostics, "update", state.Name, err) {
+		// A refresh finds every other step that was made, but cannot tell who made an address.
+		state.setOwned(plan.owned())
+		resp.Diagnostics.Append(resp.State.Set(ctx, &state)...)
+		return
+	}
+	editPrivate(ctx, resp.Private, &resp.Diagnostics, func(p *privateState) { p.RestartOwed = false })
+	recordUpdated(ctx, req, resp, &plan)
+}
+
+func (r *vmResource) rename(ctx context.Context, plan, state vmModel) error {
+	if !plan.Name.Equal(state.Name) {
+		if err := r.client.RenameVM(ctx, state.ID.ValueString(), plan.Name.ValueString()); err != nil {
 			return err
 		}
 	}
-	vm, err := r.client.AwaitVM(ctx, id)
-	if err != nil {
-		return err
+	if plan.BootDisk.inline() && differs[identical](plan.BootDisk.Name, state.BootDisk.Name) {
+		return r.client.RenameStorage(ctx, state.BootDiskID.ValueString(), plan.BootDisk.Name.ValueString())
 	}
-	for i, j := range pair(configured, describeInterfaces(nics)) {
-		if j >= 0 {
-			m.Interfaces[i].ID = text(nics[j].ID)
-		}
-	}
-	m.observe(vm)
-	m.observeNetwork(nics, ip.Address)
 	return nil
 }
 
 func (r *vmResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m vmModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
+	borrowed := loadPrivate(ctx, req.Private, &resp.Diagnostics).Borrowed
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	owned := spareBorrowed(ctx, req.Private, m.owned())
+	// What the VM's successor is going to use stays.
+	owned := m.owned()
+	owned.StorageIDs = fluence.WithoutIDs(owned.StorageIDs, borrowed...)
+	owned.PublicIPIDs = fluence.WithoutIDs(owned.PublicIPIDs, borrowed...)
 	if !r.failed(&resp.Diagnostics, "destroy", m.Name, r.client.DeleteVM(ctx, m.ID.ValueString(), owned)) {
 		warnOfKept(m, &resp.Diagnostics)
 	}

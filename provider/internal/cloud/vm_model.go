@@ -2,6 +2,8 @@ package cloud
 
 import (
 	"cmp"
+	"context"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -12,9 +14,9 @@ import (
 
 type vmModel struct {
 	common
-	ClusterID       types.String     `tfsdk:"cluster_id"`
+	ClusterID       idValue          `tfsdk:"cluster_id"`
 	Name            types.String     `tfsdk:"name"`
-	ConfigurationID types.String     `tfsdk:"configuration_id"`
+	ConfigurationID idValue          `tfsdk:"configuration_id"`
 	SSHKeyIDs       types.List       `tfsdk:"ssh_key_ids"`
 	DataDiskIDs     types.List       `tfsdk:"data_disk_ids"`
 	CloudInit       types.String     `tfsdk:"cloud_init"`
@@ -30,6 +32,7 @@ type vmModel struct {
 	InterfaceIDs     types.List   `tfsdk:"network_interface_ids"`
 	OwnedStorageIDs  types.List   `tfsdk:"owned_storage_ids"`
 	OwnedPublicIPIDs types.List   `tfsdk:"owned_public_ip_ids"`
+	Imported         types.Bool   `tfsdk:"imported"`
 	HasCloudInit     types.Bool   `tfsdk:"has_cloud_init"`
 	RestartRequired  types.Bool   `tfsdk:"restart_required"`
 	Status           types.String `tfsdk:"status"`
@@ -50,37 +53,101 @@ type bootDiskModel struct {
 // inline reports whether the block describes a disk rather than naming one.
 func (m *bootDiskModel) inline() bool { return m != nil && !isGiven(m.StorageID) }
 
-func (m *bootDiskModel) observe(disk fluence.Storage) {
-	m.imageModel.observe(disk)
+func (m *bootDiskModel) observe(ctx context.Context, client *fluence.Client, disk fluence.Storage, importing bool) {
+	m.observeImage(ctx, client, disk)
+	m.VolumeGB = types.Int64Value(disk.VolumeGB)
 	if isSet(m.Name) {
 		m.Name = text(disk.Name)
 	}
-	if !m.VolumeGB.IsNull() {
-		m.VolumeGB = types.Int64Value(disk.VolumeGB)
+	if importing {
+		m.StorageType = text(disk.StorageType)
+		m.Replicated = types.BoolValue(disk.Replicated)
 	}
 }
 
-// owned returns what destroy must delete with the VM.
-func (m *vmModel) owned() fluence.Resources {
-	owned := fluence.Resources{StorageIDs: textsOf(m.OwnedStorageIDs), PublicIPIDs: textsOf(m.OwnedPublicIPIDs)}
-	// State from the existing provider has no list, but there an inline boot disk was always made by the VM.
-	if m.OwnedStorageIDs.IsNull() && m.BootDisk.inline() && isSet(m.BootDiskID) {
-		owned.StorageIDs = []string{m.BootDiskID.ValueString()}
+// clearUnknownArguments makes a plan read like a configuration. At apply, an
+// argument is still unknown only if it was left out, for the provider to fill in.
+func (m *vmModel) clearUnknownArguments() {
+	m.BootDisk.StorageID = nullIfUnknown(m.BootDisk.StorageID)
+	m.BootDisk.VolumeGB = nullIfUnknown(m.BootDisk.VolumeGB)
+	for i := range m.Interfaces {
+		block := &m.Interfaces[i]
+		block.SubnetID = nullIfUnknown(block.SubnetID)
+		block.PublicIPID = nullIfUnknown(block.PublicIPID)
+		block.AddressType = nullIfUnknown(block.AddressType)
+		block.Default = nullIfUnknown(block.Default)
 	}
-	return owned
 }
 
-func (m *vmModel) setOwned(owned fluence.Resources) {
-	m.OwnedStorageIDs, m.OwnedPublicIPIDs = textList(owned.StorageIDs), textList(owned.PublicIPIDs)
+// launch turns the plan of a new VM into a request.
+func (m *vmModel) launch(ctx context.Context, client *fluence.Client) (fluence.Launch, error) {
+	boot := m.BootDisk
+	l := fluence.Launch{
+		VMSpec: fluence.VMSpec{
+			Name:            m.Name.ValueString(),
+			ClusterID:       m.ClusterID.ValueString(),
+			ConfigurationID: m.ConfigurationID.ValueString(),
+			CloudInit:       m.CloudInit.ValueString(),
+			SSHKeyIDs:       textsOf(m.SSHKeyIDs),
+			BootDisk:        new(fluence.ExistingDisk(boot.StorageID.ValueString())),
+			Interfaces:      interfaceSpecs(m.Interfaces),
+		},
+		ReplicateBootDisk: boot.inline() && boot.Replicated.ValueBool(),
+		EnforceDefault:    slices.ContainsFunc(m.Interfaces, interfaceModel.claimsDefault),
+	}
+	for _, id := range textsOf(m.DataDiskIDs) {
+		l.DataDisks = append(l.DataDisks, fluence.ExistingDisk(id))
+	}
+	var err error
+	if boot.inline() {
+		l.BootDisk = &fluence.DiskSpec{Kind: "new", Name: boot.Name.ValueString(), VolumeGB: boot.VolumeGB.ValueInt64()}
+		l.BootDisk.Source, err = boot.bootSource(ctx, client)
+	}
+	return l, err
+}
+
+// update turns the plan of an existing VM into a request, and reports whether that asks for anything.
+func (m *vmModel) update(state vmModel, imported bool) (u fluence.VMUpdate, changes bool) {
+	if m.growsBootDisk(state) {
+		u.BootDiskGB = m.BootDisk.VolumeGB.ValueInt64()
+	}
+	if idsDiffer(m.DataDiskIDs, state.DataDiskIDs) {
+		u.DataDiskIDs = new(textsOf(m.DataDiskIDs))
+	}
+	if network := planNetwork(m.Interfaces, state.Interfaces, imported); network.changes() {
+		u.Network = &fluence.Network{
+			Interfaces:     interfaceSpecs(wantedInterfaces(m.Interfaces, state.Interfaces, imported)),
+			EnforceDefault: network.defaultRoute || slices.ContainsFunc(m.Interfaces, interfaceModel.claimsDefault),
+		}
+		if !imported {
+			u.Network.Managed = interfacesOf(state.Interfaces)
+		}
+	}
+	u.OwnedPublicIPIDs = textsOf(m.OwnedPublicIPIDs)
+	// The plan leaves the list unknown exactly if the VM gets or gives up an address.
+	if m.OwnedPublicIPIDs.IsUnknown() {
+		u.OwnedPublicIPIDs = ownedAfter(*m, state).PublicIPIDs
+		u.DeleteOwnedAddresses = len(u.OwnedPublicIPIDs) > 0 && !slices.ContainsFunc(m.Interfaces, interfaceModel.ownsAddress)
+	}
+	return u, u.BootDiskGB > 0 || u.DataDiskIDs != nil || u.Network != nil || u.DeleteOwnedAddresses
+}
+
+// growsBootDisk reports whether a configuration or plan gives an inline boot disk another size than state has.
+func (m *vmModel) growsBootDisk(state vmModel) bool {
+	return m.BootDisk.inline() && state.BootDisk != nil && !m.BootDisk.VolumeGB.Equal(state.BootDisk.VolumeGB)
 }
 
 func (m *vmModel) status() fluence.Status { return fluence.Status(m.Status.ValueString()) }
 
 func (m *vmModel) observe(vm fluence.VM) {
-	m.ClusterID = spelt(m.ClusterID, vm.ClusterID, fluence.SameID)
-	m.ConfigurationID = spelt(m.ConfigurationID, vm.ConfigurationID, fluence.SameID)
-	m.Name, m.Status, m.CreatedAt, m.UpdatedAt = text(vm.Name), text(string(vm.Status)), text(vm.CreatedAt), text(vm.UpdatedAt)
-	m.RestartRequired, m.HasCloudInit = types.BoolValue(vm.RestartRequired), types.BoolValue(vm.HasCloudInit || m.HasCloudInit.ValueBool())
+	m.ClusterID = idOf(vm.ClusterID)
+	m.ConfigurationID = idOf(vm.ConfigurationID)
+	m.Name = text(vm.Name)
+	m.Status = text(string(vm.Status))
+	m.CreatedAt = text(vm.CreatedAt)
+	m.UpdatedAt = text(vm.UpdatedAt)
+	m.RestartRequired = types.BoolValue(vm.RestartRequired)
+	m.HasCloudInit = types.BoolValue(vm.HasCloudInit || m.HasCloudInit.ValueBool())
 	m.BootDiskID = text(cmp.Or(vm.BootDiskID, m.BootDiskID.ValueString()))
 	m.DataDiskIDs = inPriorOrder(m.DataDiskIDs, vm.DataDiskIDs)
 	// The guest keeps its keys, even one that the API stops listing because it was deleted.
@@ -101,8 +168,9 @@ func (m *vmModel) observeNetwork(nics []fluence.Interface, address string) {
 	var subnets []string
 	var private string
 	for _, id := range textsOf(m.InterfaceIDs) {
-		if nic, _ := interfaceWithID(nics, id); nic.Kind == fluence.Private {
-			if subnets = append(subnets, nic.SubnetID); len(subnets) == 1 {
+		if nic, _ := fluence.InterfaceWithID(nics, id); nic.Kind == fluence.Private {
+			subnets = append(subnets, nic.SubnetID)
+			if len(subnets) == 1 {
 				private = preferIPv4(slices.Concat(nic.AssignedIPs, nic.StaticIPs))
 			}
 		}
@@ -111,12 +179,14 @@ func (m *vmModel) observeNetwork(nics []fluence.Interface, address string) {
 	if private != "" || len(subnets) == 0 || m.status() == fluence.Launched {
 		m.PrivateIPAddress = text(private)
 	}
-	public := publicInterface(nics)
-	m.SubnetIDs, m.PublicIPID, m.PublicIPAddress = textList(subnets), text(public.PublicIPID), text(address)
+	public := fluence.PublicInterface(nics)
+	m.SubnetIDs = textList(subnets)
+	m.PublicIPID = text(public.PublicIPID)
+	m.PublicIPAddress = text(address)
 
 	var blocks []interfaceModel
 	for _, block := range m.Interfaces {
-		if nic, ok := interfaceWithID(nics, block.ID.ValueString()); ok {
+		if nic, ok := fluence.InterfaceWithID(nics, block.ID.ValueString()); ok {
 			block.observe(nic, public.Default)
 			blocks = append(blocks, block)
 		}
@@ -128,7 +198,119 @@ func preferIPv4(addresses []string) string {
 	if len(addresses) == 0 {
 		return ""
 	}
-	chosen := addresses[max(0, slices.IndexFunc(addresses, func(a string) bool { return !strings.Contains(a, ":") }))]
+	isIPv4 := func(address string) bool { return !strings.Contains(address, ":") }
+	chosen := addresses[max(0, slices.IndexFunc(addresses, isIPv4))]
 	address, _, _ := strings.Cut(chosen, "/")
 	return address
+}
+
+type interfaceModel struct {
+	Type            types.String `tfsdk:"type"`
+	SecurityGroupID types.String `tfsdk:"security_group_id"`
+	SubnetID        types.String `tfsdk:"subnet_id"`
+	PublicIPID      types.String `tfsdk:"public_ip_id"`
+	AddressType     types.String `tfsdk:"address_type"`
+	StaticIPs       types.List   `tfsdk:"static_ips"`
+	Default         types.Bool   `tfsdk:"default"`
+	ID              types.String `tfsdk:"id"`
+	AssignedIPs     types.List   `tfsdk:"assigned_ips"`
+}
+
+// describeInterfaces returns a block with every setting for each interface.
+func describeInterfaces(nics []fluence.Interface) []interfaceModel {
+	blocks := make([]interfaceModel, len(nics))
+	for i, nic := range nics {
+		blocks[i] = interfaceModel{Type: text(nic.Kind), ID: text(nic.ID), SecurityGroupID: text(nic.SecurityGroupID)}
+		if nic.Kind == fluence.Public {
+			blocks[i].AddressType = text("V4")
+		}
+		blocks[i].observe(nic, false)
+	}
+	return blocks
+}
+
+// interfaceSpecs turns blocks into what the VM should have.
+func interfaceSpecs(blocks []interfaceModel) []fluence.InterfaceSpec {
+	var specs []fluence.InterfaceSpec
+	for i, m := range blocks {
+		spec := fluence.InterfaceSpec{
+			Kind: m.Type.ValueString(), Default: i == defaultBlock(blocks), StaticIPs: m.staticIPs(),
+			SubnetID: m.SubnetID.ValueString(), PublicIPID: m.PublicIPID.ValueString(),
+			SecurityGroupID: m.SecurityGroupID.ValueString(),
+		}
+		if m.SubnetID.IsUnknown() {
+			// This happens only in a plan. Such a block must match no subnet, whereas one without a subnet matches any.
+			spec.SubnetID = "unknown"
+		}
+		specs = append(specs, spec)
+	}
+	return specs
+}
+
+// interfacesOf turns the blocks in state into what the VM has.
+func interfacesOf(blocks []interfaceModel) []fluence.Interface {
+	var nics []fluence.Interface
+	for _, m := range blocks {
+		nics = append(nics, fluence.Interface{
+			ID: m.ID.ValueString(), Kind: m.Type.ValueString(), Default: m.Default.ValueBool(),
+			SubnetID: m.SubnetID.ValueString(), SecurityGroupID: m.SecurityGroupID.ValueString(),
+		})
+	}
+	return nics
+}
+
+func (m interfaceModel) claimsDefault() bool { return m.Default.ValueBool() }
+
+func (m interfaceModel) is(kind string) bool { return m.Type.ValueString() == kind }
+
+// ownsAddress reports whether a block asks for an address made with the VM.
+func (m interfaceModel) ownsAddress() bool { return m.is(fluence.Public) && !isGiven(m.PublicIPID) }
+
+func (m interfaceModel) staticIPs() []string {
+	ips := textsOf(m.StaticIPs)
+	for i, ip := range ips {
+		if addr, err := netip.ParseAddr(ip); err == nil {
+			ips[i] = addr.String()
+		}
+	}
+	slices.Sort(ips)
+	return ips
+}
+
+// observe takes an interface's settings. Fluence may hand the default role to a public
+// interface and refuse to hand it back, so that case is not recorded as drift.
+func (m *interfaceModel) observe(nic fluence.Interface, publicIsDefault bool) {
+	m.SubnetID = inPriorSpelling(m.SubnetID, nic.SubnetID)
+	m.PublicIPID = inPriorSpelling(m.PublicIPID, nic.PublicIPID)
+	// A block that names no group leaves it to an attachment resource.
+	if isSet(m.SecurityGroupID) {
+		m.SecurityGroupID = inPriorSpelling(m.SecurityGroupID, nic.SecurityGroupID)
+	}
+	if !isKnown(m.Default) || !publicIsDefault {
+		m.Default = types.BoolValue(nic.Default)
+	}
+	if !isKnown(m.StaticIPs) {
+		m.StaticIPs = textList(nic.StaticIPs)
+	}
+	m.AssignedIPs = inPriorOrder(m.AssignedIPs, nic.AssignedIPs)
+}
+
+// publicBlock returns the index of the public block, or -1.
+func publicBlock(blocks []interfaceModel) int {
+	return slices.IndexFunc(blocks, func(m interfaceModel) bool { return m.is(fluence.Public) })
+}
+
+// defaultBlock returns the index of the block that asks to be the default,
+// else of the first private one that may be, else of any.
+func defaultBlock(blocks []interfaceModel) int {
+	for _, fits := range []func(interfaceModel) bool{
+		interfaceModel.claimsDefault,
+		func(m interfaceModel) bool { return m.is(fluence.Private) && !isKnown(m.Default) },
+		func(m interfaceModel) bool { return !isKnown(m.Default) },
+	} {
+		if i := slices.IndexFunc(blocks, fits); i >= 0 {
+			return i
+		}
+	}
+	return 0
 }

@@ -24,7 +24,7 @@ func newVPC() resource.Resource { return &vpcResource{managed{typeName: "vpc", n
 
 type vpcModel struct {
 	common
-	ClusterID      types.String `tfsdk:"cluster_id"`
+	ClusterID      idValue      `tfsdk:"cluster_id"`
 	Name           types.String `tfsdk:"name"`
 	EnableExternal types.Bool   `tfsdk:"enable_external"`
 	SubnetsCount   types.Int64  `tfsdk:"subnets_count"`
@@ -34,14 +34,17 @@ type vpcModel struct {
 }
 
 func (m *vpcModel) observe(vpc fluence.VPC) {
-	m.ClusterID = spelt(m.ClusterID, vpc.ClusterID, fluence.SameID)
-	m.Name, m.Status, m.CreatedAt = text(vpc.Name), text(string(vpc.Status)), text(vpc.CreatedAt)
+	m.ClusterID = idOf(vpc.ClusterID)
+	m.Name = text(vpc.Name)
+	m.Status = text(string(vpc.Status))
+	m.CreatedAt = text(vpc.CreatedAt)
 	m.EnableExternal = orElse(m.EnableExternal, types.BoolValue(true))
 }
 
 func (r *vpcResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A private network in one cluster. Every cluster has a default one, so a VM needs none of its own.",
+		MarkdownDescription: "A private network in one cluster. Every cluster has a default one, " +
+			"so a VM needs none of its own.",
 		Attributes: map[string]schema.Attribute{
 			"cluster_id": clusterAttribute,
 			"name":       nameAttribute,
@@ -50,15 +53,18 @@ func (r *vpcResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 				DeprecationMessage:  "Access to the internet is set for each subnet, with egress. Remove enable_external.",
 				Optional:            true, Computed: true, Default: booldefault.StaticBool(true),
 			},
-			"subnets_count": schema.Int64Attribute{MarkdownDescription: "Number of subnets at the last refresh.", Computed: true},
-			"status":        statusAttribute,
-			"user_id":       userIDAttribute,
-			"created_at":    createdAtAttribute,
+			"subnets_count": schema.Int64Attribute{MarkdownDescription: "Number of subnets at the last refresh.",
+				Computed: true},
+			"status":     statusAttribute,
+			"user_id":    userIDAttribute,
+			"created_at": createdAtAttribute,
 		},
 	})
 }
 
-func (r *vpcResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+func (r *vpcResource) ValidateConfig(
+	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+) {
 	var m vpcModel
 	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
 	if m.EnableExternal.Equal(types.BoolValue(false)) {
@@ -67,21 +73,10 @@ func (r *vpcResource) ValidateConfig(ctx context.Context, req resource.ValidateC
 	}
 }
 
-func (r *vpcResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	var config, state vpcModel
-	if !planning(ctx, req, resp, &config, &state) {
-		return
-	}
-	var c change
-	c.replaceIf(differs(config.ClusterID, state.ClusterID, fluence.SameID), "cluster_id")
-	c.updateIf(!config.Name.Equal(state.Name))
-	c.conclude(ctx, req, resp, &config, &state)
-}
-
 func (r *vpcResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m vpcModel
-	ctx, cancel := r.beginCreate(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginCreate(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
@@ -89,7 +84,8 @@ func (r *vpcResource) Create(ctx context.Context, req resource.CreateRequest, re
 	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
 		return
 	}
-	m.ID, m.SubnetsCount = text(vpc.ID), types.Int64Value(0)
+	m.ID = text(vpc.ID)
+	m.SubnetsCount = types.Int64Value(0)
 	recordCreated(ctx, req, resp, &m)
 
 	if vpc, err = r.client.AwaitVPC(ctx, vpc.ID); r.failed(&resp.Diagnostics, "create", m.Name, err) {
@@ -102,13 +98,13 @@ func (r *vpcResource) Create(ctx context.Context, req resource.CreateRequest, re
 
 func (r *vpcResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m vpcModel
-	ctx, cancel := r.beginRead(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginRead(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
 	vpc, err := r.client.RecentVPC(ctx, m.ID.ValueString())
-	if r.lost(ctx, resp, m.ID, err) {
+	if r.readFailed(ctx, resp, m.ID, err) {
 		return
 	}
 	subnets, err := r.client.RecentSubnets(ctx)
@@ -125,21 +121,24 @@ func (r *vpcResource) Read(ctx context.Context, req resource.ReadRequest, resp *
 
 func (r *vpcResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var plan, state vpcModel
-	ctx, cancel := r.beginUpdate(ctx, req, resp, &plan, &state)
-	defer cancel()
+	ctx, end := r.beginUpdate(ctx, req, resp, &plan, &state)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	if !plan.Name.Equal(state.Name) && r.failed(&resp.Diagnostics, "rename", state.Name, r.client.RenameVPC(ctx, state.ID.ValueString(), plan.Name.ValueString())) {
-		return
+	if !plan.Name.Equal(state.Name) {
+		err := r.client.RenameVPC(ctx, state.ID.ValueString(), plan.Name.ValueString())
+		if r.failed(&resp.Diagnostics, "rename", state.Name, err) {
+			return
+		}
 	}
 	recordUpdated(ctx, req, resp, &state)
 }
 
 func (r *vpcResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m vpcModel
-	ctx, cancel := r.beginDelete(ctx, req, resp, &m)
-	defer cancel()
+	ctx, end := r.beginDelete(ctx, req, resp, &m)
+	defer end()
 	if resp.Diagnostics.HasError() {
 		return
 	}

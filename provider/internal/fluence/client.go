@@ -1,5 +1,9 @@
-// Package fluence is a client of the Fluence v3 API. It retries, pages, batches
-// reads and waits, and knows nothing of Terraform.
+// Package fluence is a client of the Fluence v3 API. It knows nothing of Terraform.
+//
+// It has three layers. Every call goes through Client.do (request.go), which repeats it while that is safe.
+// A collection (collection.go, wait.go) reads, waits for and writes the objects of one kind, and lets concurrent
+// readers share a request. On top, each kind has a file of exported methods, and two workflows combine them:
+// LaunchVM (vm_launch.go) and UpdateVM (vm_update.go).
 package fluence
 
 import (
@@ -38,20 +42,20 @@ type Config struct {
 // A Client talks to one account. It is safe for concurrent use, and is meant to
 // live for one plan or apply: it remembers the catalog for as long as it does.
 type Client struct {
-	config Config
-	http   *http.Client
-	health health
+	config   Config
+	http     *http.Client
+	endpoint endpointState
 
-	sshKeys        *index[SSHKey]
-	vpcs           *index[VPC]
-	subnets        *index[Subnet]
-	securityGroups *index[SecurityGroup]
-	storages       *index[Storage]
-	publicIPs      *index[PublicIP]
-	vms            *index[VM]
+	sshKeys        *collection[SSHKey]
+	vpcs           *collection[VPC]
+	subnets        *collection[Subnet]
+	securityGroups *collection[SecurityGroup]
+	storages       *collection[Storage]
+	publicIPs      *collection[PublicIP]
+	vms            *collection[VM]
 
-	constants memo // never forgotten
-	recent    memo // forgotten at every write
+	constants memo // replies that cannot change during a run
+	recent    memo // replies that hold until the next write
 	defaults  memo // the default subnet of each cluster
 	locks     locks
 	// interfaceOwners maps the ID of each interface seen so far to its VM's.
@@ -78,13 +82,13 @@ func New(config Config) (*Client, error) {
 		// Go would copy X-API-KEY to wherever a redirect points.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	c.sshKeys = &index[SSHKey]{client: c, noun: "SSH key", path: "/v3/ssh-keys"}
-	c.vpcs = &index[VPC]{client: c, noun: "VPC", path: "/v3/vpcs"}
-	c.subnets = &index[Subnet]{client: c, noun: "subnet", path: "/v3/subnets"}
-	c.securityGroups = &index[SecurityGroup]{client: c, noun: "security group", path: "/v3/security-groups"}
-	c.storages = &index[Storage]{client: c, noun: "disk", path: "/v3/storages", direct: true}
-	c.publicIPs = &index[PublicIP]{client: c, noun: "public IP", path: "/v3/public-ips"}
-	c.vms = &index[VM]{client: c, noun: "VM", path: "/v3/vms", direct: true, seen: c.noteInterfaces}
+	c.sshKeys = &collection[SSHKey]{client: c, noun: "SSH key", path: "/v3/ssh-keys"}
+	c.vpcs = &collection[VPC]{client: c, noun: "VPC", path: "/v3/vpcs"}
+	c.subnets = &collection[Subnet]{client: c, noun: "subnet", path: "/v3/subnets"}
+	c.securityGroups = &collection[SecurityGroup]{client: c, noun: "security group", path: "/v3/security-groups"}
+	c.storages = &collection[Storage]{client: c, noun: "disk", path: "/v3/storages", direct: true}
+	c.publicIPs = &collection[PublicIP]{client: c, noun: "public IP", path: "/v3/public-ips"}
+	c.vms = &collection[VM]{client: c, noun: "VM", path: "/v3/vms", direct: true, seen: c.noteInterfaces}
 	return c, nil
 }
 
@@ -124,18 +128,20 @@ func baseURL(endpoint string) (string, error) {
 		return DefaultEndpoint, nil
 	}
 	u, err := url.Parse(endpoint)
-	// The text is not echoed, since it may hold a password or a misplaced key.
-	if err != nil || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" ||
-		(u.Scheme != "https" && u.Scheme != "http") {
-		return "", fmt.Errorf("the endpoint must be a URL such as %s, without credentials, query or fragment", DefaultEndpoint)
+	isWebURL := err == nil && u.Hostname() != "" && (u.Scheme == "https" || u.Scheme == "http")
+	if !isWebURL || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		// The text is not echoed, since it may hold a password or a misplaced key.
+		return "", fmt.Errorf("the endpoint must be a URL such as %s, without credentials, query or fragment",
+			DefaultEndpoint)
 	}
 	if u.Scheme == "http" && !isLoopback(u.Hostname()) {
-		return "", fmt.Errorf("the endpoint %s would carry the API key in clear: use https, or http on a loopback address", u)
+		return "", fmt.Errorf(
+			"the endpoint %s would carry the API key in clear: use https, or http on a loopback address", u)
 	}
 	return strings.TrimSuffix(strings.TrimRight(u.String(), "/"), "/v3"), nil
 }
 
 func isLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+	return strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback())
 }

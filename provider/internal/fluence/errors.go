@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,7 +12,7 @@ import (
 	"time"
 )
 
-// ErrGone means that several looks agree: the object is removed or was never there.
+// ErrGone means that several reads agree: the object is removed or was never there.
 var ErrGone = errors.New("does not exist in this account")
 
 // ErrRemoved is the ErrGone of an object that the API still lists, as removed. That proves that it was this account's.
@@ -45,11 +46,13 @@ func (e *Error) Error() string {
 
 // Mentions reports whether the code, or any value in a violation, is one of the words.
 func (e *Error) Mentions(words ...string) bool {
-	return slices.Contains(words, e.Code) || slices.ContainsFunc(e.Violations, func(v Violation) bool { return v.mentions(words) })
+	inViolation := slices.ContainsFunc(e.Violations, func(v Violation) bool { return v.mentions(words) })
+	return inViolation || slices.Contains(words, e.Code)
 }
 
 func newError(r request, resp reply) *Error {
-	e := &Error{Method: r.method, Path: r.path, Status: resp.status, retryAfter: parseRetryAfter(resp.header.Get("Retry-After"))}
+	e := &Error{Method: r.method, Path: r.path, Status: resp.status}
+	e.retryAfter = parseRetryAfter(resp.header.Get("Retry-After"))
 	var envelope struct {
 		Code       string      `json:"code"`
 		Error      string      `json:"error"`
@@ -108,7 +111,7 @@ func (e *StatusError) Error() string {
 // Transient reports whether an error says nothing about the request itself.
 func Transient(err error) bool {
 	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Status == http.StatusTooManyRequests || e.Code != "platform_default_unavailable" && mayHaveActed(e)
+		return e.Status == http.StatusTooManyRequests || mayHaveActed(e)
 	}
 	_, lost := errors.AsType[*ConnectionError](err)
 	return lost
@@ -120,10 +123,12 @@ func Refused(err error) bool {
 	return ok && !Transient(e)
 }
 
+// mayHaveActed reports whether a request that ended with this error may have taken effect all the same.
 func mayHaveActed(err error) bool {
 	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Status >= http.StatusInternalServerError && e.Code != "platform_default_unavailable" ||
-			e.Status == http.StatusRequestTimeout || e.Code == "request_in_progress"
+		// This code comes with a 503, but is a lasting refusal.
+		outage := e.Status >= http.StatusInternalServerError && e.Code != "platform_default_unavailable"
+		return outage || e.Status == http.StatusRequestTimeout || e.Code == "request_in_progress"
 	}
 	e, ok := errors.AsType[*ConnectionError](err)
 	return ok && e.sent
@@ -153,10 +158,10 @@ func demandsKey(err error) bool {
 // deletedSince reports whether a repeated create was told that its first try made an object, which is now deleted.
 func deletedSince(err error) bool { return hasStatus(err, http.StatusGone) }
 
-func limited(err error) bool { return hasStatus(err, http.StatusTooManyRequests) }
+func rateLimited(err error) bool { return hasStatus(err, http.StatusTooManyRequests) }
 
-// untimely reports whether a refusal may be due to the status that the object had at that moment.
-func untimely(err error) bool {
+// refusedInStatus reports whether a refusal may be due to the status that the object had at that moment.
+func refusedInStatus(err error) bool {
 	return Refused(err) && hasStatus(err, http.StatusNotFound, http.StatusNotAcceptable, http.StatusConflict)
 }
 
@@ -170,4 +175,88 @@ func retryAfter(err error) time.Duration {
 		return e.retryAfter
 	}
 	return 0
+}
+
+// A Violation is one reason for a refusal. The API has a dozen shapes and adds
+// more, so it is kept as it came.
+type Violation map[string]any
+
+// String returns the type, then the other fields: "dependency (id: …, kind: subnet, reason: missing)".
+func (v Violation) String() string {
+	if field, ok := v["field"]; ok {
+		return fmt.Sprintf("%v: %v", field, v["reason"])
+	}
+	if inner, ok := v["violation"].(map[string]any); ok {
+		return Violation(inner).String()
+	}
+	var details []string
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		value := v[name]
+		if inner, ok := value.(map[string]any); ok {
+			value = Violation(inner)
+		}
+		if name != "type" && value != nil {
+			details = append(details, fmt.Sprintf("%s: %v", name, value))
+		}
+	}
+	kind, _ := v["type"].(string)
+	if len(details) == 0 {
+		return kind
+	}
+	return strings.TrimSpace(kind + " (" + strings.Join(details, ", ") + ")")
+}
+
+func (v Violation) mentions(words []string) bool {
+	for _, value := range v {
+		switch value := value.(type) {
+		case string:
+			if slices.Contains(words, value) {
+				return true
+			}
+		case map[string]any:
+			if Violation(value).mentions(words) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Scope returns the scope that an API key needs for the refused call, or "" if it needs none.
+func (e *Error) Scope() string {
+	noun, rest, _ := strings.Cut(strings.TrimPrefix(e.Path, "/v3/"), "/")
+	if strings.HasSuffix(rest, "/subnets") {
+		noun = "subnets"
+	}
+	access := ":write"
+	if e.Method == http.MethodGet {
+		access = ":read"
+	}
+	switch noun {
+	case "account":
+		return "account:read"
+	case "clusters", "datacenters":
+		return "clusters:read"
+	case "configurations":
+		return "vm:list"
+	case "prices", "vm-estimates":
+		return "prices:read"
+	case "ssh-keys":
+		return map[string]string{
+			http.MethodGet: "ssh_key:list", http.MethodPost: "ssh_key:create", http.MethodDelete: "ssh_key:remove",
+		}[e.Method]
+	case "public-ips":
+		return "public_ip" + access
+	case "security-groups":
+		return "security_groups" + access
+	case "storages", "storage-types":
+		return "storage" + access
+	case "subnets":
+		return "subnet" + access
+	case "vpcs":
+		return "vpc" + access
+	case "vms":
+		return "vms" + access
+	}
+	return ""
 }

@@ -43,7 +43,9 @@ func pages[T any](ctx context.Context, c *Client, path string, query url.Values)
 	}
 }
 
-func getPage[T any](ctx context.Context, c *Client, path string, filter url.Values, number int) (found []T, more bool, err error) {
+func getPage[T any](
+	ctx context.Context, c *Client, path string, filter url.Values, number int,
+) (found []T, more bool, err error) {
 	query := url.Values{"page": {strconv.Itoa(number)}, "perPage": {strconv.Itoa(perPage)}}
 	maps.Copy(query, filter)
 	p, err := getList[T](ctx, c, path, query)

@@ -34,7 +34,8 @@ func (c *Client) RecentPublicIP(ctx context.Context, id string) (PublicIP, error
 
 // CreatePublicIP asks for an IPv4 address and does not wait for it.
 func (c *Client) CreatePublicIP(ctx context.Context, clusterID, name string) (PublicIP, error) {
-	return c.publicIPs.create(ctx, map[string]string{"clusterId": NormalID(clusterID), "name": name, "addressType": "V4"}, nil)
+	body := map[string]string{"clusterId": NormalID(clusterID), "name": name, "addressType": "V4"}
+	return c.publicIPs.create(ctx, body, nil)
 }
 
 // AwaitPublicIP waits until an address is ready and known.
@@ -42,10 +43,10 @@ func (c *Client) AwaitPublicIP(ctx context.Context, id string) (PublicIP, error)
 	return c.publicIPs.awaitNew(ctx, id, func(ip PublicIP) bool { return ip.Address != "" })
 }
 
-// AwaitFreePublicIP waits a short while for another VM to release an address.
-func (c *Client) AwaitFreePublicIP(ctx context.Context, id string) error {
+// awaitFreePublicIP waits a short while for another VM to release an address.
+func (c *Client) awaitFreePublicIP(ctx context.Context, id string) error {
 	var holder string
-	free, err := poll(ctx, busyPatience, func() (bool, error) {
+	free, err := poll(ctx, busyTimeout, func() (bool, error) {
 		ip, err := c.publicIPs.awaitUsable(ctx, id, nil)
 		if holder = ip.VMID; err != nil || holder == "" {
 			return err == nil, err

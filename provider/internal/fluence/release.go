@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// releasePatience is how long a detached disk may stay attached before the VM is restarted to free it.
-const releasePatience = 10 * time.Second
+// detachTimeout is how long a detached disk may stay attached before the VM is restarted to free it.
+const detachTimeout = 10 * time.Second
 
 // The Release methods take an object from the running VMs that hold it, so that it can be
 // deleted, and return their names. They restart a VM only if nothing else frees the object,
@@ -25,12 +25,12 @@ func (c *Client) ReleaseStorage(ctx context.Context, id string) ([]string, error
 		if !HasID(vm.DataDiskIDs, id) {
 			return false, nil
 		}
-		if err := c.DetachDisk(ctx, vm.ID, id); err != nil {
+		if err := c.detachDisk(ctx, vm.ID, id); err != nil {
 			return false, err
 		}
 		start := time.Now()
 		disk, err := c.storages.await(ctx, id, func(s Storage) (bool, error) {
-			return !HasID(s.AttachedVMIDs, vm.ID) || time.Since(start) > releasePatience, nil
+			return !HasID(s.AttachedVMIDs, vm.ID) || time.Since(start) > detachTimeout, nil
 		})
 		if err == nil && HasID(disk.AttachedVMIDs, vm.ID) {
 			err = c.restartNow(ctx, vm.ID)
@@ -46,7 +46,8 @@ func (c *Client) ReleasePublicIP(ctx context.Context, id string) ([]string, erro
 		return nil, err
 	}
 	return c.release(ctx, []string{ip.VMID}, func(vm VM) (bool, error) {
-		if err := c.RemoveInterfaces(ctx, vm.ID, func(nic Interface) bool { return SameID(nic.PublicIPID, id) }); err != nil {
+		hasAddress := func(nic Interface) bool { return SameID(nic.PublicIPID, id) }
+		if err := c.RemoveInterfaces(ctx, vm.ID, hasAddress); err != nil {
 			return false, err
 		}
 		return true, c.restartNow(ctx, vm.ID)
@@ -85,9 +86,11 @@ func (c *Client) ReleaseSubnet(ctx context.Context, id string) ([]string, error)
 	var members []string
 	for _, vm := range vms {
 		if len(vm.InterfaceIDs) > 1 && vm.Status.Usable() {
-			if found, err := c.anyInterface(vm.ID, inside)(ctx); err != nil {
+			found, err := c.anyInterface(vm.ID, inside)(ctx)
+			if err != nil {
 				return nil, err
-			} else if found {
+			}
+			if found {
 				members = append(members, vm.ID)
 			}
 		}
@@ -95,7 +98,9 @@ func (c *Client) ReleaseSubnet(ctx context.Context, id string) ([]string, error)
 	return c.release(ctx, members, func(vm VM) (bool, error) { return true, c.RemoveInterfaces(ctx, vm.ID, inside) })
 }
 
-func (c *Client) release(ctx context.Context, vmIDs []string, take func(VM) (bool, error)) (names []string, err error) {
+// release calls take on each of the VMs that is running, and returns the names of those for which it reports true.
+func (c *Client) release(ctx context.Context, vmIDs []string, take func(VM) (bool, error)) ([]string, error) {
+	var names []string
 	for _, id := range vmIDs {
 		err := c.withVM(ctx, id, func(vm VM) error {
 			taken, err := take(vm)

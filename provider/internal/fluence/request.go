@@ -3,16 +3,20 @@ package fluence
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 const (
@@ -47,7 +51,9 @@ func (c *Client) try(ctx context.Context, r request, key string, out any) error 
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	var connected atomic.Bool
-	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	})
 	req, err := c.newRequest(traced, r, key)
 	if err != nil {
 		return err
@@ -62,8 +68,9 @@ func (c *Client) try(ctx context.Context, r request, key string, out any) error 
 		c.config.Log(ctx, fmt.Sprintf("%s %s: %v", r.method, r.path, err))
 		return &ConnectionError{Endpoint: c.config.Endpoint, Err: err, sent: connected.Load()}
 	}
-	c.health.answered.Store(true)
-	c.config.Log(ctx, fmt.Sprintf("%s %s: %d in %s", r.method, r.path, resp.status, time.Since(start).Round(time.Millisecond)))
+	c.endpoint.answered.Store(true)
+	took := time.Since(start).Round(time.Millisecond)
+	c.config.Log(ctx, fmt.Sprintf("%s %s: %d in %s", r.method, r.path, resp.status, took))
 	if resp.status >= http.StatusMultipleChoices {
 		return newError(r, c.masked(resp))
 	}
@@ -71,7 +78,8 @@ func (c *Client) try(ctx context.Context, r request, key string, out any) error 
 		return nil
 	}
 	if err := json.Unmarshal(resp.body, out); err != nil {
-		return &ConnectionError{Endpoint: c.config.Endpoint, Err: fmt.Errorf("%w: %s %s: %w", errNotTheAPI, r.method, r.path, err), sent: true}
+		err = fmt.Errorf("%w: %s %s: %w", errNotTheAPI, r.method, r.path, err)
+		return &ConnectionError{Endpoint: c.config.Endpoint, Err: err, sent: true}
 	}
 	return nil
 }
@@ -141,4 +149,196 @@ func join(path string, segments ...string) string {
 		path += "/" + url.PathEscape(NormalID(segment))
 	}
 	return path
+}
+
+// How long a call is repeated, by the reason. The context may end it sooner.
+const (
+	firstReplyTimeout = 10 * time.Second // the endpoint has never answered
+	outageTimeout     = time.Minute      // 5xx, or a lost connection
+	busyTimeout       = 2 * time.Minute  // the object is in use or in transition
+	createTimeout     = 5 * time.Minute  // an outage hides whether something was created
+	rateLimitTimeout  = 15 * time.Minute // 429, and all reasons together
+
+	// After a cancellation, a create may finish its try, and then replay, for this long.
+	finishGrace = 3 * time.Second
+	replayGrace = 20 * time.Second
+
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 10 * time.Second
+	// spuriousRetries is how often a 404 or a garbled reply, which a proxy may have caused, is repeated.
+	spuriousRetries = 2
+)
+
+// An endpointState is what calls learn about the endpoint for each other.
+type endpointState struct {
+	answered  atomic.Bool
+	firstTry  atomic.Pointer[time.Time]
+	notBefore atomic.Pointer[time.Time] // set by a 429, which holds back every call
+}
+
+// do is the path of every call: it tries, and repeats while that is safe and may help.
+func (c *Client) do(ctx context.Context, r request, out any) error {
+	start := time.Now()
+	c.endpoint.firstTry.CompareAndSwap(nil, &start)
+	replay, stop := withGrace(ctx, replayGrace)
+	defer stop()
+
+	key := uuid.NewString()
+	uncertain := false // whether some try may have taken effect unseen
+	var last error
+	var streak failures
+	for tries := 0; ; tries++ {
+		// A create that may have taken effect goes on after a cancellation, to learn the ID of what is billed.
+		live := ctx
+		if uncertain && r.creates {
+			live = replay
+		}
+		if err := sleep(live, c.pause(last, tries)); err != nil {
+			return giveUp(r, interrupted(ctx, last), uncertain)
+		}
+		// A try that was only rate limited did nothing, and a read would be limited too.
+		worthChecking := last != nil && (uncertain || !rateLimited(last))
+		if r.done != nil && worthChecking {
+			if done, err := r.done(live); done || err != nil {
+				return giveUp(r, err, uncertain)
+			}
+		}
+		began := time.Now()
+		err := c.finishTry(live, r, key, out)
+		if err == nil {
+			return nil
+		}
+		if last == nil || live.Err() == nil {
+			last = err
+		}
+		uncertain = uncertain || (r.method != http.MethodGet && mayHaveActed(err))
+		streak.add(err, began)
+		reasonTimedOut := time.Since(streak.since) >= c.retryTimeout(r, err, streak.count, uncertain)
+		callTimedOut := time.Since(start)+retryAfter(err) >= rateLimitTimeout
+		if reasonTimedOut || callTimedOut {
+			return giveUp(r, confirmRefusal(live, r, err, uncertain), uncertain)
+		}
+		if !uncertain && !Transient(err) {
+			// A server may store a refusal under its key and replay it.
+			key = uuid.NewString()
+		}
+	}
+}
+
+// failures counts a call's latest failed tries, those that were rate limited apart from
+// the others, so that a long rate limit does not use up the time for the 503 after it.
+type failures struct {
+	rateLimited bool
+	count       int
+	since       time.Time
+}
+
+func (f *failures) add(err error, began time.Time) {
+	if f.count == 0 || f.rateLimited != rateLimited(err) {
+		*f = failures{rateLimited: rateLimited(err), since: began}
+	}
+	f.count++
+}
+
+// finishTry lets a create that is under way run on for a moment after a cancellation.
+func (c *Client) finishTry(ctx context.Context, r request, key string, out any) error {
+	if r.creates {
+		var stop context.CancelFunc
+		ctx, stop = withGrace(ctx, finishGrace)
+		defer stop()
+	}
+	err := c.try(ctx, r, key, out)
+	if rateLimited(err) && retryAfter(err) < rateLimitTimeout {
+		c.endpoint.notBefore.Store(new(time.Now().Add(retryAfter(err))))
+	}
+	return err
+}
+
+// confirmRefusal looks once more when a repeat was refused, perhaps because the first try has landed since.
+func confirmRefusal(ctx context.Context, r request, err error, uncertain bool) error {
+	if uncertain && r.done != nil && !Transient(err) {
+		if done, _ := r.done(ctx); done {
+			return nil
+		}
+	}
+	return err
+}
+
+// retryTimeout returns for how long a call is repeated that has failed so many times in a row.
+func (c *Client) retryTimeout(r request, err error, count int, uncertain bool) time.Duration {
+	refusal, refused := errors.AsType[*Error](err)
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	spurious404 := hasStatus(err, http.StatusNotFound) && count <= spuriousRetries && r.method != http.MethodDelete
+	otherServer := errors.Is(err, errNotTheAPI) && count > spuriousRetries
+	switch {
+	case rateLimited(err):
+		return rateLimitTimeout
+	case Transient(err) && uncertain && r.creates:
+		return createTimeout
+	case spurious404:
+		return outageTimeout
+	case refused && r.busy != nil && r.busy(refusal):
+		return busyTimeout
+	case !Transient(err), badCertificate, otherServer:
+		return 0
+	case !c.endpoint.answered.Load():
+		// Measured from the client's first try, so that a large plan fails once and not once per resource.
+		return firstReplyTimeout - time.Since(*c.endpoint.firstTry.Load())/2
+	}
+	return outageTimeout
+}
+
+// pause returns how long to wait before a try.
+func (c *Client) pause(last error, tries int) time.Duration {
+	var wait time.Duration
+	if notBefore := c.endpoint.notBefore.Load(); notBefore != nil {
+		wait = time.Until(*notBefore)
+	}
+	if tries == 0 {
+		return wait
+	}
+	backoff := min(firstBackoff<<min(tries-1, 10), maxBackoff)
+	if asked := retryAfter(last); asked > 0 {
+		return max(wait, asked) + rand.N(min(backoff, asked))
+	}
+	return max(wait, backoff/2) + rand.N(backoff/2)
+}
+
+// giveUp returns a call's last error, marked if the call may have created something.
+func giveUp(r request, err error, uncertain bool) error {
+	if err != nil && uncertain && r.creates && !deletedSince(err) {
+		return &UncertainError{Err: err}
+	}
+	return err
+}
+
+// interrupted keeps the failure that was being retried beside the context's error.
+func interrupted(ctx context.Context, last error) error {
+	if last == nil || errors.Is(last, ctx.Err()) {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w; the last try gave: %w", ctx.Err(), last)
+}
+
+// withGrace returns a context that ends a grace period after ctx does.
+func withGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		_ = sleep(longer, grace)
+		cancel()
+	})
+	return longer, func() { stop(); cancel() }
+}
+
+// sleep waits for d, or returns the context's error.
+func sleep(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
 }

@@ -43,7 +43,8 @@ func ParsePorts(s string) (Ports, error) {
 	low, lowErr := strconv.ParseUint(strings.TrimSpace(first), 10, 16)
 	high, highErr := strconv.ParseUint(strings.TrimSpace(second), 10, 16)
 	if lowErr != nil || highErr != nil || low > high {
-		return Ports{}, errors.New(`ports must be "all", one number from 0 to 65535, or a range "low-high" with low <= high`)
+		return Ports{}, errors.New(
+			`ports must be "all", one number from 0 to 65535, or a range "low-high" with low <= high`)
 	}
 	return Ports{limited: true, low: uint16(low), high: uint16(high)}, nil
 }
@@ -74,7 +75,8 @@ func (r Rule) Normal() Rule {
 // Equal reports whether two policies have the same rules, in any order and spelling.
 func (p Policy) Equal(other Policy) bool {
 	a, b := p.distinct(), other.distinct()
-	return p.AllowAll == other.AllowAll && len(a) == len(b) && !slices.ContainsFunc(a, func(r Rule) bool { return !slices.Contains(b, r) })
+	missing := slices.ContainsFunc(a, func(r Rule) bool { return !slices.Contains(b, r) })
+	return p.AllowAll == other.AllowAll && len(a) == len(b) && !missing
 }
 
 func (p Policy) distinct() []Rule {

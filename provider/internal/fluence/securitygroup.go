@@ -58,7 +58,8 @@ func (c *Client) ApplySecurityGroup(ctx context.Context, id string, spec Securit
 	if err != nil || len(edits) == 0 {
 		return group, err
 	}
-	if err := c.securityGroups.patch(ctx, id, edits, func(g SecurityGroup) bool { return len(spec.edits(g)) == 0 }); err != nil {
+	applied := func(g SecurityGroup) bool { return len(spec.edits(g)) == 0 }
+	if err := c.securityGroups.patch(ctx, id, edits, applied); err != nil {
 		return group, err
 	}
 	return c.securityGroups.awaitUsable(ctx, id, nil)

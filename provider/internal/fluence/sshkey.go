@@ -34,17 +34,21 @@ func (e *DuplicateKeyError) Error() string {
 	return fmt.Sprintf("the account already holds this key as %q (%s)", e.Existing.Name, e.Existing.ID)
 }
 
-var keyAlgorithms = []string{ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521}
+var keyAlgorithms = []string{
+	ssh.KeyAlgoED25519, ssh.KeyAlgoRSA, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
+}
 
 // ParsePublicKey reads one OpenSSH public key as people save it, and returns
 // "algorithm base64" and the comment. Its errors never quote the text.
 func ParsePublicKey(text string) (material, comment string, err error) {
 	text = trim(text)
 	if strings.Contains(text, "PRIVATE KEY") || strings.HasPrefix(text, "PuTTY-User-Key-File") {
-		return "", "", errors.New("this is a private key, which must stay on your machine: give the public key, usually the file that ends in .pub")
+		return "", "", errors.New("this is a private key, which must stay on your machine: " +
+			"give the public key, usually the file that ends in .pub")
 	}
 	if strings.ContainsAny(text, "\r\n") {
-		return "", "", errors.New("this has several lines, but must be one OpenSSH public key, such as \"ssh-ed25519 AAAA… comment\"")
+		return "", "", errors.New("this has several lines, but must be one OpenSSH public key, " +
+			"such as \"ssh-ed25519 AAAA… comment\"")
 	}
 	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
 	switch {
@@ -53,7 +57,8 @@ func ParsePublicKey(text string) (material, comment string, err error) {
 	case err != nil || len(options) > 0 || strings.Fields(text)[0] != key.Type():
 		return "", "", errors.New("this is not an OpenSSH public key, such as \"ssh-ed25519 AAAA… comment\"")
 	case !slices.Contains(keyAlgorithms, key.Type()):
-		return "", "", fmt.Errorf("this is a key of type %s, but Fluence takes only %s", key.Type(), strings.Join(keyAlgorithms, ", "))
+		return "", "", fmt.Errorf("this is a key of type %s, but Fluence takes only %s",
+			key.Type(), strings.Join(keyAlgorithms, ", "))
 	}
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))), comment, nil
 }

@@ -63,8 +63,8 @@ func (c *Client) RenameStorage(ctx context.Context, id, name string) error {
 	return c.storages.rename(ctx, id, name)
 }
 
-// GrowStorage enlarges a disk, unless it has the size already, and waits until it is ready.
-func (c *Client) GrowStorage(ctx context.Context, id string, volumeGB int64) error {
+// growStorage enlarges a disk, unless it has the size already, and waits until it is ready.
+func (c *Client) growStorage(ctx context.Context, id string, volumeGB int64) error {
 	grown := func(s Storage) bool { return s.VolumeGB >= volumeGB }
 	disk, err := c.storages.awaitUsable(ctx, id, nil)
 	if err != nil || grown(disk) {

@@ -79,7 +79,8 @@ func (c *Client) CreateSubnet(ctx context.Context, vpcID string, spec SubnetSpec
 	for _, block := range [][2]byte{{10, 200}, {172, 20}, {192, 168}} {
 		if spec.IPv4CIDR = freeRange(block, before); spec.IPv4CIDR != "" {
 			var subnet Subnet
-			if subnet, err = c.postSubnet(ctx, vpcID, spec, before); !mentions(err, "reserved_default_subnet_cidr_conflict") {
+			subnet, err = c.postSubnet(ctx, vpcID, spec, before)
+			if !mentions(err, "reserved_default_subnet_cidr_conflict") {
 				return subnet, err
 			}
 		}
@@ -156,7 +157,8 @@ func (c *Client) UpdateSubnet(ctx context.Context, id, name string, egress *bool
 	if egress != nil {
 		body["egress"] = *egress
 	}
-	return c.subnets.patch(ctx, id, body, func(s Subnet) bool { return s.Name == name && (egress == nil || s.Egress == *egress) })
+	applied := func(s Subnet) bool { return s.Name == name && (egress == nil || s.Egress == *egress) }
+	return c.subnets.patch(ctx, id, body, applied)
 }
 
 // DeleteSubnet removes a subnet and waits until it is gone.

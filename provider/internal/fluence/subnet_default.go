@@ -63,7 +63,7 @@ func (c *Client) DefaultSubnet(ctx context.Context, clusterID string) (Subnet, e
 // a default subnet where there is none yet, and shows which it chooses where there are several.
 // If the draft shows no choice, the result has all the cluster's default subnets.
 func (c *Client) probeDefaultSubnets(ctx context.Context, clusterID string) ([]Subnet, error) {
-	draft, err := c.CreateVM(ctx, VMSpec{Name: "default-subnet-probe", ClusterID: clusterID})
+	draft, err := c.createDraft(ctx, VMSpec{Name: "default-subnet-probe", ClusterID: clusterID})
 	if err != nil {
 		return nil, fmt.Errorf("making a draft to learn the cluster's default subnet: %w", err)
 	}
@@ -72,7 +72,7 @@ func (c *Client) probeDefaultSubnets(ctx context.Context, clusterID string) ([]S
 		// A draft need not list its interfaces.
 		readErr = nil
 	}
-	cleanup, stop := Outlive(ctx, replayGrace)
+	cleanup, stop := withGrace(ctx, cleanupGrace)
 	defer stop()
 	if err := errors.Join(readErr, c.DeleteVM(cleanup, draft.ID, draft.Created)); err != nil {
 		return nil, err
@@ -87,8 +87,8 @@ func (c *Client) probeDefaultSubnets(ctx context.Context, clusterID string) ([]S
 	return found, err
 }
 
-// SubnetForGroup returns a subnet in which an interface can have the group: the default one, if it will do.
-func (c *Client) SubnetForGroup(ctx context.Context, clusterID, groupID string) (Subnet, error) {
+// subnetForGroup returns a subnet in which an interface can have the group: the default one, if it will do.
+func (c *Client) subnetForGroup(ctx context.Context, clusterID, groupID string) (Subnet, error) {
 	subnet, err := c.DefaultSubnet(ctx, clusterID)
 	ambiguous := errors.Is(err, ErrSeveralDefaultSubnets)
 	if groupID == "" || (err != nil && !ambiguous) {

@@ -1,10 +1,13 @@
 package fluence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"slices"
+	"sync"
+	"time"
 )
 
 // MaxCloudInitBytes is the size limit of user data.
@@ -69,6 +72,9 @@ type Resources struct {
 	PublicIPIDs []string `json:"publicIpIds"`
 }
 
+// IDs returns the IDs of the disks and of the addresses.
+func (r Resources) IDs() []string { return slices.Concat(r.StorageIDs, r.PublicIPIDs) }
+
 // A Receipt says what a create made.
 type Receipt struct {
 	ID      string    `json:"id"`
@@ -101,8 +107,8 @@ func (c *Client) VMsNamed(ctx context.Context, name string) ([]VM, error) {
 	return named, err
 }
 
-// CreateVM makes a draft, which costs nothing until it is provisioned.
-func (c *Client) CreateVM(ctx context.Context, spec VMSpec) (Receipt, error) {
+// createDraft makes a draft, which costs nothing until it is provisioned.
+func (c *Client) createDraft(ctx context.Context, spec VMSpec) (Receipt, error) {
 	spec.ClusterID, spec.ConfigurationID = NormalID(spec.ClusterID), NormalID(spec.ConfigurationID)
 	// Never null or absent, which would install every key of the account.
 	keys := []string{}
@@ -114,24 +120,25 @@ func (c *Client) CreateVM(ctx context.Context, spec VMSpec) (Receipt, error) {
 	spec.SSHKeyIDs = keys
 	// The VPC may be parking. With a reserved address, a conflict may instead be the lasting refusal of that.
 	busy := inTransition
-	if slices.ContainsFunc(spec.Interfaces, InterfaceSpec.Reserved) {
+	if slices.ContainsFunc(spec.Interfaces, InterfaceSpec.reserved) {
 		busy = inUse
 	}
 	var receipt Receipt
-	err := c.do(ctx, request{method: http.MethodPost, path: c.vms.path, body: spec, keyed: true, creates: true, busy: busy}, &receipt)
+	r := request{method: http.MethodPost, path: c.vms.path, body: spec, keyed: true, creates: true, busy: busy}
+	err := c.do(ctx, r, &receipt)
 	return receipt, err
 }
 
-// SetBootDisk gives a draft an existing disk to boot from.
-func (c *Client) SetBootDisk(ctx context.Context, vmID, storageID string) error {
+// setBootDisk gives a draft an existing disk to boot from.
+func (c *Client) setBootDisk(ctx context.Context, vmID, storageID string) error {
 	return c.do(ctx, request{
 		method: http.MethodPost, path: join(c.vms.path, vmID, "boot-disk"), body: NormalID(storageID), busy: inUse,
 		done: c.vms.check(vmID, func(vm VM) bool { return SameID(vm.BootDiskID, storageID) }),
 	}, nil)
 }
 
-// ProvisionVM starts a draft, and its bill. It does not wait.
-func (c *Client) ProvisionVM(ctx context.Context, id string) error {
+// provision starts a draft, and its bill. It does not wait.
+func (c *Client) provision(ctx context.Context, id string) error {
 	return c.do(ctx, request{
 		method: http.MethodPost, path: join(c.vms.path, id, "provision"), busy: inTransition,
 		done: c.vms.check(id, func(vm VM) bool { return vm.Status != Draft }),
@@ -148,12 +155,76 @@ func (c *Client) RenameVM(ctx context.Context, id, name string) error {
 	return c.vms.rename(ctx, id, name)
 }
 
-// RefusesReservedAddress reports whether a draft's refusal may be caused by its existing public IP.
-// No code is specified for that, so any refusal counts that does not name another cause.
-func RefusesReservedAddress(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	if !ok || !Refused(err) || slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden}, e.Status) {
-		return false
+// DeleteVM ends a VM in any status, and then deletes the given disks and addresses.
+// They are the caller's own record: the API's list of retained resources also names
+// those that the VM only borrowed.
+func (c *Client) DeleteVM(ctx context.Context, id string, owned Resources) error {
+	if err := IgnoreGone(c.endVM(ctx, id)); err != nil {
+		return err
 	}
-	return e.Mentions("publicIp") || !e.Mentions("account", "provision", "disk", "diskInUse", "insufficient_balance")
+	return c.deleteResources(ctx, owned)
+}
+
+// deleteResources deletes disks and addresses at once. A failure of one does not spare the others.
+func (c *Client) deleteResources(ctx context.Context, r Resources) error {
+	errs := make([]error, len(r.StorageIDs)+len(r.PublicIPIDs))
+	var all sync.WaitGroup
+	for i, id := range r.StorageIDs {
+		all.Go(func() { errs[i] = c.DeleteStorage(ctx, id) })
+	}
+	for i, id := range r.PublicIPIDs {
+		all.Go(func() { errs[len(r.StorageIDs)+i] = c.DeletePublicIP(ctx, id) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// RemainingResources returns those of the disks and addresses that still exist.
+func (c *Client) RemainingResources(ctx context.Context, r Resources) (Resources, error) {
+	disks, disksErr := c.storages.remaining(ctx, r.StorageIDs)
+	addresses, addressesErr := c.publicIPs.remaining(ctx, r.PublicIPIDs)
+	return Resources{StorageIDs: disks, PublicIPIDs: addresses}, cmp.Or(disksErr, addressesErr)
+}
+
+// endVM succeeds also for a VM that ends as failed. Whether such a VM can be terminated
+// is not specified, but it runs nothing, so its disks can go.
+func (c *Client) endVM(ctx context.Context, id string) error {
+	vm, err := c.VM(ctx, id)
+	for start := time.Now(); err == nil && !vm.Status.Ending(); {
+		refusal := c.requestEnd(ctx, vm)
+		if refusal == nil {
+			break
+		}
+		switch {
+		case !Refused(refusal), hasStatus(refusal, http.StatusUnauthorized, http.StatusForbidden):
+			return refusal
+		case vm.Status == Failed && !hasStatus(refusal, http.StatusNotFound):
+			return nil
+		case !vm.Status.settled():
+			// A transition may take minutes, which do not count against busyTimeout.
+			vm, err = c.awaitSettled(ctx, id)
+			start = time.Now()
+			continue
+		case !refusedInStatus(refusal), time.Since(start) > busyTimeout:
+			return refusal
+		}
+		if err = sleep(ctx, pollInterval(start)); err == nil {
+			vm, err = c.VM(ctx, id)
+		}
+	}
+	if err != nil || vm.Status == Draft {
+		return err
+	}
+	return IgnoreStopped(c.vms.awaitGone(ctx, id))
+}
+
+func (c *Client) awaitSettled(ctx context.Context, id string) (VM, error) {
+	return c.vms.await(ctx, id, func(vm VM) (bool, error) { return vm.Status.settled(), nil })
+}
+
+func (c *Client) requestEnd(ctx context.Context, vm VM) error {
+	if vm.Status == Draft {
+		return c.do(ctx, c.vms.removal(vm.ID, nil), nil)
+	}
+	return c.do(ctx, request{method: http.MethodPost, path: join(c.vms.path, vm.ID, "terminate"), keyed: true}, nil)
 }

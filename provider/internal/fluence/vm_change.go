@@ -24,8 +24,8 @@ func (c *Client) withVM(ctx context.Context, id string, use func(VM) error) erro
 	defer unlock()
 	start := time.Now()
 	vm, err := c.vms.await(ctx, id, func(vm VM) (bool, error) {
-		// Nothing says that this status ends, and a destroy must get past the VM's attachments.
-		if vm.Status == Unknown && time.Since(start) > outagePatience {
+		// The status "unknown" may last for ever, and a destroy must get past the VM's attachments.
+		if vm.Status == Unknown && time.Since(start) > outageTimeout {
 			return false, c.vms.statusError(vm)
 		}
 		return c.vms.usable(vm, start)
@@ -36,9 +36,9 @@ func (c *Client) withVM(ctx context.Context, id string, use func(VM) error) erro
 	return use(vm)
 }
 
-// GrowAttachedStorage is GrowStorage with the restart that the disk's VM may need to see the new size.
+// GrowAttachedStorage is growStorage with the restart that the disk's VM may need to see the new size.
 func (c *Client) GrowAttachedStorage(ctx context.Context, id string, volumeGB int64) error {
-	grow := func(VM) error { return c.GrowStorage(ctx, id, volumeGB) }
+	grow := func(VM) error { return c.growStorage(ctx, id, volumeGB) }
 	disk, err := c.Storage(ctx, id)
 	if err != nil {
 		return err
@@ -57,6 +57,7 @@ func (c *Client) editVM(ctx context.Context, vmID string, r request) error {
 		r.busy = inTransition
 	}
 	err := c.do(ctx, r, nil)
+	// A 404 to a DELETE means that the part is gone already, or is spurious.
 	if r.method == http.MethodDelete && hasStatus(err, http.StatusNotFound) {
 		var done bool
 		if done, err = r.done(ctx); !done && err == nil {
@@ -70,18 +71,62 @@ func (c *Client) editVM(ctx context.Context, vmID string, r request) error {
 	return err
 }
 
-// AttachDisk adds a data disk to a running VM. Call it within ChangeVM.
-func (c *Client) AttachDisk(ctx context.Context, vmID, storageID string) error {
+// attachDisk adds a data disk to a running VM. Call it within ChangeVM.
+func (c *Client) attachDisk(ctx context.Context, vmID, storageID string) error {
 	return c.editVM(ctx, vmID, request{
 		method: http.MethodPost, path: join(c.vms.path, vmID, "storages"), body: NormalID(storageID),
 		done: c.vms.check(vmID, func(vm VM) bool { return HasID(vm.DataDiskIDs, storageID) }),
 	})
 }
 
-// DetachDisk takes a data disk from a running VM. Call it within ChangeVM.
-func (c *Client) DetachDisk(ctx context.Context, vmID, storageID string) error {
+// detachDisk takes a data disk from a running VM. Call it within ChangeVM.
+func (c *Client) detachDisk(ctx context.Context, vmID, storageID string) error {
 	return c.editVM(ctx, vmID, request{
 		method: http.MethodDelete, path: join(c.vms.path, vmID, "storages", storageID),
 		done: c.vms.check(vmID, func(vm VM) bool { return !HasID(vm.DataDiskIDs, storageID) }),
 	})
+}
+
+// restartLag is how long a restart whose reply was lost gets to show itself before it is asked for again.
+const restartLag = 3 * time.Second
+
+// restartNow is for a caller inside withVM whose next step needs the last one to be live.
+func (c *Client) restartNow(ctx context.Context, id string) error {
+	vm, err := c.vms.awaitUsable(ctx, id, nil)
+	if err != nil {
+		return err
+	}
+	return c.restartIfRequired(ctx, vm)
+}
+
+// restartIfRequired needs a settled VM: while one is updating, its flag may be stale.
+func (c *Client) restartIfRequired(ctx context.Context, before VM) error {
+	if !before.RestartRequired {
+		return nil
+	}
+	var restarted bool
+	err := c.do(ctx, request{
+		method: http.MethodPost, path: join(c.vms.path, before.ID, "restart"), busy: inTransition,
+		done: func(ctx context.Context) (_ bool, err error) {
+			restarted, err = c.awaitRestart(ctx, before, restartLag)
+			return restarted, err
+		},
+	}, nil)
+	if err == nil && !restarted {
+		_, err = c.awaitRestart(ctx, before, busyTimeout)
+	}
+	return err
+}
+
+// awaitRestart waits until a VM runs, and reports whether it has restarted since before.
+// It may go on showing "launched" for as long as lag before the restart begins.
+func (c *Client) awaitRestart(ctx context.Context, before VM, lag time.Duration) (restarted bool, err error) {
+	start := time.Now()
+	_, err = c.vms.await(ctx, before.ID, func(vm VM) (bool, error) {
+		running, err := c.vms.usable(vm, start)
+		bootedAgain := running && (!vm.RestartRequired || vm.ReadySince != before.ReadySince)
+		restarted = restarted || vm.Status == Restarting || bootedAgain
+		return running && (restarted || time.Since(start) > lag), err
+	})
+	return restarted && err == nil, err
 }

@@ -21,11 +21,11 @@ func pollInterval(start time.Time) time.Duration {
 }
 
 // await polls until done says so, or the object is gone. An outage does not end it.
-func (x *index[T]) await(ctx context.Context, id string, done func(T) (bool, error)) (T, error) {
+func (x *collection[T]) await(ctx context.Context, id string, done func(T) (bool, error)) (T, error) {
 	var last T
-	start, within := time.Now(), gatherTime
-	for ; ; within = pollInterval(start) {
-		item, err := x.look(ctx, id, within)
+	start := time.Now()
+	for within := batchWindow; ; within = pollInterval(start) {
+		item, err := x.readWithin(ctx, id, within)
 		switch {
 		case err == nil:
 			if ok, err := done(item); ok || err != nil {
@@ -41,7 +41,7 @@ func (x *index[T]) await(ctx context.Context, id string, done func(T) (bool, err
 }
 
 // awaitUsable waits until the object is usable and also passes the test, if there is one.
-func (x *index[T]) awaitUsable(ctx context.Context, id string, also func(T) bool) (T, error) {
+func (x *collection[T]) awaitUsable(ctx context.Context, id string, also func(T) bool) (T, error) {
 	start := time.Now()
 	return x.await(ctx, id, func(item T) (bool, error) {
 		ok, err := x.usable(item, start)
@@ -50,21 +50,24 @@ func (x *index[T]) awaitUsable(ctx context.Context, id string, also func(T) bool
 }
 
 // usable reports whether an object can be used, or why a wait that began at start is in vain.
-func (x *index[T]) usable(item T, start time.Time) (bool, error) {
+func (x *collection[T]) usable(item T, start time.Time) (bool, error) {
 	status := item.object().Status
-	if status.stuck() || status == Draft && time.Since(start) > visibilityLag {
+	// A VM that was just provisioned may show as a draft for a moment, but no longer.
+	stillDraft := status == Draft && time.Since(start) > visibilityLag
+	if status.stuck() || stillDraft {
 		return false, x.statusError(item)
 	}
 	return status.Usable(), nil
 }
 
-func (x *index[T]) statusError(item T) error {
+func (x *collection[T]) statusError(item T) error {
 	return &StatusError{Noun: x.noun, ID: item.object().ID, Status: item.object().Status, Reason: item.failure()}
 }
 
 // awaitGone waits for a removal that was accepted. One that fails is a *StatusError.
-func (x *index[T]) awaitGone(ctx context.Context, id string) error {
-	start, begun := time.Now(), false
+func (x *collection[T]) awaitGone(ctx context.Context, id string) error {
+	start := time.Now()
+	begun := false
 	_, err := x.await(ctx, id, func(item T) (bool, error) {
 		failed := item.object().Status == Failed
 		// An object that had failed before may show that status for a while yet.
@@ -78,7 +81,7 @@ func (x *index[T]) awaitGone(ctx context.Context, id string) error {
 }
 
 // awaitNew is awaitUsable for an object that was just created, and may not be listed yet.
-func (x *index[T]) awaitNew(ctx context.Context, id string, also func(T) bool) (T, error) {
+func (x *collection[T]) awaitNew(ctx context.Context, id string, also func(T) bool) (T, error) {
 	for start := time.Now(); ; {
 		item, err := x.awaitUsable(ctx, id, also)
 		if !errors.Is(err, ErrGone) || item.object().Status.ended() || time.Since(start) > visibilityLag {
@@ -87,11 +90,11 @@ func (x *index[T]) awaitNew(ctx context.Context, id string, also func(T) bool) (
 	}
 }
 
-// poll is the wait for what has no list to share. It gives up quietly, with false, after patience.
-func poll(ctx context.Context, patience time.Duration, done func() (bool, error)) (bool, error) {
+// poll is the wait for what has no list to share. It gives up quietly, with false, after the timeout.
+func poll(ctx context.Context, timeout time.Duration, done func() (bool, error)) (bool, error) {
 	for start := time.Now(); ; {
 		ok, err := done()
-		if ok || err != nil && !Transient(err) || time.Since(start) > patience {
+		if ok || (err != nil && !Transient(err)) || time.Since(start) > timeout {
 			return ok, err
 		}
 		if err := sleep(ctx, pollInterval(start)); err != nil {

@@ -30,7 +30,7 @@ func New() provider.Provider { return cloudless{} }
 
 // Server returns the provider as the plugin serves it.
 func Server() tfprotov6.ProviderServer {
-	return cloud.AllowUnchangedPlans(providerserver.NewProtocol6(New())())
+	return providerserver.NewProtocol6(New())()
 }
 
 type model struct {

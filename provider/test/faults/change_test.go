@@ -16,7 +16,8 @@ import (
 func TestInterfaceChangesTakeOneRestartAtMost(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		subnet := func(name string) plugintest.Resource {
-			return plugintest.Resource{Type: "cloudless_subnet", Name: name, Config: `{"name": "` + name + `", "vpc_id": "${vpc.id}"}`}
+			return plugintest.Resource{Type: "cloudless_subnet", Name: name,
+				Config: `{"name": "` + name + `", "vpc_id": "${vpc.id}"}`}
 		}
 		parts := plugintest.Stack{
 			plugintest.InCluster("vpc", "vpc"), subnet("a"), subnet("b"), subnet("c"), plugintest.InCluster("public_ip", "ip"),
@@ -24,10 +25,12 @@ func TestInterfaceChangesTakeOneRestartAtMost(t *testing.T) {
 		}
 		blocks := strings.NewReplacer(
 			"A", `{"type": "private", "subnet_id": "${a.id}"}`, "B", `{"type": "private", "subnet_id": "${b.id}"}`,
-			"C", `{"type": "private", "subnet_id": "${c.id}"}`, "G", `{"type": "private", "subnet_id": "${c.id}", "security_group_id": "${group.id}"}`,
+			"C", `{"type": "private", "subnet_id": "${c.id}"}`, "G",
+			`{"type": "private", "subnet_id": "${c.id}", "security_group_id": "${group.id}"}`,
 			"N", `{"type": "public"}`, "R", `{"type": "public", "public_ip_id": "${ip.id}"}`)
 		stack := func(nics string) plugintest.Stack {
-			return append(slices.Clone(parts), plugintest.VM("web", plugintest.InlineBoot, `"network_interface": [`+blocks.Replace(nics)+`]`))
+			return append(slices.Clone(parts),
+				plugintest.VM("web", plugintest.InlineBoot, `"network_interface": [`+blocks.Replace(nics)+`]`))
 		}
 		a.apply(stack("A")...)
 		for _, nics := range []string{"A,B", "C,B", "G", "G,N", "G,R", "N,C", "C"} {
@@ -43,7 +46,8 @@ func TestInterfaceChangesTakeOneRestartAtMost(t *testing.T) {
 			if got := len(vm["interfaceIds"].([]any)); got != strings.Count(nics, ",")+1 || vm["restartRequired"] == true {
 				a.t.Errorf("%s: the VM is %v", nics, vm)
 			}
-			if usesReserved := a.Get("web.public_ip_address") == a.Get("ip.address"); usesReserved != strings.Contains(nics, "R") {
+			if usesReserved := a.Get("web.public_ip_address") == a.Get("ip.address"); usesReserved != strings.Contains(nics,
+				"R") {
 				a.t.Errorf("%s: the address is %q", nics, a.Get("web.public_ip_address"))
 			}
 		}
@@ -77,17 +81,21 @@ func TestAnInterruptedUpdateStillGetsItsRestart(t *testing.T) {
 
 func TestOnlyARealChangeReplacesAVM(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		custom := plugintest.Stack{web}.With(`"image_id": "${image}"`, `"os_image": "https://example.org/a.qcow2?v=1", "boot_mode": "EFI", "replicated": true`)
+		custom := plugintest.Stack{web}.With(`"image_id": "${image}"`,
+			`"os_image": "https://example.org/a.qcow2?v=1", "boot_mode": "EFI", "replicated": true`)
 		a.apply(custom...)
 		a.holds("web", "web", "web-ip")
-		if disk := a.Do("GET", "/v3/storages/"+a.Get("web.boot_disk_id"), ""); disk["replicated"] != true || disk["bootMode"] != "EFI" {
+		if disk := a.Do("GET", "/v3/storages/"+a.Get("web.boot_disk_id"),
+			""); disk["replicated"] != true || disk["bootMode"] != "EFI" {
 			a.t.Errorf("the boot disk is %v", disk)
 		}
-		for _, edit := range [][]string{{"v=1", "v=2"}, {"EFI", "BIOS"}, {"true", "false"}, {`"name"`, `"cloud_init": "x", "name"`}} {
+		for _, edit := range [][]string{{"v=1", "v=2"}, {"EFI", "BIOS"}, {"true", "false"},
+			{`"name"`, `"cloud_init": "x", "name"`}} {
 			a.plans("replace web", custom.With(edit...)...)
 		}
 		a.plans("replace web", web)
-		a.plans("", custom.With(`"name"`, `"cloud_init": "", "ssh_key_ids": [], "name"`)...)
+		a.plans("", custom.With(`"name"`, `"ssh_key_ids": [], "name"`)...)
+		a.records("update web", custom.With(`"name"`, `"cloud_init": "", "name"`)...)
 		a.apply()
 		a.holds()
 	})
@@ -96,9 +104,11 @@ func TestOnlyARealChangeReplacesAVM(t *testing.T) {
 func TestDriftIsMended(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		stack := plugintest.Stack{
-			plugintest.InCluster("security_group", "group", `"ingress_mode": "allow_listed", "ingress": [{"protocol": "tcp", "ports": "22", "cidr": "::/0"}]`),
+			plugintest.InCluster("security_group", "group",
+				`"ingress_mode": "allow_listed", "ingress": [{"protocol": "tcp", "ports": "22", "cidr": "::/0"}]`),
 			plugintest.InCluster("vpc", "vpc"),
-			{Type: "cloudless_subnet", Name: "subnet", Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "is_default": true, "egress": false}`},
+			{Type: "cloudless_subnet", Name: "subnet",
+				Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "is_default": true, "egress": false}`},
 			plugintest.InCluster("storage", "disk", `"volume_gb": 1`),
 		}
 		a.apply(stack...)
@@ -116,11 +126,77 @@ func TestDriftIsMended(t *testing.T) {
 func TestTheFirstGenerationsBootDiskNeedsNoImage(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		const described = `"name": "own", "storage_type": "NVME", "volume_gb": 25, "replicated": false`
-		disk, inline := plugintest.InCluster("storage", "disk", `"volume_gb": 25, "os_image": "${image}"`), plugintest.VM("web", `"boot_disk": {`+described+`}`)
+		disk, inline := plugintest.InCluster("storage", "disk",
+			`"volume_gb": 25, "os_image": "${image}"`), plugintest.VM("web", `"boot_disk": {`+described+`}`)
 		testenv.Must(a.t, plugintest.Validate(a.t, inline))
 		a.apply(plugintest.Stack{disk, inline}.With(described, described+`, "storage_id": "${disk.id}"`)...)
 		a.plans("replace web", disk, inline)
 		a.apply(disk, inline)
 		a.holds("disk", "own", "web")
+	})
+}
+
+func TestANamedBootDiskGrowsAndIsRenamedWithoutItsVM(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		vm := plugintest.VM("web", `"boot_disk": {"storage_id": "${disk.id}", "name": "ignored", "volume_gb": 25}`)
+		a.apply(plugintest.InCluster("storage", "disk", `"volume_gb": 25, "os_image": "${image}"`), vm)
+		a.apply(plugintest.InCluster("storage", "disk", `"volume_gb": 30, "os_image": "${image}"`), vm)
+	})
+}
+
+func TestAnInterfaceCanGiveUpTheDefaultRoute(t *testing.T) {
+	simulate(t, sandboxtest.Options{}, func(a account) {
+		both := plugintest.Stack{web}.With(`{"type": "public"}`, `{"type": "private"}, {"type": "public"}`)
+		a.apply(both...)
+		a.apply(both.With(`"private"`, `"private", "default": false`)...)
+		if got := a.Get("web.network_interface.1.default"); got != "true" {
+			a.t.Errorf("the public interface has default = %s", got)
+		}
+	})
+}
+
+func TestAnotherOrderOrSpellingPlansNothing(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		const (
+			ssh   = `{"protocol": "tcp", "ports": "22", "cidr": "10.0.0.0/8"}`
+			peers = `{"protocol": "all", "security_group_id": "${peers.id}"}`
+			inA   = `{"type": "private", "subnet_id": "${a.id}"}`
+			inB   = `{"type": "private", "subnet_id": "${b.id}"}`
+		)
+		stack := plugintest.Stack{
+			plugintest.InCluster("vpc", "vpc"), subnetIn("vpc", "a", `"ipv6_cidr": ""`), subnetIn("vpc", "b"),
+			plugintest.InCluster("security_group", "peers", `"vpc_id": "${vpc.id}"`),
+			plugintest.InCluster("security_group", "group", `"vpc_id": "${vpc.id}"`,
+				`"ingress_mode": "allow_listed", "ingress": [`+ssh+`,`+peers+`]`),
+			plugintest.InCluster("storage", "one", `"volume_gb": 1`), plugintest.InCluster("storage", "two", `"volume_gb": 1`),
+			plugintest.VM("web", plugintest.InlineBoot, `"data_disk_ids": ["${one.id}","${two.id}"]`,
+				`"network_interface": [`+inA+`,`+inB+`,{"type": "public"}]`),
+		}
+		a.apply(stack...)
+		a.plans("", stack.With(
+			ssh+`,`+peers, peers+`,`+strings.Replace(ssh, "10.0.0.0", "10.1.2.3", 1), inA+`,`+inB, inB+`,`+inA,
+			`"${one.id}","${two.id}"`, `"${two.id}","${one.id}"`, `"image_id": "${image}"`, `"os_image": "ubuntu-24-04-x64"`,
+			"${cluster}", strings.ToUpper(strings.ReplaceAll(a.Get("web.cluster_id"), "-", "")))...)
+		// Terraform accepts no plan in which a block that names a subnet has none, so this swap is an update.
+		a.records("update web", stack.With(inB+`,{"type": "public"}`, `{"type": "public"},`+inB)...)
+	})
+}
+
+func TestThePrivateStateOfTheFirstReleaseStillCounts(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		a.RefuseScope("account:read")
+		a.apply(web)
+		a.SetPrivate("web", map[string]string{"restart_owed": "true"})
+		a.plans("update web", web)
+		a.apply(web)
+
+		a.SetPrivate("web", map[string]string{"cloud": `{"version": 2}`})
+		a.fails(nil, "newer provider")
+
+		// With "borrowed", the old half of a replacement spares what the new one names.
+		a.SetPrivate("web", map[string]string{"remote": "true",
+			"borrowed": a.Expand(`"${web.boot_disk_id} ${web.public_ip_id}"`)})
+		a.apply()
+		a.holds("web-boot", "web-ip")
 	})
 }

@@ -26,19 +26,23 @@ const (
 	heldReply    = 5 * time.Second
 )
 
-var kinds = []sandboxtest.FaultKind{sandboxtest.TooManyRequests, sandboxtest.Unavailable, sandboxtest.DropReply, interruption}
+var kinds = []sandboxtest.FaultKind{sandboxtest.TooManyRequests, sandboxtest.Unavailable, sandboxtest.DropReply,
+	interruption}
 
 // The cost grows with the square of a scenario's requests, so there are several small ones.
 // Each is a list of configurations to apply in turn; a destroy follows.
 func scenarios() map[string][]plugintest.Stack {
 	inline := plugintest.Stack{
 		{Type: "cloudless_ssh_key", Name: "key", Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`},
-		plugintest.VM("vm", plugintest.InlineBoot, `"ssh_key_ids": ["${key.id}"]`, `"network_interface": [{"type": "public"}]`),
+		plugintest.VM("vm", plugintest.InlineBoot, `"ssh_key_ids": ["${key.id}"]`,
+			`"network_interface": [{"type": "public"}]`),
 	}
 	network := plugintest.Stack{
 		plugintest.InCluster("vpc", "vpc"),
-		{Type: "cloudless_subnet", Name: "subnet", Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`},
-		{Type: "cloudless_security_group", Name: "group", Config: `{"name": "group", "vpc_id": "${vpc.id}", "ingress_mode": "deny_all"}`},
+		{Type: "cloudless_subnet", Name: "subnet",
+			Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`},
+		{Type: "cloudless_security_group", Name: "group",
+			Config: `{"name": "group", "vpc_id": "${vpc.id}", "ingress_mode": "deny_all"}`},
 	}
 	group := plugintest.InCluster("security_group", "group")
 	reserved := plugintest.Stack{

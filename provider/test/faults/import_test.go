@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/plugintest"
@@ -15,8 +16,61 @@ func (a account) imports(stack ...plugintest.Resource) account {
 	for _, resource := range stack {
 		testenv.Must(a.t, b.Import(a.t.Context(), resource, a.Get(resource.Name+".id")))
 	}
-	b.plans("", stack...)
 	return b
+}
+
+// records checks that the stack plans the given updates, and that they change nothing but state.
+func (a account) records(updates string, stack ...plugintest.Resource) {
+	a.t.Helper()
+	a.plans(updates, stack...)
+	a.appliesToStateOnly(stack...)
+}
+
+func (a account) appliesToStateOnly(stack ...plugintest.Resource) {
+	a.t.Helper()
+	a.ResetRequests()
+	a.apply(stack...)
+	for _, r := range a.Requests() {
+		if !strings.HasPrefix(r.Operation, "GET ") {
+			a.t.Errorf("the update sent %s", r.Operation)
+		}
+	}
+}
+
+func TestAnImportPlansNothingWhereTheAPIReturnsEverything(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		stack := plugintest.Stack{
+			plugintest.InCluster("storage", "boot", `"volume_gb": 25, "os_image": "debian-12-x64"`),
+			plugintest.InCluster("public_ip", "ip"),
+			plugintest.VM("named", `"boot_disk": {"storage_id": "${boot.id}"}`,
+				`"network_interface": [{"type": "public", "public_ip_id": "${ip.id}"}]`),
+			plugintest.VM("inline", `"network_interface": [{"type": "private"}, {"type": "public"}]`,
+				`"boot_disk": {"volume_gb": 25, "image_id": "${image}", "storage_type": "NVME", "replicated": false}`),
+		}
+		b := a.imports(stack...)
+		b.plans("", stack...)
+		if a.Get("inline.imported") != "false" || b.Get("inline.imported") != "true" {
+			a.t.Errorf("imported is %q for the new VM and %q after the import", a.Get("inline.imported"),
+				b.Get("inline.imported"))
+		}
+		b.records("update named, update inline",
+			stack.With(`"network_interface"`, `"adopt_inline": false, "network_interface"`)...)
+		if b.Get("inline.imported") != "true" || b.Get("inline.boot_disk.storage_id") != "" {
+			a.t.Error("the first update did not keep imported, or did not clear storage_id")
+		}
+	})
+}
+
+func TestWhatTheAPINeverReturnsIsRecordedOnceAndThenCounts(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		const image = `"os_image": "https://example.org/one.img"`
+		stack := plugintest.Stack{plugintest.InCluster("storage", "disk", `"volume_gb": 25`, image), web}.With(
+			`"image_id": "${image}"`, image, `"network_interface"`, `"cloud_init": "first", "network_interface"`)
+		b := a.imports(stack...)
+		b.records("update disk, update web", stack...)
+		b.plans("replace web", stack.With("first", "second")...)
+		b.plans("replace disk, replace web", stack.With("one.img", "two.img")...)
+	})
 }
 
 func TestARebuiltCatalogImageDoesNotReplaceAnImportedVM(t *testing.T) {
@@ -25,6 +79,10 @@ func TestARebuiltCatalogImageDoesNotReplaceAnImportedVM(t *testing.T) {
 		b := a.imports(stack...)
 		b.plans("replace web", stack.With("ubuntu-24-04", "debian-12")...)
 		b.rewrites("GET /v3/images", `"id":"[0-9a-f]{8}`, `"id":"00000000`)
+		b.plans("", stack...)
+
+		// An import after the rebuild cannot learn the slug.
+		testenv.Must(a.t, b.Import(a.t.Context(), web, a.Get("web.id")))
 		b.plans("", stack...)
 		mentions(a.t, b.Warnings(), "no longer in the catalog")
 	})
@@ -36,14 +94,15 @@ func TestABootDiskThatNamesNoImageDoesNotReplaceAnImportedVM(t *testing.T) {
 		b := a.elsewhere()
 		b.rewrites("GET /v3/storages.*", `"(bootMode|imageId)":"[^"]*"`, `"$1":null`)
 		testenv.Must(a.t, b.Import(a.t.Context(), web, a.Get("web.id")))
-		b.plans("", web)
+		b.records("update web", web)
 	})
 }
 
-func TestAnImportPlansNothingWhereTheAddressTookTheDefaultRole(t *testing.T) {
+func TestAnImportMovesNoRouteWhereTheAddressTookTheDefaultRole(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		a.imports(plugintest.Stack{plugintest.InCluster("public_ip", "ip"), web}.With(
-			`{"type": "public"}`, `{"type": "private", "default": true}, {"type": "public", "public_ip_id": "${ip.id}"}`)...)
+		stack := plugintest.Stack{plugintest.InCluster("public_ip", "ip"), web}.With(
+			`{"type": "public"}`, `{"type": "private", "default": true}, {"type": "public", "public_ip_id": "${ip.id}"}`)
+		a.imports(stack...).appliesToStateOnly(stack...)
 	})
 }
 
@@ -58,10 +117,12 @@ func TestCloudInitCountsOnceAnImportHasBeenUpdated(t *testing.T) {
 
 func TestAGroupAttachmentImportsWithItsVMsID(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")}, plugintest.Server("web", "${group.id}")...)
+		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")},
+			plugintest.Server("web", "${group.id}")...)
 		b := a.imports(stack...)
 		testenv.Must(a.t, b.Import(a.t.Context(), stack[len(stack)-1], a.Expand("${web.id}:${web-firewall.id}")))
-		b.plans("", stack...)
+		// The VM has no block for its interfaces, which leave its state and stay as they are.
+		b.records("update web", stack...)
 	})
 }
 

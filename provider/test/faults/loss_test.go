@@ -30,7 +30,8 @@ func TestAVMThatEndedOutsideIsReplacedWithWhatItMade(t *testing.T) {
 
 func TestSuspendedAndUnknownVMsStayAndCanBeDestroyed(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")}, plugintest.Server("web", "${group.id}")...)
+		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")},
+			plugintest.Server("web", "${group.id}")...)
 		a.apply(stack...)
 		a.SetStatus(a.Get("web.id"), "unknown")
 		a.plans("", stack...)
@@ -42,9 +43,10 @@ func TestSuspendedAndUnknownVMsStayAndCanBeDestroyed(t *testing.T) {
 	})
 }
 
-func TestAStray404DropsNothing(t *testing.T) {
+func TestASpurious404DropsNothing(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")}, plugintest.Server("web", "${group.id}")...)
+		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")},
+			plugintest.Server("web", "${group.id}")...)
 		a.apply(stack...)
 		for nth := 1; ; nth++ {
 			struck := a.Inject(sandboxtest.Fault{Kind: sandboxtest.NotFound, Nth: nth})
@@ -53,7 +55,8 @@ func TestAStray404DropsNothing(t *testing.T) {
 			}
 		}
 		a.Heal()
-		for _, operation := range []string{"DELETE /v3/storages/{storage_id}", "DELETE /v3/public-ips/{public_ip_id}", "POST /v3/vms/{vm_id}/terminate", "GET /v3/vms"} {
+		for _, operation := range []string{"DELETE /v3/storages/{storage_id}", "DELETE /v3/public-ips/{public_ip_id}",
+			"POST /v3/vms/{vm_id}/terminate", "GET /v3/vms"} {
 			a.Inject(sandboxtest.Fault{Kind: sandboxtest.NotFound, Operation: operation})
 		}
 		a.apply()
@@ -118,7 +121,8 @@ func TestAFailedCreationLeavesNothingBehind(t *testing.T) {
 		a.SetBalance("100")
 		a.FailLaunches(1)
 		a.fails(plugintest.Stack{web}, "deadlineExceeded")
-		a.fails(plugintest.Stack{web}.With(`"name"`, `"timeouts": {"create": "1s"}, "name"`), "still had the status", "timeouts")
+		a.fails(plugintest.Stack{web}.With(`"name"`, `"timeouts": {"create": "1s"}, "name"`), "still had the status",
+			"timeouts")
 		a.apply()
 		a.holds()
 	})
@@ -159,8 +163,10 @@ func TestAnImportedVMOwnsItsPartsOnlyOnceAdopted(t *testing.T) {
 
 func TestWhatWasInTheAccountIsNotTakenOver(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		key := plugintest.Resource{Type: "cloudless_ssh_key", Name: "key", Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`}
-		subnet := plugintest.Resource{Type: "cloudless_subnet", Name: "subnet", Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`}
+		key := plugintest.Resource{Type: "cloudless_ssh_key", Name: "key",
+			Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`}
+		subnet := plugintest.Resource{Type: "cloudless_subnet", Name: "subnet",
+			Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`}
 		owner := a.elsewhere()
 		owner.apply(key, plugintest.InCluster("vpc", "vpc"), subnet, web)
 
@@ -184,7 +190,8 @@ func TestRefusalsSayWhatToDo(t *testing.T) {
 		a.RefuseKey()
 		a.fails(plugintest.Stack{web}, "401", "FLUENCE_API_KEY")
 		a.Heal()
-		a.fails(plugintest.Stack{web}.With(`"image_id": "${image}"`, `"os_image": "nixos"`), "Unknown image", "ubuntu-24-04-x64")
+		a.fails(plugintest.Stack{web}.With(`"image_id": "${image}"`, `"os_image": "nixos"`), "Unknown image",
+			"ubuntu-24-04-x64")
 		a.fails(plugintest.Stack{web}.With(": 25", ": 24"), "boot_disk.volume_gb must be at least 25")
 		a.RefuseScope("account:read")
 		a.apply(plugintest.Stack{web}.With(": 25", ": 30")...)

@@ -24,7 +24,7 @@ func (a account) within(limit time.Duration, step func()) {
 	}
 }
 
-func TestALongRetryAfterUsesUpNoPatience(t *testing.T) {
+func TestALongRetryAfterLeavesTimeForOtherRetries(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		for name, statuses := range map[string][]int{"outage": {503}, "limited": {429, 503}, "stray": {429, 429, 404}} {
 			a.answers("POST /v3/vms", func(nth int64, w http.ResponseWriter, _ *http.Request) bool {
@@ -100,8 +100,10 @@ func TestAnAddressThatTheReceiptOmitsIsStillTheVMs(t *testing.T) {
 
 func TestAVMThatShowsNoInterfacesWhileItIsDownKeepsThem(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")}, plugintest.Server("web", "${group.id}")...)
-		stack = stack.With(plugintest.InlineBoot, plugintest.InlineBoot+`, "network_interface": [{"type": "private", "static_ips": ["10.255.0.77"]}]`)
+		stack := append(plugintest.Stack{plugintest.InCluster("security_group", "group")},
+			plugintest.Server("web", "${group.id}")...)
+		stack = stack.With(plugintest.InlineBoot,
+			plugintest.InlineBoot+`, "network_interface": [{"type": "private", "static_ips": ["10.255.0.77"]}]`)
 		a.apply(stack...)
 		a.SetStatus(a.Get("web.id"), "suspended")
 		a.rewrites("GET .*/interfaces", `(?s).+`, `{"items":[]}`)
@@ -115,7 +117,8 @@ func TestAVMThatShowsNoInterfacesWhileItIsDownKeepsThem(t *testing.T) {
 
 func TestAttachmentsDoNotBlockTheDestroyOfAnUnknownVM(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		a.apply(append(plugintest.Stack{plugintest.InCluster("security_group", "group")}, plugintest.Server("web", "${group.id}")...)...)
+		a.apply(append(plugintest.Stack{plugintest.InCluster("security_group", "group")},
+			plugintest.Server("web", "${group.id}")...)...)
 		a.SetStatus(a.Get("web.id"), "unknown")
 		a.apply()
 		mentions(a.t, a.Warnings(), "was left as it is")

@@ -29,8 +29,8 @@ func parse(t *testing.T, state string) map[string]resource {
 	return byAddress
 }
 
-// drawnByChance matches what each run of the sandbox makes anew: IDs, public addresses and host keys.
-var drawnByChance = regexp.MustCompile(`^([0-9a-f-]{36}|127\.[0-9.]+|ssh-ed25519 \S+)$`)
+// randomValue matches what each run of the sandbox makes anew: IDs, public addresses and host keys.
+var randomValue = regexp.MustCompile(`^([0-9a-f-]{36}|127\.[0-9.]+|ssh-ed25519 \S+)$`)
 
 // transplant returns the recorded state with the IDs, addresses and host keys of
 // the fresh one. Its shape, its versions and every other value stay as recorded.
@@ -65,11 +65,11 @@ func transplantPrivate(t *testing.T, private []byte, replacer *strings.Replacer)
 	return private
 }
 
-// appendPairs adds each value that chance drew in was, and the one in its place in is.
+// appendPairs adds each random value in was, and the one in its place in is.
 func appendPairs(pairs []string, was, is any) []string {
 	switch old := was.(type) {
 	case string:
-		if now, ok := is.(string); ok && drawnByChance.MatchString(old) {
+		if now, ok := is.(string); ok && randomValue.MatchString(old) {
 			pairs = append(pairs, old+`"`, now+`"`, old+":", now+":")
 		}
 	case map[string]any:

@@ -24,8 +24,8 @@ import (
 // Prefix starts the name of everything that these tests create, and that the sweeper removes.
 const Prefix = "tf-acc-"
 
-// Patience bounds a sweep.
-const Patience = 20 * time.Minute
+// SweepTimeout bounds a sweep.
+const SweepTimeout = 20 * time.Minute
 
 // A Target is the account that one test runs against.
 type Target struct {
@@ -49,7 +49,7 @@ func Start(t testing.TB, options sandboxtest.Options) *Target {
 	target.client, err = Connect()
 	testenv.Must(t, err)
 	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), Patience)
+		ctx, cancel := context.WithTimeout(context.Background(), SweepTimeout)
 		defer cancel()
 		if _, err := Sweep(ctx, target.client, target.prefix); err != nil {
 			t.Errorf("run `make sweep`, since something may still be billed: %v", err)
@@ -105,7 +105,7 @@ func (a *Target) CheckDestroy(destroyed *terraform.State) error {
 	if a.Sandbox != nil {
 		return noneLeft(a.Sandbox.Objects())
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), SweepTimeout)
 	defer cancel()
 	stages, err := leftovers(ctx, a.client, a.prefix, partsOfVMs(destroyed))
 	return errors.Join(err, noneLeft(slices.Concat(stages...)))

@@ -25,7 +25,8 @@ func (l Leftover) String() string { return fmt.Sprintf("%s %s (%s)", l.Noun, l.N
 // Connect returns a client of the account that FLUENCE_API_KEY and FLUENCE_ENDPOINT name.
 func Connect() (*fluence.Client, error) {
 	return fluence.New(fluence.Config{
-		APIKey: os.Getenv("FLUENCE_API_KEY"), Endpoint: os.Getenv("FLUENCE_ENDPOINT"), UserAgent: "cloudless-acceptance-tests",
+		APIKey: os.Getenv("FLUENCE_API_KEY"), Endpoint: os.Getenv("FLUENCE_ENDPOINT"),
+		UserAgent: "cloudless-acceptance-tests",
 	})
 }
 

@@ -23,11 +23,12 @@ func create(c *sandboxtest.Cloud, path, status, body string, args ...any) string
 }
 
 func createDisk(c *sandboxtest.Cloud, name string) string {
-	return create(c, "storages", "ready", `{"name":%q,"clusterId":%q,"storageType":"NVME","volumeGb":1,"replicated":false}`, name, cluster)
+	return create(c, "storages", "ready",
+		`{"name":%q,"clusterId":%q,"storageType":"NVME","volumeGb":1,"replicated":false}`, name, cluster)
 }
 
-// furnish makes one of everything under a name, with a VM whose boot disk and address have other names.
-func furnish(t *testing.T, c *sandboxtest.Cloud, name, borrowedDisk string) {
+// createEverything makes one of everything under a name, with a VM whose boot disk and address have other names.
+func createEverything(t *testing.T, c *sandboxtest.Cloud, name, borrowedDisk string) {
 	create(c, "ssh-keys", "ready", `{"name":%q,"publicKey":%q}`, name, testhost.NewKey(t).Public)
 	vpc := create(c, "vpcs", "ready", `{"name":%q,"clusterId":%q}`, name, cluster)
 	subnet := create(c, "vpcs/"+vpc+"/subnets", "ready", `{"name":%q,"ipv4Cidr":"10.0.0.0/24"}`, name)
@@ -37,7 +38,8 @@ func furnish(t *testing.T, c *sandboxtest.Cloud, name, borrowedDisk string) {
 	create(c, "vms", "draft", `{"name":%q}`, name)
 
 	vm := create(c, "vms", "draft", `{"name":"unnamed","dataDisks":[{"kind":"existing","storageId":%q}],"interfaces":[
-		{"kind":"private","default":true,"subnetId":%q,"securityGroupId":%q},{"kind":"public","addressType":"V4"}]}`, borrowedDisk, subnet, group)
+		{"kind":"private","default":true,"subnetId":%q,"securityGroupId":%q},
+		{"kind":"public","addressType":"V4"}]}`, borrowedDisk, subnet, group)
 	c.Do("PATCH", "/v3/vms/"+vm, fmt.Sprintf(`{"name":%q}`, name))
 	create(c, "vms/"+vm+"/provision", "launched", "")
 }
@@ -54,10 +56,10 @@ func TestTheSweeperDeletesWhatTestsMadeAndNothingElse(t *testing.T) {
 		t.Run(fmt.Sprint("strict=", strict), func(t *testing.T) {
 			t.Parallel()
 			c := sandboxtest.Start(t, sandboxtest.Options{Strict: strict})
-			furnish(t, c, "my-tf-acc-server", createDisk(c, "tf-accounts"))
+			createEverything(t, c, "my-tf-acc-server", createDisk(c, "tf-accounts"))
 			lent := createDisk(c, "lent")
 			want := fmt.Sprint(ids(c))
-			furnish(t, c, Prefix+"abcd-web", lent)
+			createEverything(t, c, Prefix+"abcd-web", lent)
 
 			client, err := fluence.New(fluence.Config{Endpoint: c.URL, APIKey: sandboxtest.APIKey})
 			testenv.Must(t, err)
@@ -86,9 +88,11 @@ func TestALiveTestNoticesItsLeftoversAndSweepsThem(t *testing.T) {
 
 		createDisk(c, target.Name("data"))
 		state.Modules[0].Resources = map[string]*terraform.ResourceState{"cloudless_vm.web": {
-			Type: "cloudless_vm", Primary: &terraform.InstanceState{Attributes: map[string]string{"boot_disk_id": createDisk(c, "unnamed")}},
+			Type: "cloudless_vm", Primary: &terraform.InstanceState{Attributes: map[string]string{"boot_disk_id": createDisk(c,
+				"unnamed")}},
 		}}
-		if err := fmt.Sprint(target.CheckDestroy(state)); !strings.Contains(err, target.Name("data")) || !strings.Contains(err, "unnamed") {
+		if err := fmt.Sprint(target.CheckDestroy(state)); !strings.Contains(err,
+			target.Name("data")) || !strings.Contains(err, "unnamed") {
 			t.Errorf("CheckDestroy: %s", err)
 		}
 	})

@@ -47,6 +47,8 @@ type Driver struct {
 	t        testing.TB
 	endpoint string
 	apiKey   string
+	// dataDir stands for the .terraform folder of the configuration.
+	dataDir string
 
 	mu       sync.Mutex
 	state    map[string]instance
@@ -63,7 +65,10 @@ type instance struct {
 
 // New returns a driver with an empty state, whose provider uses the sandbox.
 func New(t testing.TB, cloud *sandboxtest.Cloud) *Driver {
-	return &Driver{t: t, endpoint: Serve(t, cloud.Handler()), apiKey: sandboxtest.APIKey, state: map[string]instance{}}
+	return &Driver{
+		t: t, dataDir: t.TempDir(), endpoint: Serve(t, cloud.Handler()), apiKey: sandboxtest.APIKey,
+		state: map[string]instance{},
+	}
 }
 
 // Redirect makes the provider talk to another handler from now on.
@@ -132,7 +137,7 @@ func (d *Driver) Warnings() string {
 	return warnings
 }
 
-// Get returns a string from state, such as "vm.id" or "vm.subnet_ids.0", or "" if there is none.
+// Get returns a string or a bool from state as text, such as "vm.id" or "vm.subnet_ids.0", or "" if there is none.
 func (d *Driver) Get(reference string) string {
 	steps := strings.Split(reference, ".")
 	at := tftypes.NewAttributePath()
@@ -146,7 +151,12 @@ func (d *Driver) Get(reference string) string {
 	var text string
 	if i, ok := d.instance(steps[0]); ok {
 		if found, _, err := tftypes.WalkAttributePath(i.value, at); err == nil {
-			testenv.Must(d.t, found.(tftypes.Value).As(&text))
+			var flag *bool
+			if value := found.(tftypes.Value); value.As(&flag) == nil && flag != nil {
+				text = strconv.FormatBool(*flag)
+			} else if !value.IsNull() {
+				testenv.Must(d.t, value.As(&text))
+			}
 		}
 	}
 	return text
@@ -179,6 +189,28 @@ func (d *Driver) SetPrivate(name string, values map[string]string) {
 	d.store(name, i)
 }
 
+// Assume puts a resource in state as it is configured, with no results, and without applying it.
+func (d *Driver) Assume(resource Resource) {
+	value := run{Driver: d}.parse(typeOf(resource.Type), d.Expand(resource.Config))
+	d.store(resource.Name, instance{typeName: resource.Type, value: value})
+}
+
+// Planner returns a function that gives the planned value of a resource, or null for a replacement.
+// Its plans belong to one run, which has refreshed if asked to.
+func (d *Driver) Planner(ctx context.Context, refresh bool) func(Resource) (tftypes.Value, error) {
+	r := d.start()
+	if refresh {
+		testenv.Must(d.t, r.refresh(ctx))
+	}
+	return func(resource Resource) (tftypes.Value, error) {
+		p, err := r.plan(ctx, resource)
+		if err != nil || p.action == "replace" {
+			return tftypes.NewValue(typeOf(resource.Type), nil), err
+		}
+		return r.decode(resource.Type, p.request.PlannedState), nil
+	}
+}
+
 func (d *Driver) instance(name string) (instance, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -204,7 +236,8 @@ func (d *Driver) store(name string, i instance) {
 var (
 	catalog    = sandbox.DefaultCatalog()
 	references = regexp.MustCompile(`\$\{[^}]+}`)
-	constants  = map[string]string{"cluster": catalog.Clusters[0].ID(), "size": catalog.Sizes[0].ID(), "image": catalog.Images[0].ID()}
+	constants  = map[string]string{"cluster": catalog.Clusters[0].ID(), "size": catalog.Sizes[0].ID(),
+		"image": catalog.Images[0].ID()}
 )
 
 // Expand fills in the references in a text.

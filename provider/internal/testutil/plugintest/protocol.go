@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -25,6 +26,9 @@ var schemas = sync.OnceValue(func() *tfprotov6.GetProviderSchemaResponse {
 	return resp
 })
 
+// Schemas returns the schema of each resource type.
+func Schemas() map[string]*tfprotov6.Schema { return schemas().ResourceSchemas }
+
 func typeOf(typeName string) tftypes.Type { return schemas().ResourceSchemas[typeName].ValueType() }
 
 // A run is one life of the plugin. Terraform starts a new one for each plan and each apply.
@@ -33,10 +37,19 @@ type run struct {
 	server tfprotov6.ProviderServer
 }
 
+// environment guards TF_DATA_DIR, which the provider reads when it is configured and each driver sets to its own.
+var environment sync.Mutex
+
 func (d *Driver) start() run {
 	r := run{d, provider.Server()}
-	config := r.parse(schemas().Provider.ValueType(), fmt.Sprintf(`{"endpoint": %q, "api_key": %q}`, d.endpoint, d.apiKey))
-	resp, err := r.server.ConfigureProvider(context.Background(), &tfprotov6.ConfigureProviderRequest{Config: r.encode(config)})
+	settings := fmt.Sprintf(`{"endpoint": %q, "api_key": %q}`, d.endpoint, d.apiKey)
+	req := &tfprotov6.ConfigureProviderRequest{Config: r.encode(r.parse(schemas().Provider.ValueType(), settings))}
+
+	environment.Lock()
+	defer environment.Unlock()
+	testenv.Setenv("TF_DATA_DIR", d.dataDir)
+	defer os.Unsetenv("TF_DATA_DIR")
+	resp, err := r.server.ConfigureProvider(context.Background(), req)
 	testenv.Must(d.t, err)
 	testenv.Must(d.t, r.check(resp.Diagnostics))
 	return r
@@ -50,7 +63,8 @@ func (d *Driver) Import(ctx context.Context, resource Resource, id string) error
 		return err
 	}
 	found := resp.ImportedResources[0]
-	d.store(resource.Name, instance{typeName: resource.Type, value: r.decode(resource.Type, found.State), private: found.Private})
+	d.store(resource.Name, instance{typeName: resource.Type, value: r.decode(resource.Type, found.State),
+		private: found.Private})
 	return r.read(ctx, resource.Name)
 }
 
@@ -58,7 +72,8 @@ func (d *Driver) Import(ctx context.Context, resource Resource, id string) error
 func Validate(t testing.TB, resource Resource) error {
 	r := run{&Driver{t: t}, provider.Server()}
 	config := r.encode(r.parse(typeOf(resource.Type), r.Expand(resource.Config)))
-	resp, err := r.server.ValidateResourceConfig(t.Context(), &tfprotov6.ValidateResourceConfigRequest{TypeName: resource.Type, Config: config})
+	resp, err := r.server.ValidateResourceConfig(t.Context(),
+		&tfprotov6.ValidateResourceConfigRequest{TypeName: resource.Type, Config: config})
 	return cmp.Or(err, r.check(resp.Diagnostics))
 }
 
@@ -68,7 +83,8 @@ func (r run) refresh(ctx context.Context) error {
 
 func (r run) read(ctx context.Context, name string) error {
 	i, _ := r.instance(name)
-	resp, err := r.server.ReadResource(ctx, &tfprotov6.ReadResourceRequest{TypeName: i.typeName, CurrentState: r.encode(i.value), Private: i.private})
+	resp, err := r.server.ReadResource(ctx,
+		&tfprotov6.ReadResourceRequest{TypeName: i.typeName, CurrentState: r.encode(i.value), Private: i.private})
 	if err := cmp.Or(err, r.check(resp.Diagnostics)); err != nil {
 		return err
 	}
@@ -144,7 +160,8 @@ func (r run) destroy(ctx context.Context, name string) error {
 	}, i.tainted)
 }
 
-// change stores whatever state comes back, also beside an error. Like Terraform, it starts nothing after an interruption.
+// change stores whatever state comes back, also beside an error. Like Terraform, it starts nothing after an
+// interruption.
 func (r run) change(ctx context.Context, name string, req *tfprotov6.ApplyResourceChangeRequest, taints bool) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -154,7 +171,8 @@ func (r run) change(ctx context.Context, name string, req *tfprotov6.ApplyResour
 		return err
 	}
 	err = r.check(resp.Diagnostics)
-	r.store(name, instance{typeName: req.TypeName, value: r.decode(req.TypeName, resp.NewState), private: resp.Private, tainted: taints && err != nil})
+	r.store(name, instance{typeName: req.TypeName, value: r.decode(req.TypeName, resp.NewState), private: resp.Private,
+		tainted: taints && err != nil})
 	return err
 }
 

@@ -21,7 +21,7 @@ func sweep() error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), acctest.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), acctest.SweepTimeout)
 	defer cancel()
 	deleted, err := acctest.Sweep(ctx, client, acctest.Prefix)
 	for _, object := range deleted {

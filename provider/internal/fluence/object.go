@@ -1,6 +1,11 @@
 package fluence
 
-import "slices"
+import (
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+)
 
 // A Status is the life-cycle stage of an object.
 type Status string
@@ -44,7 +49,7 @@ func (s Status) Halted() bool { return s == Suspending || s == Suspended }
 func (s Status) stuck() bool { return s == Failed || s.Ending() || s.Halted() }
 
 // settled reports whether no change is under way, other than a removal.
-func (s Status) settled() bool { return s.Usable() || s == Draft || s.stuck() && s != Suspending }
+func (s Status) settled() bool { return s.Usable() || s == Draft || (s.stuck() && s != Suspending) }
 
 func (s Status) ended() bool { return s == Removed || s == Terminated }
 
@@ -63,8 +68,34 @@ type Object struct {
 func (o Object) object() Object { return o }
 func (Object) failure() string  { return "" }
 
-// kind is a type that an index can hold.
+// kind is a type that a collection can hold.
 type kind interface {
 	object() Object
 	failure() string
+}
+
+// IsID reports whether s is a UUID, in either case, with or without hyphens.
+func IsID(s string) bool {
+	return (len(s) == 36 || len(s) == 32) && uuid.Validate(s) == nil
+}
+
+// NormalID spells a UUID in lower case with hyphens, and leaves other text alone.
+func NormalID(s string) string {
+	if !IsID(s) {
+		return s
+	}
+	return uuid.MustParse(s).String()
+}
+
+// SameID reports whether two spellings name one object.
+func SameID(a, b string) bool { return strings.EqualFold(NormalID(a), NormalID(b)) }
+
+// HasID reports whether a list names the object.
+func HasID(ids []string, id string) bool {
+	return slices.ContainsFunc(ids, func(other string) bool { return SameID(id, other) })
+}
+
+// WithoutIDs returns the IDs that are not among the others.
+func WithoutIDs(ids []string, others ...string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return HasID(others, id) })
 }
