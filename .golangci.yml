@@ -108,6 +108,7 @@ linters:
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/guest
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/machine
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/workdir
           deny: *ours-and-terraform
         leaves:
           list-mode: lax

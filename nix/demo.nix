@@ -14,7 +14,7 @@ import ./script.nix { inherit pkgs; } {
   # OpenTofu, because no binary cache has Terraform.
   runtimeEnv.CLOUDLESS_DEMO_CLI = pkgs.lib.getExe packages.opentofu;
   runtimeInputs = import ./guest-tools.nix { inherit pkgs; } ++ [
-    packages.cloudless-sandbox
+    (packages.cloudless-sandbox.override { withQemu = false; })
     pkgs.bash
     pkgs.coreutils
     pkgs.curl

@@ -37,9 +37,11 @@ in
         pkgs.lvm2
         # A Mac keeps Apple's ssh, since this one rejects an ssh_config with UseKeychain.
         pkgs.openssh
+        pkgs.mtools
         pkgs.qemu_test
         pkgs.systemd
-      ];
+      ]
+      ++ lib.optional (hostPlatform.system == "x86_64-linux") pkgs.syslinux;
 
     env = {
       CGO_ENABLED = 0;

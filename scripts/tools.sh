@@ -29,6 +29,8 @@ usable() {
   golangci-lint) golangci-lint fmt --help >/dev/null 2>&1 ;; # version 2
   # Stand-in systems are built with it in an empty root, so it must be static.
   busybox) have busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1 ;;
+  # EFI firmware is no program. The sandbox finds it through a descriptor beside QEMU.
+  ovmf) compgen -G "$(dirname "$(readlink -f "$(command -v qemu-system-x86_64)")")/../share/qemu/firmware/*x86_64*" >/dev/null ;;
   /*) compgen -G "$1" >/dev/null ;;
   *) have "$1" ;;
   esac

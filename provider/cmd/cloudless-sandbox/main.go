@@ -1,4 +1,5 @@
 // Command cloudless-sandbox is a local Fluence, for trying a configuration without an account or a bill.
+// It serves package sandbox on loopback, and sets the variables that point the provider at it.
 package main
 
 import (

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -60,6 +61,17 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{[]string{"serve", "--boot-time", "-1s"}, 2, "negative"},
 		{[]string{"serve", "8080"}, 2, "no argument"},
 		{[]string{"bill"}, 1, "FLUENCE_ENDPOINT does not name a sandbox"},
+		{[]string{"console"}, 2, "name or ID of a VM"},
+		{[]string{"console", "web", "--follow"}, 1, "FLUENCE_ENDPOINT does not name a sandbox"},
+		{[]string{"serve", "--vm"}, 2, "--vm needs an image"},
+		{[]string{"serve", "--egress"}, 2, "need --vm"},
+		{[]string{"serve", "--vm", "--no-guests"}, 2, "exclude each other"},
+		{[]string{"serve", "--vm", "--image", "noble.img"}, 2, "SLUG=FILE"},
+		{[]string{"serve", "--vm", "--port", "65536"}, 2, "from 1 to 65535"},
+		{[]string{"serve", "--vm", "--client-address", "192.0.2.0/24"}, 2, "an IPv4 address"},
+		{[]string{"serve", "--vm", "--image", "ubuntu=a.img"}, 1, `"ubuntu" is neither .* ubuntu-24-04-x64`},
+		{[]string{"serve", "--vm", "--image", "https://a.invalid/a.iso=a.img"}, 1, "must end in one of"},
+		{[]string{"serve", "--vm", "--image", "debian-12-x64=a.img"}, 1, "a.img: no such file|need Linux"},
 		{[]string{"run", "--", "no-such-program"}, 127, "no-such-program"},
 		{[]string{"run", "--no-guests", "--", "/"}, 126, "/"},
 		{[]string{"run", "--no-guests", "--", "sh", "-c", "kill -9 $$"}, 137, "^$"},
@@ -78,10 +90,30 @@ func TestExitCodesAndMessages(t *testing.T) {
 	}
 }
 
+func TestImagesAsPeopleTypeThem(t *testing.T) {
+	t.Setenv("HOME", "/home/me")
+	var s settings
+	for _, text := range []string{
+		" Debian-12-x64 = ~/a=b.img\r", "debian-12-x64=/home/me/a=b.img", "https://a.invalid/A.img?v=1=my image.img",
+	} {
+		testenv.Must(t, s.addImage(text))
+	}
+	want := map[string]string{"debian-12-x64": "/home/me/a=b.img", "https://a.invalid/A.img?v=1": "my image.img"}
+	if !maps.Equal(s.machines.Images, want) {
+		t.Errorf("got %q", s.machines.Images)
+	}
+	for _, text := range []string{"", "=", "a=", "=a", "debian-12-x64=other.img"} {
+		if s.addImage(text) == nil {
+			t.Errorf("%q is accepted", text)
+		}
+	}
+}
+
 func TestOnlyLoopbackAddressesAreAccepted(t *testing.T) {
 	for text, ok := range map[string]bool{
 		"127.0.0.1:80": true, "127.9.9.9:0": true, "[::1]:80": true, "LocalHost:80": true,
-		":80": false, "0.0.0.0:80": false, "[::]:80": false, "192.0.2.1:80": false, "example.org:80": false, "127.0.0.1": false,
+		":80": false, "0.0.0.0:80": false, "[::]:80": false,
+		"192.0.2.1:80": false, "example.org:80": false, "127.0.0.1": false,
 	} {
 		if _, err := loopbackAddress(text); (err == nil) != ok {
 			t.Errorf("%s: %v", text, err)
@@ -102,7 +134,11 @@ func TestWithoutGuestsTheAPIRunsAndSaysWhy(t *testing.T) {
 func TestEachSignalReachesTheCommandOnce(t *testing.T) {
 	t.Parallel()
 	// The child holds standard output open, and prints a line too many if it is left behind.
-	const script = `(sleep 60; echo orphan) & trap 'echo interrupted' INT; trap 'echo terminated; exit 7' TERM; echo ready; while :; do sleep 0.02; done`
+	const script = `(sleep 60; echo orphan) &
+		trap 'echo interrupted' INT
+		trap 'echo terminated; exit 7' TERM
+		echo ready
+		while :; do sleep 0.02; done`
 	for _, from := range []string{"process", "group", "terminal"} {
 		cmd := command(t, "run", "--", "sh", "-c", script)
 		var keyboard *os.File
@@ -171,7 +207,8 @@ func TestServersRunSideBySideBillAndCleanUp(t *testing.T) {
 		ports[env["CLOUDLESS_SSH_PORT"]] = true
 
 		vms := env["FLUENCE_ENDPOINT"] + "/v3/vms"
-		post(t, vms+"/"+post(t, vms, `{"name":"web","interfaces":[{"kind":"public","addressType":"V4"}]}`)+"/provision", "")
+		id := post(t, vms, `{"name":"web","interfaces":[{"kind":"public","addressType":"V4"}]}`)
+		post(t, vms+"/"+id+"/provision", "")
 		var bill string
 		testhost.Eventually(t, "the launch", func() bool {
 			cmd := command(t, "bill")
@@ -179,8 +216,17 @@ func TestServersRunSideBySideBillAndCleanUp(t *testing.T) {
 			bill = testenv.Output(t, cmd)
 			return strings.Contains(bill, "launched")
 		})
-		if !strings.Contains(bill, "web-boot") || !strings.HasSuffix(bill, "\nBilled: 0.02145 USD an hour, 15.66 USD a month.") {
+		const total = "\nBilled: 0.02145 USD an hour, 15.66 USD a month."
+		if !strings.Contains(bill, "web-boot") || !strings.HasSuffix(bill, total) {
 			t.Errorf("bill:\n%s", bill)
+		}
+
+		for vm, want := range map[string]string{"web": "Server listening on", "wbe": `no VM has the name or ID "wbe"`} {
+			cmd := command(t, "console", vm)
+			cmd.Env = append(cmd.Env, "FLUENCE_ENDPOINT="+env["FLUENCE_ENDPOINT"])
+			if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), want) {
+				t.Errorf("console %s: %s", vm, out)
+			}
 		}
 	}
 	if len(ports) != 2 {

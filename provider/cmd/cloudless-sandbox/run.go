@@ -66,8 +66,9 @@ func supervise(cmd *exec.Cmd, signals <-chan os.Signal) error {
 			return exitAs(err)
 		case sig := <-signals:
 			signalled = true
+			fromKeyboard := sig == syscall.SIGINT || sig == syscall.SIGQUIT
 			// Sending fails only when the command has just ended.
-			switch fromKeyboard := sig == syscall.SIGINT || sig == syscall.SIGQUIT; {
+			switch {
 			case fromKeyboard && ownGroup:
 				_ = syscall.Kill(-cmd.Process.Pid, sig.(syscall.Signal))
 			case !fromKeyboard || !inForeground(terminal):

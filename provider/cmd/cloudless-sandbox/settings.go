@@ -112,8 +112,8 @@ func loopbackAddress(text string) (netip.AddrPort, error) {
 	}
 	address, err := netip.ParseAddrPort(numeric)
 	if err != nil || !address.Addr().IsLoopback() {
-		return address, usageError("--listen %q: the sandbox accepts any key, so it needs a loopback address and a port, "+
-			"such as 127.0.0.1:8080", text)
+		return address, usageError("--listen %q: the sandbox accepts any key, "+
+			"so it needs a loopback address and a port, such as 127.0.0.1:8080", text)
 	}
 	return address, nil
 }

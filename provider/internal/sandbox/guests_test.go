@@ -101,7 +101,8 @@ func TestAReservedAddressLeadsToWhicheverGuestHoldsIt(t *testing.T) {
 				conn.Close()
 				t.Error("a terminated VM answers")
 			}
-			rent(`{"name":"second","bootDisk":{"kind":"new","source":{"type":"http","url":"https://example.org/a.qcow2","bootMode":"EFI"}}}`)
+			rent(`{"name":"second","bootDisk":{"kind":"new",
+				"source":{"type":"http","url":"https://example.org/a.qcow2","bootMode":"EFI"}}}`)
 			if out, key := v.run("root", ip, ". /etc/os-release; echo $ID"); out != "nixos" || key == firstKey {
 				t.Errorf("the replacement runs %q with key %s; the first had %s", out, key, firstKey)
 			}

@@ -20,8 +20,8 @@ func Available() error {
 		return err
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w (%w: %s); on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0` allows them",
-			errNoNamespaces, err, bytes.TrimSpace(out))
+		const advice = "on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0` allows them"
+		return fmt.Errorf("%w (%w: %s); %s", errNoNamespaces, err, bytes.TrimSpace(out), advice)
 	}
 	_, err = findTools(context.Background(), "")
 	return err

@@ -21,7 +21,7 @@ func (g *Guest) Log() string {
 	return string(log)
 }
 
-// ReadLog is Log for the guest with this Config.Dir, whether or not it runs. One that never booted has printed nothing.
+// ReadLog is Log for the guest with this Config.Dir, whether or not it runs. Before its first boot the log is empty.
 func ReadLog(dir string) ([]byte, error) {
 	file, err := openLog(dir)
 	if errors.Is(err, fs.ErrNotExist) {

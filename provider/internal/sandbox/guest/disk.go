@@ -47,7 +47,11 @@ func (w *writer) file(name string, mode fs.FileMode, content string) {
 	defer syscall.ForkLock.RUnlock()
 	path := w.guest.Path(name)
 	if w.err == nil {
-		w.err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), mode), os.Chmod(path, mode))
+		w.err = errors.Join(
+			os.MkdirAll(filepath.Dir(path), 0o755),
+			os.WriteFile(path, []byte(content), mode),
+			os.Chmod(path, mode),
+		)
 	}
 }
 
@@ -57,8 +61,8 @@ func (w *writer) embedded(name string, mode fs.FileMode, source string) {
 	w.file(name, mode, string(content))
 }
 
-// writeDisk installs the image on a new disk, and on any disk renews /sandbox,
-// which stands for the guest's hardware.
+// writeDisk installs the image on a new disk. On any disk it rewrites /sandbox, which holds what the guest cannot
+// change: its boot script, its address and the paths of its tools.
 func (g *Guest) writeDisk() error {
 	w := &writer{guest: g}
 	if _, err := os.Lstat(g.Path("/etc")); err != nil {
@@ -80,12 +84,13 @@ func (g *Guest) writeDisk() error {
 }
 
 func (g *Guest) writeImage(w *writer) {
-	for _, dir := range []string{"/", "/etc", "/boot", "/home", "/nix", "/nix/store", "/sandbox", "/var", "/var/lib", "/var/log", "/var/empty"} {
+	for _, dir := range []string{
+		"/", "/boot", "/etc", "/etc/ssh/sshd_config.d", "/home", "/sandbox",
+		"/nix", "/nix/store", "/nix/var/nix/gcroots", "/nix/var/nix/profiles",
+		"/var", "/var/empty", "/var/lib", "/var/log",
+	} {
 		w.dir(dir, 0o755)
 	}
-	w.dir("/nix/var/nix/profiles", 0o755)
-	w.dir("/nix/var/nix/gcroots", 0o755)
-	w.dir("/etc/ssh/sshd_config.d", 0o755)
 	w.dir("/var/tmp", 0o777|fs.ModeSticky)
 	w.file("/etc/hosts", 0o644, "127.0.0.1 localhost "+g.config.Name+"\n::1 localhost\n")
 	w.file("/etc/nsswitch.conf", 0o644, "passwd: files\ngroup: files\nshadow: files\nhosts: files\n")
@@ -113,7 +118,8 @@ func (g *Guest) writeUsers(w *writer) {
 	add("sshd", 100, "/var/empty")
 	w.dir("/root", 0o700)
 	w.file("/root/.ssh/authorized_keys", 0o644, keys)
-	sudoers := fmt.Sprintf("Defaults secure_path=%q\nDefaults !fqdn, !syslog\nroot ALL=(ALL:ALL) ALL\n", g.tools.path())
+	sudoers := fmt.Sprintf("Defaults secure_path=%q\n", g.tools.path())
+	sudoers += "Defaults !fqdn, !syslog\nroot ALL=(ALL:ALL) ALL\n"
 	if user := g.config.User; user != "" && user != "root" {
 		home := "/home/" + user
 		add(user, userID, home)
@@ -126,7 +132,8 @@ func (g *Guest) writeUsers(w *writer) {
 	w.file("/etc/passwd", 0o644, passwd.String())
 	w.file("/etc/group", 0o644, group.String())
 	w.file("/etc/sudoers", 0o440, sudoers)
-	w.file("/etc/pam.d/other", 0o644, "auth required pam_deny.so\naccount required pam_permit.so\nsession required pam_permit.so\n")
+	w.file("/etc/pam.d/other", 0o644,
+		"auth required pam_deny.so\naccount required pam_permit.so\nsession required pam_permit.so\n")
 }
 
 func writeHostKey(w *writer) {

@@ -14,6 +14,8 @@ import (
 // firstProcessName is the argv[0] under which a program that links this package becomes a guest.
 const firstProcessName = "cloudless-guest"
 
+const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
+
 // firstProcess prepares a copy of this program in new namespaces. Go cannot run
 // code between clone and exec, so the copy makes the mounts.
 func firstProcess(l layout) (*exec.Cmd, error) {
@@ -21,7 +23,8 @@ func firstProcess(l layout) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	many, count := mapsManyIDs(), 1
+	many := mapsManyIDs()
+	count := 1
 	if many {
 		count = idCount
 	}
@@ -29,7 +32,7 @@ func firstProcess(l layout) (*exec.Cmd, error) {
 		Path: "/proc/self/exe",
 		Args: []string{firstProcessName, string(encoded)},
 		SysProcAttr: &syscall.SysProcAttr{
-			Cloneflags:                 unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC,
+			Cloneflags:                 namespaces,
 			UidMappings:                []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: count}},
 			GidMappings:                []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: count}},
 			GidMappingsEnableSetgroups: many,
@@ -101,7 +104,8 @@ func ignoreSetgroups() error {
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
 		return errno
 	}
 	return nil

@@ -1,6 +1,9 @@
-// Package guest runs the machines of the sandbox: a real OpenSSH server and a real
-// Nix store in user, mount, PID, UTS and IPC namespaces of their own. A guest
-// shares the network and reads the machine's programs, and can change neither.
+// Package guest runs the sandbox's default guests: a real OpenSSH server and a real Nix store in user, mount, PID,
+// UTS and IPC namespaces of their own. A guest shares this machine's network and reads its programs, and can change
+// neither.
+//
+// Start writes the guest's root folder, and runs this program again in new namespaces. There the package's init
+// function makes the mounts and executes files/boot.sh, which activates the guest's system and starts sshd.
 package guest
 
 import (
@@ -114,7 +117,8 @@ func (g *Guest) powerOn(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	cmd.Env, cmd.Stderr = g.environment(), log
+	cmd.Env = g.environment()
+	cmd.Stderr = log
 	// The boot script powers off when this pipe closes, so a guest never outlives us.
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err

@@ -20,7 +20,8 @@ func login(t *testing.T, h *testhost.Host, user, command string, flags ...string
 	t.Helper()
 	known := testenv.WriteFile(t, filepath.Join(t.TempDir(), "known_hosts"), "guest "+h.HostKey+"\n")
 	return exec.CommandContext(t.Context(), testenv.Tool(t, "ssh"), append(flags,
-		"-F", os.DevNull, "-o", "BatchMode=yes", "-o", "IdentitiesOnly=yes", "-o", "HostKeyAlias=guest", "-o", "UserKnownHostsFile="+known,
+		"-F", os.DevNull, "-o", "BatchMode=yes", "-o", "IdentitiesOnly=yes",
+		"-o", "HostKeyAlias=guest", "-o", "UserKnownHostsFile="+known,
 		"-i", h.Key.File, "-p", strconv.Itoa(h.Port), "-l", user, h.Address, command)...)
 }
 
@@ -47,8 +48,9 @@ func TestLoginGetsRootATerminalAndTheChosenNix(t *testing.T) {
 			if got := testenv.Output(t, login(t, h, "root", "id -u; nix-build --version")); got != want {
 				t.Errorf("got %q, want %q", got, want)
 			}
-			if got := testenv.Output(t, login(t, h, testhost.User, "tty", "-tt")); !strings.HasPrefix(got, "/dev/pts/") {
-				t.Errorf("tty = %q", got)
+			terminal := testenv.Output(t, login(t, h, testhost.User, "tty", "-tt"))
+			if !strings.HasPrefix(terminal, "/dev/pts/") {
+				t.Errorf("tty = %q", terminal)
 			}
 		})
 	}
@@ -128,7 +130,8 @@ func TestStopEndsEveryProcess(t *testing.T) {
 func TestBusyPortIsAnErrorWithItsCause(t *testing.T) {
 	t.Parallel()
 	h := testhost.Start(t, testhost.Options{})
-	_, err := guest.Start(t.Context(), guest.Config{Dir: testhost.TempDir(t), Name: "second", Address: h.Address, Port: h.Port})
+	second := guest.Config{Dir: testhost.TempDir(t), Name: "second", Address: h.Address, Port: h.Port}
+	_, err := guest.Start(t.Context(), second)
 	if err == nil || !strings.Contains(err.Error(), "Address already in use") {
 		t.Errorf("err = %v", err)
 	}

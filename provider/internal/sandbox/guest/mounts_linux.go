@@ -22,7 +22,8 @@ func enterRoot(l layout) error {
 		return err
 	}
 	// Read-only, because root's user ID alone would let it write the machine's /proc/sys.
-	if err := mount("proc", "proc", "proc", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+	const procFlags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	if err := mount("proc", "proc", "proc", procFlags, ""); err != nil {
 		return err
 	}
 	if err := mountDev(); err != nil || l.Probe {
@@ -33,7 +34,11 @@ func enterRoot(l layout) error {
 			return err
 		}
 	}
-	if err := errors.Join(bindReadOnly("sandbox", "sandbox"), bindReadOnly("."+bootIDFile, "proc/sys/kernel/random/boot_id")); err != nil {
+	if err := bindReadOnly("sandbox", "sandbox"); err != nil {
+		return err
+	}
+	// The kernel's boot ID is this machine's, and would not change when the guest reboots.
+	if err := bindReadOnly("."+bootIDFile, "proc/sys/kernel/random/boot_id"); err != nil {
 		return err
 	}
 	if err := unix.PivotRoot(".", "."); err != nil {
@@ -80,7 +85,8 @@ func bindReadOnly(source, target string) error {
 	if err := mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return err
 	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+	readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+	if err := unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, readOnly); err != nil {
 		return fmt.Errorf("making %s read-only, which needs Linux 5.12: %w", source, err)
 	}
 	return nil

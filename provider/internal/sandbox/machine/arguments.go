@@ -67,9 +67,11 @@ func uplinkID(index int) string { return fmt.Sprint("uplink", index) }
 func (h *Host) arguments(c Config, efi *firmware) []string {
 	args := slices.Concat(h.accel, []string{
 		"-name", c.Name, "-nodefaults", "-no-user-config", "-display", "none",
+		"-machine", "q35,memory-backend=memory", "-m", strconv.Itoa(c.MemoryMB),
+		// Unreserved, a size may have more memory than this machine, for as long as its guest does not use it.
+		"-object", fmt.Sprintf("memory-backend-ram,id=memory,size=%dM,reserve=off", c.MemoryMB),
 		// Five-level paging is slow to emulate.
-		"-machine", "q35", "-cpu", "max,la57=off",
-		"-smp", strconv.Itoa(c.CPUs), "-m", strconv.Itoa(c.MemoryMB),
+		"-cpu", "max,la57=off", "-smp", strconv.Itoa(c.CPUs),
 		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", monitorFD), "-mon", "chardev=monitor,mode=control",
 		"-chardev", "file,id=console,append=on,path=" + consoleFile, "-serial", "chardev:console",
 		// The GRUB of some cloud images resets a machine that has no display adapter.
@@ -93,8 +95,9 @@ func (h *Host) arguments(c Config, efi *firmware) []string {
 	const firstAddress, functions = 3, 8
 	for i := range slotCount(c) {
 		// Virtio devices on PCI Express need no I/O ports, of which there are too few for many slots.
-		args = append(args, "-device", fmt.Sprintf("pcie-root-port,id=%s,chassis=%d,addr=%x.%d,multifunction=on,io-reserve=0",
-			slot(i).bus(), i+1, firstAddress+i/functions, i%functions))
+		port := fmt.Sprintf("pcie-root-port,id=%s,chassis=%d,addr=%x.%d,multifunction=on,io-reserve=0",
+			slot(i).bus(), i+1, firstAddress+i/functions, i%functions)
+		args = append(args, "-device", port)
 	}
 	for i, iface := range c.Interfaces {
 		args = append(args, h.interfaceArguments(i, iface)...)
@@ -106,7 +109,8 @@ func (h *Host) arguments(c Config, efi *firmware) []string {
 		if d.ID == c.BootDisk.ID {
 			device["bootindex"] = 1
 		}
-		args = append(args, "-blockdev", toJSON(blockNode(slots[d.ID], "qcow2", h.diskPath(d.ID))), "-device", toJSON(device))
+		node := blockNode(slots[d.ID], "qcow2", h.diskPath(d.ID))
+		args = append(args, "-blockdev", toJSON(node), "-device", toJSON(device))
 	}
 	seed := slots[seedID]
 	return append(args, "-blockdev", toJSON(blockNode(seed, "raw", seedFile)), "-device", toJSON(blockDevice(seed)))
@@ -123,7 +127,8 @@ func (h *Host) interfaceArguments(index int, iface Interface) []string {
 	uplink := uplinkID(index)
 	return []string{
 		"-netdev", fmt.Sprintf("socket,id=link%d,fd=%d", index, guestFD),
-		"-device", fmt.Sprintf("virtio-net-pci,netdev=link%d,bus=%s,mac=%s,romfile=", index, slot(index).bus(), iface.MAC),
+		"-device", fmt.Sprintf("virtio-net-pci,netdev=link%d,bus=%s,mac=%s,romfile=",
+			index, slot(index).bus(), iface.MAC),
 		"-netdev", fmt.Sprintf("user,id=%s,restrict=%s,ipv6=off,net=%s,host=%s",
 			uplink, restrict, network.UplinkRange, network.Client),
 		"-netdev", fmt.Sprintf("socket,id=%s-link,fd=%d", uplink, guestFD+1),

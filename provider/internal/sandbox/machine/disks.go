@@ -48,7 +48,7 @@ func (h *Host) openImage(ctx context.Context, name string) (image, error) {
 	}
 	found, err := h.inspect(ctx, path)
 	if err == nil && found.Format != "qcow2" && found.Format != "raw" {
-		err = fmt.Errorf("%s is in the format %s, and Fluence takes qcow2 and raw: use qemu-img convert", name, found.Format)
+		err = fmt.Errorf("%s is %s, and Fluence takes qcow2 and raw: use qemu-img convert", name, found.Format)
 	}
 	return found, err
 }

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/machine/network"
@@ -59,6 +60,9 @@ type Host struct {
 // NewHost checks that machines can run here, and unpacks the compressed images. It keeps all its files in dir.
 // Connections to sshPort on a machine's public IP lead to the guest's port 22.
 func NewHost(ctx context.Context, options Options, dir *workdir.Dir, sshPort uint16) (*Host, error) {
+	if runtime.GOOS != "linux" {
+		return nil, errors.New("virtual machines need Linux, where all of 127.0.0.0/8 can serve as public IPs")
+	}
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}

@@ -104,7 +104,7 @@ func (m *Machine) restartAfter(ctx context.Context, p *process) {
 		err = m.powerOn(ctx)
 	}
 	if err != nil && ctx.Err() == nil {
-		m.host.options.Log.Error("a machine stopped, and stays off until it is restarted", "vm", m.config.Name, "error", err)
+		m.host.options.Log.Error("a machine stopped, and stays off until a restart", "vm", m.config.Name, "error", err)
 	}
 }
 

@@ -52,6 +52,7 @@ func (m *Machine) forwardPorts() error {
 		m.forwarded[port] = true
 		err := m.forward(index, port, port)
 		if port < firstUnprivilegedPort {
+			// This is the one that the user can count on, so only its failure is reported.
 			err = m.forward(index, port+privilegedOffset, port)
 		}
 		if err != nil {
@@ -69,7 +70,7 @@ func (m *Machine) forward(index int, port, guestPort uint16) error {
 	command := fmt.Sprintf("hostfwd_add %s tcp:%s-%s", uplinkID(index), from, to)
 	printed, err := m.process.execute("human-monitor-command", object{"command-line": command})
 	if err == nil && printed != "" {
-		err = fmt.Errorf("cannot listen on %s: another program has that port, or this system lacks that address", from)
+		err = fmt.Errorf("cannot listen on %s: another program has that port", from)
 	}
 	return err
 }

@@ -5,7 +5,8 @@ set -eu
 exec 3>&1 4<&0 1>&2 </dev/null
 trap 'exit 0' TERM
 
-# Tools from the machine's Nix store must be valid and rooted in this one, or garbage collection would trip over them.
+# Tools from the machine's Nix store are mounted read-only. Unless they are valid and rooted in this store too,
+# garbage collection fails trying to delete them.
 if [ -s /sandbox/store-registration ]; then
   nix-store --load-db </sandbox/store-registration
   while read -r root; do

@@ -27,6 +27,11 @@ var (
 	PublicRange = netip.MustParsePrefix("198.18.0.0/15")
 	// Resolvers are the name servers that Fluence gives its guests.
 	Resolvers = []netip.Addr{netip.MustParseAddr("1.1.1.1"), netip.MustParseAddr("8.8.8.8")}
+
+	// notInternet adds to the private ranges: ours, "this network", and the one that carriers and VPNs share.
+	notInternet = []netip.Prefix{
+		UplinkRange, PublicRange, netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"),
+	}
 )
 
 // An Interface is a guest's network interface.
@@ -186,11 +191,12 @@ func (p *Port) route(pkt *packet) {
 	}
 }
 
-// mayLeaveFor reports whether the guest may open a connection to an address that no other guest has. An uplink
-// would lead its own range to this machine's loopback, so that range is never allowed.
+// mayLeaveFor reports whether the guest may open a connection to an address that no other guest has. Only the
+// internet is allowed: a VM in the cloud could reach neither this machine's own networks nor its loopback, to which
+// an uplink leads its own range.
 func (p *Port) mayLeaveFor(to netip.Addr) bool {
-	inside := p.answersFor(to) || UplinkRange.Contains(to) || PublicRange.Contains(to)
-	return p.owner.options.Egress && p.iface.Policy.Outside && to.Is4() && !inside
+	local := to.IsPrivate() || slices.ContainsFunc(notInternet, func(r netip.Prefix) bool { return r.Contains(to) })
+	return p.owner.options.Egress && p.iface.Policy.Outside && to.Is4() && !local && !p.answersFor(to)
 }
 
 func (s *Switch) find(vpc string, ip netip.Addr) *Port {

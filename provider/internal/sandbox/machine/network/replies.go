@@ -20,7 +20,8 @@ func buildFrame(to net.HardwareAddr, kind layers.EthernetType, contents ...gopac
 	ethernet := &layers.Ethernet{SrcMAC: routerMAC, DstMAC: to, EthernetType: kind}
 	buffer := gopacket.NewSerializeBuffer()
 	options := gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}
-	if gopacket.SerializeLayers(buffer, options, append([]gopacket.SerializableLayer{ethernet}, contents...)...) != nil {
+	contents = append([]gopacket.SerializableLayer{ethernet}, contents...)
+	if gopacket.SerializeLayers(buffer, options, contents...) != nil {
 		return nil
 	}
 	return buffer.Bytes()
