@@ -2,9 +2,13 @@
 resource "cloudless_ssh_ports" "this" {
   host = cloudless_public_ip.this.address
   port = coalesce(var.ssh.port, 22)
+  ssh  = local.ssh_has_route ? var.ssh : null
 }
 
 locals {
+  # Only these settings can lead the way to the host. A change of any other then leaves cloudless_ssh_ports alone.
+  ssh_has_route = var.ssh.jump_host != null || length(var.ssh.options) > 0 || coalesce(var.ssh.config_file, "none") != "none"
+
   # A new VM and the installer listen on 22, whatever the system says.
   ssh_ports = setunion([22], cloudless_ssh_ports.this.open)
 

@@ -1,10 +1,15 @@
 locals {
+  # Unlike comparisons with null, these are known at plan even if the values are not.
+  has_flake       = provider::cloudless::is_set(var.flake)
+  has_disk_script = provider::cloudless::is_set(var.disk_script)
+  has_image_url   = provider::cloudless::is_set(var.image_url)
+
   # The install leaves a host that runs NixOS alone. So it does not hang on the
   # catalog, which may gain a NixOS image after the VM booted another.
-  installs = var.image_url == null && (var.flake != null || var.disk_script != null)
+  installs = !local.has_image_url && (local.has_flake || local.has_disk_script)
 
-  system      = var.flake == null ? var.system : one(data.cloudless_nixos_system.this[*].path)
-  disk_script = var.flake == null ? var.disk_script : one(data.cloudless_nixos_system.this[*].disk_script)
+  system      = local.has_flake ? one(data.cloudless_nixos_system.this[*].path) : var.system
+  disk_script = local.has_flake ? one(data.cloudless_nixos_system.this[*].disk_script) : var.disk_script
 
   ssh = merge(var.ssh, {
     host_key = var.ssh.host_key != null ? var.ssh.host_key : one(cloudless_nixos_install.this[*].host_key)
@@ -27,7 +32,7 @@ resource "terraform_data" "gets_nixos" {
 }
 
 data "cloudless_nixos_system" "this" {
-  count = var.flake != null && (var.deploy || local.installs) ? 1 : 0
+  count = local.has_flake && (var.deploy || local.installs) ? 1 : 0
 
   flake         = var.flake
   values        = var.values
@@ -70,6 +75,7 @@ module "nixos" {
   action                       = var.action
   specialisation               = var.specialisation
   reboot                       = var.reboot
+  install_bootloader           = var.install_bootloader
   rollback                     = var.rollback
   activation_timeout           = var.activation_timeout
   confirm_timeout              = var.confirm_timeout

@@ -34,6 +34,12 @@ variable "reboot" {
   default     = null
 }
 
+variable "install_bootloader" {
+  description = "`true` installs the boot loader itself, as `nixos-rebuild --install-bootloader` does. A system with another boot loader than the host's needs it."
+  type        = bool
+  default     = null
+}
+
 variable "rollback" {
   description = "Whether the host goes back to its old system when activation, a health check or a new login fails."
   type        = bool

@@ -5,11 +5,14 @@ locals {
   arguments   = provider::cloudless::parse_rebuild_arguments(var.arguments)
   ssh_options = provider::cloudless::parse_ssh_options(var.ssh_options)
 
+  # Unlike a comparison with null, this is known at plan even if the flake is not.
+  has_flake = provider::cloudless::is_set(var.flake)
+
   through_nixos_rebuild = var.use_nixos_rebuild || length(var.arguments) > 0
 }
 
 data "cloudless_nixos_system" "this" {
-  count = var.flake == null ? 0 : 1
+  count = local.has_flake ? 1 : 0
 
   flake         = var.flake
   values        = var.values
@@ -18,7 +21,7 @@ data "cloudless_nixos_system" "this" {
 }
 
 resource "cloudless_nixos_deployment" "this" {
-  system      = var.flake == null ? var.system : data.cloudless_nixos_system.this[0].path
+  system      = local.has_flake ? data.cloudless_nixos_system.this[0].path : var.system
   host        = var.host
   instance_id = var.instance_id
 
@@ -37,6 +40,7 @@ resource "cloudless_nixos_deployment" "this" {
   action               = var.action
   specialisation       = var.specialisation == null ? local.arguments.specialisation : var.specialisation
   reboot               = var.reboot
+  install_bootloader   = var.install_bootloader
   activation_timeout   = var.activation_timeout
   confirm_timeout      = var.confirm_timeout
   health_checks        = var.health_checks

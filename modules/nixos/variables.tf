@@ -5,7 +5,7 @@ variable "host" {
 }
 
 variable "instance_id" {
-  description = "ID of the machine behind `host`. A change means a new machine: its host key is learnt and the system deployed again."
+  description = "ID of the machine behind `host`. A change from one ID to another means a new machine: its host key is learnt and the system deployed again."
   type        = string
   default     = null
 }

@@ -12,11 +12,41 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 )
 
-// Functions lists the provider's functions, with which modules/nixos reads terraform-nixos-ng's inputs.
+// Functions lists the provider's functions, which the modules need to read their inputs.
 func Functions() []func() function.Function {
 	return []func() function.Function{
+		func() function.Function { return isSet{} },
 		func() function.Function { return parseRebuildArguments{} },
 		func() function.Function { return parseSSHOptions{} },
+	}
+}
+
+// isSet exists because HCL cannot tell an unknown value from a null one, and count must be known at plan.
+type isSet struct{}
+
+func (isSet) Metadata(_ context.Context, _ function.MetadataRequest, resp *function.MetadataResponse) {
+	resp.Name = "is_set"
+}
+
+func (isSet) Definition(_ context.Context, _ function.DefinitionRequest, resp *function.DefinitionResponse) {
+	resp.Definition = function.Definition{
+		Summary: "Says whether a string is set, even before it is known",
+		MarkdownDescription: "Returns `false` for null, and `true` for any other string, including one that is not " +
+			"known until apply. That one must not turn out to be null.",
+		Parameters: []function.Parameter{function.StringParameter{
+			Name:                "value",
+			MarkdownDescription: "A string, which may be null or unknown.",
+			AllowNullValue:      true,
+			AllowUnknownValues:  true,
+		}},
+		Return: function.BoolReturn{},
+	}
+}
+
+func (isSet) Run(ctx context.Context, req function.RunRequest, resp *function.RunResponse) {
+	var value types.String
+	if resp.Error = req.Arguments.Get(ctx, &value); resp.Error == nil {
+		resp.Error = resp.Result.Set(ctx, !value.IsNull())
 	}
 }
 
@@ -34,11 +64,14 @@ func (parseRebuildArguments) Metadata(_ context.Context, _ function.MetadataRequ
 	resp.Name = "parse_rebuild_arguments"
 }
 
-func (parseRebuildArguments) Definition(_ context.Context, _ function.DefinitionRequest, resp *function.DefinitionResponse) {
+func (parseRebuildArguments) Definition(
+	_ context.Context, _ function.DefinitionRequest, resp *function.DefinitionResponse,
+) {
 	resp.Definition = function.Definition{
 		Summary: "Says what arguments for nixos-rebuild imply",
-		MarkdownDescription: "Returns `nix_arguments`, the flags that `cloudless_nixos_system` needs to arrive at the same system as " +
-			"`nixos-rebuild`; `remote_build`, which is `true` with a `--build-host`; and `specialisation`, or null. " +
+		MarkdownDescription: "Returns `nix_arguments`, the flags that `cloudless_nixos_system` needs to arrive " +
+			"at the same system as `nixos-rebuild`; `remote_build`, which is `true` with a `--build-host`; " +
+			"and `specialisation`, or null. " +
 			"Fails on flags that would make the host differ from the plan, such as `--rollback`.",
 		Parameters: []function.Parameter{function.ListParameter{
 			Name:                "arguments",
@@ -70,7 +103,7 @@ func (parseRebuildArguments) Run(ctx context.Context, req function.RunRequest, r
 
 	parsed, err := rebuild.ParseArguments(words)
 	switch {
-	case list.IsUnknown() || err != nil && slices.Contains(words, unknownWord):
+	case list.IsUnknown(), err != nil && slices.Contains(words, unknownWord):
 		resp.Error = resp.Result.Set(ctx, types.ObjectUnknown(rebuildArgumentsType))
 	case err != nil:
 		resp.Error = function.NewArgumentFuncError(0, err.Error())
@@ -113,7 +146,8 @@ func (parseSSHOptions) Metadata(_ context.Context, _ function.MetadataRequest, r
 func (parseSSHOptions) Definition(_ context.Context, _ function.DefinitionRequest, resp *function.DefinitionResponse) {
 	resp.Definition = function.Definition{
 		Summary: "Turns a command line for ssh into settings",
-		MarkdownDescription: "Returns `options` and `config_file` (null without `-F`), for the `ssh` argument of a deployment. " +
+		MarkdownDescription: "Returns `options` and `config_file` (null without `-F`), " +
+			"for the `ssh` argument of a deployment. " +
 			"Flags such as `-p`, `-i`, `-l` and `-J` become the options that they stand for.",
 		Parameters: []function.Parameter{function.StringParameter{
 			Name:                "options",

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
-	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -29,17 +28,15 @@ func secretsAttribute(description string) schema.Attribute {
 	text := func(description string, validators ...validator.String) schema.Attribute {
 		return schema.StringAttribute{MarkdownDescription: description, Optional: true, Validators: validators}
 	}
-	sourceRules := strictRule("Invalid source_file", checkSourceFile)
 	attributes := map[string]schema.Attribute{
 		"source_file": text(
 			"A local file of at most 16 MiB that holds the content. It may be made in the same apply.",
-			append(sourceRules, stringvalidator.ExactlyOneOf(sibling("content_wo")))...),
+			strictRule("Invalid source_file", checkSourceFile)...),
 		"content_wo": schema.StringAttribute{
 			MarkdownDescription: "The content itself, which Terraform never stores. Needs Terraform or OpenTofu 1.11.",
 			Optional:            true,
 			WriteOnly:           true,
 			Sensitive:           true,
-			Validators:          []validator.String{stringvalidator.AlsoRequires(sibling("content_wo_version"))},
 		},
 		"content_wo_version": text("A number or any other text. Change it to have `content_wo` sent again."),
 		"path": text("Where the file lands. Defaults to `"+deploy.SecretsDir+"/NAME`.",
@@ -55,12 +52,44 @@ func secretsAttribute(description string) schema.Attribute {
 	return schema.MapNestedAttribute{
 		MarkdownDescription: description,
 		Optional:            true,
-		NestedObject:        schema.NestedAttributeObject{Attributes: attributes},
+		NestedObject: schema.NestedAttributeObject{
+			Attributes: attributes,
+			Validators: []validator.Object{secretContentRule{}},
+		},
 		Validators: []validator.Map{
 			mapvalidator.NoNullValues(),
 			mapvalidator.SizeAtMost(maxSecrets),
 			mapvalidator.KeysAre(strictRule("Invalid secret name", checkSecretName)...),
 		},
+	}
+}
+
+// secretContentRule does what the library's ExactlyOneOf and AlsoRequires would. Those search the whole
+// configuration for each secret, which takes seconds for a few hundred.
+type secretContentRule struct{}
+
+func (secretContentRule) Description(context.Context) string {
+	return "must have either source_file, or content_wo and content_wo_version"
+}
+
+func (r secretContentRule) MarkdownDescription(ctx context.Context) string { return r.Description(ctx) }
+
+func (secretContentRule) ValidateObject(_ context.Context, req validator.ObjectRequest, resp *validator.ObjectResponse) {
+	if req.ConfigValue.IsNull() || req.ConfigValue.IsUnknown() {
+		return
+	}
+	attributes := req.ConfigValue.Attributes()
+	source, content := attributes["source_file"], attributes["content_wo"]
+	// A value that is unknown may yet turn out to be null.
+	bothKnown := !source.IsUnknown() && !content.IsUnknown()
+	if bothKnown && source.IsNull() == content.IsNull() {
+		resp.Diagnostics.AddAttributeError(req.Path, "Invalid Attribute Combination",
+			fmt.Sprintf("Give %s one (and only one) of source_file and content_wo.", req.Path))
+	}
+	hasContent := !content.IsNull() && !content.IsUnknown()
+	if hasContent && attributes["content_wo_version"].IsNull() {
+		resp.Diagnostics.AddAttributeError(req.Path, "Invalid Attribute Combination",
+			fmt.Sprintf("Attribute %q must be specified with content_wo.", req.Path.AtName("content_wo_version")))
 	}
 }
 

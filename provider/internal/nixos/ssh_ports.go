@@ -2,14 +2,11 @@ package nixos
 
 import (
 	"context"
-	"io"
-	"net"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -19,26 +16,37 @@ import (
 )
 
 // sshPortsResource exists because HCL cannot read an argument's earlier value.
-type sshPortsResource struct{}
+type sshPortsResource struct {
+	defaults *Defaults
+}
 
 var (
-	_ resource.ResourceWithModifyPlan  = sshPortsResource{}
-	_ resource.ResourceWithImportState = sshPortsResource{}
+	_ resource.ResourceWithConfigure   = (*sshPortsResource)(nil)
+	_ resource.ResourceWithModifyPlan  = (*sshPortsResource)(nil)
+	_ resource.ResourceWithImportState = (*sshPortsResource)(nil)
 )
 
-func newSSHPortsResource() resource.Resource { return sshPortsResource{} }
+func newSSHPortsResource() resource.Resource { return &sshPortsResource{} }
 
 type sshPortsModel struct {
 	Host types.String `tfsdk:"host"`
 	Port types.Int64  `tfsdk:"port"`
+	SSH  types.Object `tfsdk:"ssh"`
 	Open types.Set    `tfsdk:"open"`
 }
 
-func (sshPortsResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+func (*sshPortsResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = req.ProviderTypeName + "_ssh_ports"
 }
 
-func (sshPortsResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+func (r *sshPortsResource) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
+	r.defaults = defaultsFrom(req.ProviderData)
+}
+
+func (*sshPortsResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	ssh := sshAttribute()
+	ssh.MarkdownDescription = "The deployment's `ssh`, so that a refresh takes the same route, as through a jump " +
+		"host. It does not log in to the host itself, and `port` replaces the port."
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Says which ports a firewall must keep open while SSH moves from one to another. " +
 			"The deploy that moves it starts on the old port, and a rollback returns there. " +
@@ -53,6 +61,7 @@ func (sshPortsResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 				Required:            true,
 				Validators:          []validator.Int64{int64validator.Between(1, 65535)},
 			},
+			"ssh": ssh,
 			"open": schema.SetAttribute{
 				MarkdownDescription: "`port`, and its earlier values until a refresh finds SSH answering on `port`.",
 				ElementType:         types.Int64Type,
@@ -62,7 +71,9 @@ func (sshPortsResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 	}
 }
 
-func (sshPortsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (*sshPortsResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
 	if req.Plan.Raw.IsNull() {
 		return
 	}
@@ -83,50 +94,48 @@ func (sshPortsResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
 }
 
-func (sshPortsResource) Create(_ context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+func (*sshPortsResource) Create(_ context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	resp.State.Raw = req.Plan.Raw
 }
 
-func (sshPortsResource) Update(_ context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+func (*sshPortsResource) Update(_ context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	resp.State.Raw = req.Plan.Raw
 }
 
-func (sshPortsResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+func (*sshPortsResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
-func (sshPortsResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+// Read closes the earlier ports once SSH answers on the present one.
+func (r *sshPortsResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var state sshPortsModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
+	if resp.Diagnostics.HasError() || len(state.Open.Elements()) <= 1 {
 		return
 	}
-	address := net.JoinHostPort(state.Host.ValueString(), strconv.FormatInt(state.Port.ValueInt64(), 10))
-	if len(state.Open.Elements()) > 1 && greetsAsSSH(ctx, address) {
-		state.Open = types.SetValueMust(types.Int64Type, []attr.Value{state.Port})
-		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
+	machine, err := r.defaults.target(ctx, sshTarget{Host: state.Host, SSH: state.SSH})
+	if err != nil {
+		return
 	}
+	machine.SSH.Port = int(state.Port.ValueInt64())
+	ctx, cancel := context.WithTimeout(ctx, defaultReadTimeout)
+	defer cancel()
+	if err := remote.Probe(ctx, machine.Config()); err != nil {
+		progressLog(ctx, machine.Host)("the earlier SSH ports stay open: " + err.Error())
+		return
+	}
+	state.Open = types.SetValueMust(types.Int64Type, []attr.Value{state.Port})
+	resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 }
 
-func (sshPortsResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (*sshPortsResource) ImportState(
+	ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse,
+) {
 	address, err := remote.ParseAddress(req.ID)
 	if err != nil || address.Port == 0 {
-		resp.Diagnostics.AddError("Invalid import ID", "Give the host and the port that SSH listens on now, such as 203.0.113.7:22.")
+		resp.Diagnostics.AddError("Invalid import ID",
+			"Give the host and the port that SSH listens on now, such as 203.0.113.7:22.")
 		return
 	}
-	port := types.Int64Value(int64(address.Port))
-	open := types.SetValueMust(types.Int64Type, []attr.Value{port})
-	resp.Diagnostics.Append(resp.State.Set(ctx, sshPortsModel{Host: types.StringValue(address.Name), Port: port, Open: open})...)
-}
-
-const greetingTimeout = 5 * time.Second
-
-func greetsAsSSH(ctx context.Context, address string) bool {
-	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
-	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return false
+	for name, value := range map[string]any{"host": address.Name, "port": address.Port, "open": []int{address.Port}} {
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root(name), value)...)
 	}
-	context.AfterFunc(ctx, func() { conn.Close() })
-	greeting := make([]byte, len("SSH-"))
-	_, err = io.ReadFull(conn, greeting)
-	return err == nil && string(greeting) == "SSH-"
 }

@@ -3,7 +3,6 @@ package target
 import (
 	"cmp"
 	"context"
-	"errors"
 	"reflect"
 	"strings"
 	"sync"
@@ -164,9 +163,7 @@ func (r *race) finish(conn *remote.Conn, err error, main bool) {
 // rankError puts the error of a host that answered above silence, and then that of the main route above the others.
 func rankError(err error, main bool) int {
 	rank := 0
-	_, loginRefused := errors.AsType[*remote.LoginError](err)
-	_, keyRefused := errors.AsType[*remote.HostKeyError](err)
-	if loginRefused || keyRefused {
+	if remote.Refused(err) {
 		rank += 2
 	}
 	if main {

@@ -56,8 +56,7 @@ func TestRefreshOnlyWarnsAndApplyRefusesAChangedHostKey(t *testing.T) {
 	f.host.ConfigureSSHD("AuthorizedKeysFile none")
 	wantText(t, f.apply(), "Warning: SSH login refused", "No changes")
 
-	f.host.Run(`rm "$1" "$1.pub"; ssh-keygen -q -t ed25519 -N '' -C '' -f "$1"`, guest.HostKeyFile)
-	f.host.ConfigureSSHD("")
+	f.replaceHostKey()
 	f.set(second, `instance_id = "vm-1"`)
 	wantText(t, f.applyFails(), "Warning: SSH host key changed", "Error: SSH host key changed")
 	f.wantOn(first, first)
@@ -113,4 +112,45 @@ func TestStoppedTerraformLeavesTheOldSystemAndTheNextApplyConverges(t *testing.T
 		f.wantOn(next, next)
 		old = next
 	}
+}
+
+func TestInstanceIDThatIsOnlyWrittenDownKeepsTheKeyAndTheFiles(t *testing.T) {
+	f := newFixture(t)
+	path := f.store.System(system{})
+	f.Write("db.key", "one")
+	f.set(path, `secrets = { db = { source_file = "db.key" } }`)
+	f.apply()
+
+	other := testhost.Start(t, testhost.Options{})
+	f.set(path, `instance_id = "vm-1"`, fmt.Sprintf("host = %q", other.Endpoint()))
+	wantText(t, f.applyFails(), "Error: SSH host key changed")
+
+	f.set(path, `instance_id = "vm-1"`)
+	f.apply()
+	wantEqual(t, "secrets", f.host.Run("ls "+secretsDir), "")
+}
+
+func TestReplacedMachineWhoseFirstDeployFailedRaisesNoAlarm(t *testing.T) {
+	f := newFixture(t)
+	path := f.store.System(system{})
+	const check = `health_checks = [{ command = "test ! -e /var/log/unwell", timeout = "3s" }]`
+	f.set(path, `instance_id = "vm-1"`, check)
+	f.apply()
+
+	// The new machine has the old address, and was installed with the same system.
+	f.replaceHostKey()
+	f.host.Run("touch /var/log/unwell")
+	f.set(path, `instance_id = "vm-2"`, check)
+	wantText(t, f.applyFails(), "If the plan changes instance_id", "Error: Health check failed")
+	wantEqual(t, "host_key", f.instance().Attributes.HostKey, f.host.Read(guest.HostKeyFile+".pub"))
+
+	f.host.Run("rm /var/log/unwell")
+	out := f.apply()
+	wantText(t, out, "1 changed")
+	wantEqual(t, "a warning", strings.Contains(out, "Warning"), false)
+}
+
+func (f *fixture) replaceHostKey() {
+	f.host.Run(`rm "$1" "$1.pub"; ssh-keygen -q -t ed25519 -N '' -C '' -f "$1"`, guest.HostKeyFile)
+	f.host.ConfigureSSHD("")
 }

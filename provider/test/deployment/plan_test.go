@@ -147,6 +147,28 @@ func TestSSHPortsImportWithTheirPort(t *testing.T) {
 	w.Run("plan", "-detailed-exitcode")
 }
 
+func TestSSHPortsCloseByTheRouteOfTheDeployment(t *testing.T) {
+	f := newFixture(t)
+	// The host's name means something only to this ssh_config.
+	config := f.Write("ssh_config", fmt.Sprintf("Host web.invalid\n  ProxyCommand ssh -F none -i %s -p %d "+
+		"-o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -W %s:%%p root@%[3]s\n",
+		f.host.Key.File, f.host.Port, f.host.Address))
+	move := func(port int) string {
+		f.Configure(fmt.Sprintf(`resource "cloudless_ssh_ports" "web" {
+  host = "web.invalid"
+  port = %d
+  ssh  = { config_file = %q }
+}
+output "open" { value = tostring(length(cloudless_ssh_ports.web.open)) }`, port, config))
+		f.apply()
+		f.apply("-refresh-only")
+		return f.Output("open")
+	}
+	move(f.host.Port)
+	wantEqual(t, "open ports while the new one is silent", move(testhost.FreePort(t, f.host.Address)), "2")
+	wantEqual(t, "open ports once it answers", move(f.host.Port), "1")
+}
+
 func TestImportByHostPlansNothing(t *testing.T) {
 	f := newFixture(t)
 	path := f.store.System(nginx("1.26.0"))
@@ -201,6 +223,8 @@ func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {
 		{`secrets = { a = { source_file = "x", path = "/nix/store/x" } }`, "choose a path outside it"},
 		{`secrets = { a = { source_file = "x", owner = "a:b" } }`, "not the name or number of a user"},
 		{`secrets = { a = { source_file = "BEGIN\nKEY" } }`, "not its content"},
+		{`secrets = { a = {} }`, `Give secrets["a"] one (and only one) of source_file`},
+		{`secrets = { b = { source_file = "x", content_wo = "x", content_wo_version = 1 } }`, `Give secrets["b"] one`},
 		{`secrets = { a = { content_wo = "x" } }`, `content_wo_version" must be specified`},
 		{`secrets = { a = { source_file = "x", path = "/k" }, b = { source_file = "x", path = "/k/b" } }`, "Two files collide"},
 		{`nixos_rebuild = { arguments = ["--rollback"] }`, "Invalid arguments for nixos-rebuild"},

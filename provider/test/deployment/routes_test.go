@@ -73,3 +73,29 @@ func TestSystemMayComeFromTheDeployersCacheOrTheHosts(t *testing.T) {
 	f.apply("plan")
 	f.wantOn(onDeployer, onDeployer)
 }
+
+func TestGenerationThatOnlyTheHostHasIsDeployed(t *testing.T) {
+	f := newFixture(t)
+	first := f.store.System(nginx("1.26.0"))
+	f.host.Switch(f.store, first)
+	f.store.Run("nix-store", "--delete", "--ignore-liveness", first)
+	f.set(f.store.System(nginx("1.27.0")))
+	f.apply()
+
+	f.set(first)
+	f.apply()
+	f.wantOn(first, first)
+	wantEqual(t, "nginx", f.instance().Attributes.Packages["nginx"], "1.26.0")
+}
+
+func TestTurningInstallBootloaderOnInstallsItOnce(t *testing.T) {
+	f := newFixture(t)
+	path := f.store.System(system{OnBootloader: `echo "${NIXOS_INSTALL_BOOTLOADER:-0}" >>/var/log/installs`})
+	f.set(path)
+	f.apply()
+	f.set(path, "install_bootloader = true")
+	f.apply()
+	f.set(path, "install_bootloader = true", "keep_generations = 5")
+	f.apply()
+	wantEqual(t, "NIXOS_INSTALL_BOOTLOADER in each run", f.host.Read("/var/log/installs"), "0\n1")
+}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
@@ -86,6 +87,37 @@ func TestSourceFileMayChangeBetweenPlanAndApply(t *testing.T) {
 	f.Write("db.key", "three")
 	f.apply("-refresh=false")
 	wantEqual(t, "secret", f.host.Read(secretsDir+"db"), "three")
+}
+
+func TestDriftOfASecretSurvivesARefreshThatFails(t *testing.T) {
+	f := newFixture(t)
+	f.Write("db.key", "one")
+	f.set(f.store.System(system{}), `secrets = { db = { source_file = "db.key" } }`)
+	f.apply()
+	f.host.Run("rm " + secretsDir + "db")
+	f.apply("-refresh-only")
+	f.relay.Refuse(true)
+	wantText(t, f.Run("plan"), "was not refreshed", `db" = "missing on the host" -> "current"`)
+}
+
+func TestWhatCanNeverBeSentFailsThePlanButNotDestroy(t *testing.T) {
+	f := newFixture(t)
+	path := f.store.System(system{})
+	tooLarge := func(name string) { testenv.Must(t, os.Truncate(f.Write(name, ""), deploy.MaxFileSize+1)) }
+	tooLarge("large")
+	f.set(path, `secrets = { a = { source_file = "large" }, b = { source_file = "." } }`)
+	wantText(t, f.Fail("plan"), "large: it is larger than 16 MiB", "it is not a regular file")
+
+	const text = `format("%17000000s", "")`
+	f.set(path, "runtime_values = { a = "+text+" }", "secrets = { a = { content_wo = "+text+", content_wo_version = 1 } }")
+	wantText(t, f.Fail("validate"), "Invalid runtime_values", "Invalid content_wo", "larger than 16 MiB")
+
+	f.Write("db.key", "one")
+	f.set(path, `secrets = { db = { source_file = "db.key" } }`)
+	f.apply()
+	tooLarge("db.key")
+	wantText(t, f.Run("plan"), "Warning: Cannot read the content")
+	wantText(t, f.Run("destroy", "-auto-approve"), "1 destroyed")
 }
 
 // spellings returns the texts, and the forms in which they or their plain hashes might be stored.

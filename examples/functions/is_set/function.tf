@@ -1,0 +1,11 @@
+variable "flake" {
+  type    = string
+  default = null
+}
+
+# `var.flake != null` would fail the plan while the flake is not known.
+data "cloudless_nixos_system" "web" {
+  count = provider::cloudless::is_set(var.flake) ? 1 : 0
+
+  flake = var.flake
+}
