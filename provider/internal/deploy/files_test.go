@@ -101,7 +101,7 @@ func TestRollbackRestoresSecretsAndValues(t *testing.T) {
 func TestRemovalOfASecretIsOnTrialToo(t *testing.T) {
 	f := newFixture(t, system{})
 	request := f.request(f.old)
-	request.Remove, request.SSH.LoginPatience = []string{"/root/.ssh/authorized_keys"}, time.Second
+	request.Remove, request.SSH.LoginTimeout = []string{"/root/.ssh/authorized_keys"}, time.Second
 	f.rollBack(request, CauseLogin)
 
 	request = f.request(f.old)

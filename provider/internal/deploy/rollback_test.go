@@ -87,7 +87,7 @@ func TestSystemThatBreaksNewLoginsIsRolledBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, system{})
 			request := f.build(system{SSHD: settings(f)})
-			request.ConfirmTimeout, request.SSH.LoginPatience = 4*time.Second, time.Second
+			request.ConfirmTimeout, request.SSH.LoginTimeout = 4*time.Second, time.Second
 			f.rollBack(request, CauseLogin)
 			wantEqual(t, "actions", f.actions(), "test test")
 		})
@@ -103,13 +103,13 @@ func TestLockedOutHostThatCannotSwitchBackRestarts(t *testing.T) {
 			f := newFixture(t, noWayBack)
 			booted := f.bootID()
 			request := f.build(system{SSHD: "AuthorizedKeysFile none", OnActivate: "touch /run/broken; " + activation})
-			request.ConfirmTimeout, request.SSH.LoginPatience = 4*time.Second, time.Second
+			request.ConfirmTimeout, request.SSH.LoginTimeout = 4*time.Second, time.Second
 			if outcome, err := f.run(request); outcome.Ending != Restarting && outcome.Ending != Restarted {
 				t.Fatalf("the outcome does not tell of the restart: %+v, %v", outcome, err)
 			}
 			testhost.Eventually(t, "the host has booted", func() bool { return strings.Contains(f.actions(), "init") })
 			request = f.request(f.old)
-			request.SSH.LoginPatience = time.Minute
+			request.SSH.LoginTimeout = time.Minute
 			f.deploy(request)
 			wantEqual(t, "restarted", f.bootID() != booted, true)
 			f.wantOn(f.old)
@@ -141,7 +141,7 @@ func TestNewPortAndUserConfirmWhatTheOldOnesDeployed(t *testing.T) {
 
 	// Settings that no activation makes true are not accepted just because the old ones work.
 	request.FormerSSH = new(request.SSH)
-	request.SSH.User, request.SSH.LoginPatience = "root", time.Second
+	request.SSH.User, request.SSH.LoginTimeout = "root", time.Second
 	_, err := f.run(request)
 	wantError[*remote.LoginError](t, err)
 }

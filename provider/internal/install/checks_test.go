@@ -33,7 +33,7 @@ func TestBadRequestsLeaveTheHostAlone(t *testing.T) {
 		// Root's key works, but a stock system is erased only through the login that the user named.
 		"refused the login as debian": func(r *install.Request) {
 			r.SSH.User = "debian"
-			r.SSH.LoginPatience = time.Nanosecond
+			r.SSH.LoginTimeout = time.Nanosecond
 		},
 	} {
 		s.request = good

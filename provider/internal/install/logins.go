@@ -77,7 +77,7 @@ func (l *logins) add(added login) int {
 func (l *logins) pin(h *host, newKeys []string) {
 	l.config.HostKey = strings.Join(slices.Concat([]string{h.conn.HostKey()}, h.hostKeys, newKeys), "\n")
 	l.config.FirstBoot = false
-	l.config.LoginPatience = cmp.Or(l.config.LoginPatience, refusalTimeout)
+	l.config.LoginTimeout = cmp.Or(l.config.LoginTimeout, refusalTimeout)
 }
 
 // expect says which phase the host is about to enter.

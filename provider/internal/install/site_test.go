@@ -53,11 +53,11 @@ func newSite(t *testing.T, system testhost.System) *site {
 		DiskScript: s.store.DiskScript("disko"),
 		Kexec:      testhost.Installer(t),
 		SSH: remote.Config{
-			Host:          testhost.User + "@" + s.host.Address,
-			PrivateKey:    []byte(s.host.Key.Private),
-			ConfigFile:    "none",
-			Options:       []string{"IdentitiesOnly=yes"},
-			LoginPatience: time.Minute,
+			Host:         testhost.User + "@" + s.host.Address,
+			PrivateKey:   []byte(s.host.Key.Private),
+			ConfigFile:   "none",
+			Options:      []string{"IdentitiesOnly=yes"},
+			LoginTimeout: time.Minute,
 		},
 		Log: s.record,
 	}

@@ -43,9 +43,9 @@ func (e *MissingError) Error() string {
 	return fmt.Sprintf("%s is neither in the local Nix store nor in its binary caches: %s", e.Path, e.Detail)
 }
 
-// ImpatientOptions make nix-store give up on a dead or silent binary cache within
+// FailFastOptions make nix-store give up on a dead or silent binary cache within
 // seconds, and go on to the next one. Its defaults wait for 25 minutes.
-func ImpatientOptions() []string {
+func FailFastOptions() []string {
 	return []string{
 		"--option", "connect-timeout", "5",
 		"--option", "stalled-download-timeout", "5",

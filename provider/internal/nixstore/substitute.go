@@ -11,7 +11,7 @@ import (
 )
 
 // stallTimeout is how long a download from the binary caches may make no progress. It is needed beside
-// ImpatientOptions because the Nix daemon ignores those for a user whom it does not trust.
+// FailFastOptions because the Nix daemon ignores those for a user whom it does not trust.
 const stallTimeout = 20 * time.Second
 
 // substitute takes a path from the binary caches, and gives up when Nix reports nothing new for the time limit.
@@ -25,7 +25,7 @@ func (s Store) substitute(ctx context.Context, path Path, limit time.Duration) e
 	})
 	defer stalled.Stop()
 
-	args := append(ImpatientOptions(), "--log-format", "internal-json", "--realise", string(path))
+	args := append(FailFastOptions(), "--log-format", "internal-json", "--realise", string(path))
 	cmd, messages := s.command(ctx, args...)
 	cmd.Stderr = &progressLog{messages: messages, onProgress: func() { stalled.Reset(limit) }, last: map[int64]string{}}
 	err := cmd.Run()

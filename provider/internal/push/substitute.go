@@ -38,7 +38,7 @@ func (p *push) substitute(ctx context.Context, q *query) error {
 // requestSubstitution takes a session of its own, because a failing
 // cache may end it, and the control session must last.
 func (p *push) requestSubstitution(ctx context.Context, paths []nixstore.Path) error {
-	options := append(nixstore.ImpatientOptions(), "--option", "keep-going", "true")
+	options := append(nixstore.FailFastOptions(), "--option", "keep-going", "true")
 	session, err := p.host().startOrDial(ctx, serveScript, options...)
 	if err != nil {
 		return err

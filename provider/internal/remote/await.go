@@ -20,7 +20,7 @@ const (
 
 // Await dials until it has logged in or ctx ends, and then returns the last
 // real failure. It gives up sooner on what waiting is unlikely to cure: at once
-// on bad settings, wrong host keys and what this client lacks, and after Config.LoginPatience on refused
+// on bad settings, wrong host keys and what this client lacks, and after Config.LoginTimeout on refused
 // logins and names that do not exist.
 func Await(ctx context.Context, config Config) (*Conn, error) {
 	hops, err := route(ctx, config)
@@ -77,7 +77,7 @@ func (c Config) retryLimit(err error) (limit time.Duration, limited bool) {
 	if c.HostKey == "" || c.FirstBoot {
 		limit = firstLoginTimeout
 	}
-	limit = cmp.Or(c.LoginPatience, limit)
+	limit = cmp.Or(c.LoginTimeout, limit)
 
 	if refusal, ok := errors.AsType[*LoginError](err); ok && !refusal.Permanent {
 		return limit, true

@@ -112,7 +112,7 @@ func TestRefusedLoginIsGivenUpWithoutADeadline(t *testing.T) {
 	host, config := start(t)
 	host.Run("echo 'Staff only' >/etc/banner")
 	host.ConfigureSSHD("Banner /etc/banner")
-	config.User, config.LoginPatience = "stranger", 500*time.Millisecond
+	config.User, config.LoginTimeout = "stranger", 500*time.Millisecond
 	_, err := remote.Await(t.Context(), config)
 	wantError[*remote.LoginError](t, err, "as stranger", host.Key.File, "Staff only")
 }

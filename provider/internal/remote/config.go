@@ -56,9 +56,9 @@ type Config struct {
 	// so Await retries a wrong HostKey for a short while.
 	FirstBoot bool
 
-	// LoginPatience is how long Await goes on while logins are refused. The
+	// LoginTimeout is how long Await goes on while logins are refused. The
 	// default is a minute at first contact and ten seconds with a known host.
-	LoginPatience time.Duration
+	LoginTimeout time.Duration
 	// OnRetry, if set, is called after each failed try of Await.
 	OnRetry func(err error, pause time.Duration)
 
