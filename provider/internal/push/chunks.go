@@ -143,10 +143,9 @@ func (c *chunker) emitPlain(ctx context.Context, data []byte) error {
 // emitCompressed takes over a buffer and compresses it in the background.
 func (c *chunker) emitCompressed(ctx context.Context, instruction string, buffer []byte) error {
 	compressed := &chunk{ready: make(chan struct{})}
-	level := levelFor(c.link.rate(), c.pool.coresPerPush())
 	go func() {
 		defer close(compressed.ready)
-		compressed.data = setHeader(instruction, c.pool.compress(buffer[headerSize:], level))
+		compressed.data = setHeader(instruction, c.pool.compress(buffer[headerSize:]))
 		c.pool.recycle(buffer)
 	}()
 	return c.emit(ctx, compressed)

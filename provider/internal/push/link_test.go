@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
@@ -114,5 +115,18 @@ func TestCancellingStopsAPushOnAFrozenLink(t *testing.T) {
 	result.Conn.Close()
 	if !errors.Is(err, context.Canceled) || strings.Contains(r.log(), "reconnecting") {
 		t.Errorf("got %v\n%s", err, r.log())
+	}
+}
+
+func TestALongLinkGetsAsManyStreamsAsHaveWork(t *testing.T) {
+	r := newRig(t, otherOnHost, testhost.Link{RoundTrip: 2 * longRoundTrip})
+	conn, err := r.dial(t.Context())
+	testenv.Must(t, err)
+	defer conn.Close()
+	for size, want := range map[int64]int{mb: 1, 20 * mb: 4, 1000 * mb: maxStreams} {
+		long := &transfer{host: hostStore{conn: conn}, queue: &queue{size: size}}
+		if got := long.streamCount(); got != want {
+			t.Errorf("%d bytes get %d streams, want %d", size, got, want)
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/semaphore"
@@ -25,15 +24,13 @@ type Pool struct {
 	extraStreams *semaphore.Weighted
 	// deltaBatches counts the batches that are being encoded, each with a window of old data in memory.
 	deltaBatches *semaphore.Weighted
-	// compressions has a place for each worker.
+	// compressions counts the chunks that are being compressed.
 	compressions *semaphore.Weighted
-	workers      int
 	// transfers counts the pushes that are sending now.
 	transfers atomic.Int64
-	cpu       cpuEstimator
 
 	buffers       freeList[[]byte]
-	compressors   freeList[compressor]
+	compressors   freeList[*zstd.Encoder]
 	deltaEncoders freeList[*delta.Encoder]
 }
 
@@ -44,9 +41,8 @@ func NewPool() *Pool {
 		extraStreams:  semaphore.NewWeighted(maxExtraStreams),
 		deltaBatches:  semaphore.NewWeighted(maxDeltaBatches),
 		compressions:  semaphore.NewWeighted(int64(workers)),
-		workers:       workers,
 		buffers:       freeList[[]byte]{limit: 4},
-		compressors:   freeList[compressor]{limit: workers},
+		compressors:   freeList[*zstd.Encoder]{limit: workers},
 		deltaEncoders: freeList[*delta.Encoder]{limit: maxDeltaStreams},
 	}
 }
@@ -73,35 +69,21 @@ func (p *Pool) recycle(buffer []byte) {
 	}
 }
 
-type compressor struct {
-	*zstd.Encoder
-	level zstd.EncoderLevel
-}
-
 // compress returns a new buffer that holds data as one zstd frame.
-func (p *Pool) compress(data []byte, level zstd.EncoderLevel) []byte {
-	places := int64(1)
-	if level == zstd.SpeedBestCompression {
-		// Its tables take 34 MB, so only two may run at once.
-		places = int64(p.workers+1) / 2
-	}
-	_ = p.compressions.Acquire(context.Background(), places) // fails only when its context ends
-	defer p.compressions.Release(places)
-
-	c, ok := p.compressors.take(func(c compressor) bool { return c.level == level })
+func (p *Pool) compress(data []byte) []byte {
+	_ = p.compressions.Acquire(context.Background(), 1) // fails only when its context ends
+	defer p.compressions.Release(1)
+	compressor, ok := p.compressors.take(func(*zstd.Encoder) bool { return true })
 	if !ok {
-		c = newCompressor(level)
+		compressor = newCompressor()
 	}
-	defer p.compressors.put(c)
-	began := time.Now()
-	frame := c.EncodeAll(data, p.newBuffer(len(data)))
-	p.cpu.record(level, len(frame), time.Since(began))
-	return frame
+	defer p.compressors.put(compressor)
+	return compressor.EncodeAll(data, p.newBuffer(len(data)))
 }
 
-func newCompressor(level zstd.EncoderLevel) compressor {
+func newCompressor() *zstd.Encoder {
 	encoder, err := zstd.NewWriter(nil,
-		zstd.WithEncoderLevel(level),
+		zstd.WithEncoderLevel(zstd.SpeedDefault),
 		zstd.WithEncoderConcurrency(1),
 		zstd.WithWindowSize(maxChunkSize),
 		zstd.WithLowerEncoderMem(true),
@@ -110,7 +92,7 @@ func newCompressor(level zstd.EncoderLevel) compressor {
 	if err != nil {
 		panic(err) // only for options that the library does not know
 	}
-	return compressor{encoder, level}
+	return encoder
 }
 
 // A freeList keeps the last few large objects that were put in it for reuse.

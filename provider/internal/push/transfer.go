@@ -21,8 +21,9 @@ const (
 	maxDeltaStreams = 2
 	// Each further stream must have this much to carry.
 	bytesPerStream = 6 << 20
-	// sshWindow is what OpenSSH lets one channel have on the way.
-	sshWindow = 2 << 20
+	// OpenSSH lets a channel have 2 MB on the way. With a longer round
+	// trip than this, the usual streams carry less than a host can import.
+	longRoundTrip = 60 * time.Millisecond
 )
 
 // send copies what the host still lacks.
@@ -48,7 +49,6 @@ func (p *push) send(
 		host:     first.host,
 		control:  p.control,
 		progress: &p.progress,
-		link:     newLinkEstimator(first.host.conn),
 		direct:   p.fastLink.probe(ctx, first.host.conn, first.Stdin, size),
 	}
 	var bases map[nixstore.Path]nixstore.Info
@@ -82,7 +82,6 @@ type transfer struct {
 	control  *control
 	progress *tracker
 	queue    *queue
-	link     *linkEstimator
 	// direct is set on a fast link. Streams then write straight to the host's store, without import.sh.
 	direct bool
 }
@@ -95,29 +94,24 @@ func (t *transfer) run(ctx context.Context, first *hostSession, store *nixstore.
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	streams := 0
-	addStream := func() {
-		enoughDeltas := t.queue.deltaSize > int64(streams)*deltaBatchBytes
-		s := &stream{transfer: t, takesDeltas: enoughDeltas && streams < maxDeltaStreams}
-		run := func() error { return s.runExtra(ctx) }
-		if streams == 0 {
-			run = func() error { return s.runFirst(ctx, first, store) }
-		}
-		streams++
+	for i := range t.streamCount() {
+		enoughDeltas := t.queue.deltaSize > int64(i)*deltaBatchBytes
+		s := &stream{transfer: t, takesDeltas: enoughDeltas && i < maxDeltaStreams}
 		running.Go(func() {
-			if err := run(); err != nil {
+			var err error
+			if i == 0 {
+				err = s.runFirst(ctx, first, store)
+			} else {
+				err = s.runExtra(ctx)
+			}
+			if err != nil {
 				fail(err)
 			}
 		})
 	}
 	reports := time.NewTicker(reportEvery)
 	defer reports.Stop()
-	checks := time.NewTicker(200 * time.Millisecond)
-	defer checks.Stop()
 	for {
-		for streams < t.streamsWanted(streams) {
-			addStream()
-		}
 		select {
 		case <-t.queue.finished:
 			return nil
@@ -125,15 +119,14 @@ func (t *transfer) run(ctx context.Context, first *hostSession, store *nixstore.
 			return context.Cause(ctx)
 		case <-reports.C:
 			t.progress.report("")
-		case <-checks.C:
 		}
 	}
 }
 
-// streamsWanted allows a few streams so that the host imports in parallel, and more while their windows are the limit.
-func (t *transfer) streamsWanted(have int) int {
-	allowed := max(have, usualStreams)
-	if t.link.inFlight() > int64(allowed)*sshWindow/2 {
+// streamCount allows a few streams so that the host imports in parallel, and more over a long link.
+func (t *transfer) streamCount() int {
+	allowed := usualStreams
+	if t.host.conn.RoundTrip() > longRoundTrip {
 		allowed = maxStreams
 	}
 	forWholePaths := (t.queue.size - t.queue.deltaSize) / bytesPerStream
@@ -199,7 +192,7 @@ func (s *stream) run(ctx context.Context, session *hostSession, store *nixstore.
 		return c.run(ctx, batches)
 	})
 	group.Go(func() error {
-		s.write(ctx, session, chunks)
+		s.write(session, chunks)
 		return nil
 	})
 	group.Go(func() error { return s.readReplies(session, batches) })
@@ -207,7 +200,7 @@ func (s *stream) run(ctx context.Context, session *hostSession, store *nixstore.
 }
 
 // write reports no failure, because readReplies meets the same one and knows which path it concerns.
-func (s *stream) write(ctx context.Context, session *hostSession, chunks <-chan *chunk) {
+func (s *stream) write(session *hostSession, chunks <-chan *chunk) {
 	// A chunk can take seconds to send, so its progress is counted in smaller parts.
 	const partSize = 128 << 10
 	for c := range chunks {
@@ -217,11 +210,9 @@ func (s *stream) write(ctx context.Context, session *hostSession, chunks <-chan 
 			data = data[headerSize:]
 		}
 		for part := range slices.Chunk(data, partSize) {
-			s.link.sending()
 			if _, err := session.Stdin.Write(part); err != nil {
 				return
 			}
-			s.link.sent(ctx, len(part))
 			s.progress.update(func(progress *Progress) { progress.Sent += int64(len(part)) })
 		}
 		s.pool.recycle(c.data)
