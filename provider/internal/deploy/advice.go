@@ -35,6 +35,11 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 		"Cannot place secrets or values",
 		"Check the paths, and that their disk is writable and has room.",
 	},
+	hostjob.CauseNoRoom: {
+		"/run on the host has no room for the deployment",
+		"The host's /run is full",
+		"Delete what fills it, or restart the host. Secrets pass through it, so it must hold those that change.",
+	},
 	hostjob.CauseOwner: {
 		"a secret could not be given to its owner",
 		"The owner of a secret does not exist",

@@ -20,7 +20,7 @@ import (
 
 const (
 	// SecretsDir holds the secrets that name no path of their own.
-	SecretsDir = "/var/lib/cloudless/secrets"
+	SecretsDir = hostjob.SecretsDir
 	// ValuesPath is where a host finds its runtime values.
 	ValuesPath = "/var/lib/cloudless/values.json"
 	// MaxFileSize bounds a file, which passes through the host's memory.
@@ -158,7 +158,8 @@ func CheckPath(name string) error {
 		return errors.New("a path has no control character and does not end in a space")
 	case within(name, nixstore.Dir):
 		return errors.New("the Nix store is read-only and readable by everyone; choose a path outside it")
-	case within(name, "/var/lib/cloudless/journal"), within(name, "/run/cloudless"), within(SecretsDir, name):
+	case within(name, hostjob.RunDir), within(name, hostjob.StateDir), within(name, hostjob.Journal1Path),
+		within(SecretsDir, name):
 		return errors.New("the provider uses this path itself")
 	}
 	return nil

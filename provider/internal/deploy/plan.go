@@ -70,6 +70,7 @@ func planJob(request Request, status *Status, activate, install bool) Changes {
 
 func planFile(file File, status *Status, activating bool) hostjob.File {
 	planned := hostjob.File{Path: file.Path, Owner: file.Owner, Group: file.Group, Mode: file.Mode}
+	planned.RestartUnits = file.RestartUnits
 	found, exists := status.Files[file.Path]
 	if !exists || !file.accepts(found.Digest) {
 		planned.Change = hostjob.Write

@@ -181,6 +181,14 @@ func TestAUnitThatFailsBeforeTheConfirmationFailsTheDeploy(t *testing.T) {
 	h.fail(request, hostjob.CauseUnits)
 }
 
+func TestAServiceThatFailsSoonAfterItsStartNeedsNoHealthCheck(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+	brief := "[Service]\nExecStart=/bin/sh -c '/usr/bin/sleep 1; exit 1'\n"
+
+	h.fail(h.request(h.build(system{name: "new", units: map[string]string{"brief.service": brief}})), hostjob.CauseUnits)
+}
+
 func TestUsersUnitsAreToldFromTheSystems(t *testing.T) {
 	t.Parallel()
 	users := []string{"alice"}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -140,6 +141,13 @@ func TestPaths(t *testing.T) {
 		}
 		f.wantCopies("deep", "")
 	})
+	s.each(t, "a disk without room for a file is named", func(f *fixture) {
+		f.host.Run("mkdir /var/lib/app; mount -t tmpfs -o size=1m tmpfs /var/lib/app")
+		report := f.wantRestored(f.start(filesJob(file(Write, key1, strings.Repeat("x", 2<<20)))).Report, CauseFiles)
+		if !slices.Contains(report.Disks, Disk{Mount: "/var/lib/app", Free: 1 << 20}) {
+			f.Errorf("disks = %+v", report.Disks)
+		}
+	})
 	s.each(t, "new folders in a home are its user's", func(f *fixture) {
 		testhost.NeedSeveralUsers(f)
 		owned := func(user string) File {
@@ -156,6 +164,13 @@ func TestPaths(t *testing.T) {
 		f.keep(f.switchJob(owned("early"), owned("late"), file(Write, "/var/lib/service/key", "fresh")))
 		f.want("cd /var/lib; stat -c %U early/.config early/.config/tool late late/.config/tool service .",
 			"early early late late root root")
+
+		closed := owned("early")
+		closed.Path = "/root/.ssh/token"
+		notes := f.keep(filesJob(owned("late"), closed)).Notes
+		if len(notes) != 1 || !strings.Contains(notes[0], "early owns /root/.ssh/token") {
+			f.Errorf("notes = %q", notes)
+		}
 	})
 }
 

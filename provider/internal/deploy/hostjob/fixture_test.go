@@ -199,10 +199,11 @@ func (f *fixture) decide(job running, decision Decision) *Report {
 func (f *fixture) keep(job Job) *Report {
 	f.Helper()
 	report := f.wantEnd(f.decide(f.start(job), Confirm), Kept, "")
+	f.want("cat "+StateDir+"/history/* | grep -F /supervisor: || true", "")
 	for _, wanted := range job.Files {
 		got := report.Host.Files[wanted.Path]
 		if wanted.Change != Remove && got != (FileStatus{Digest: wanted.Digest, Mode: wanted.Mode}) {
-			f.Errorf("%s is reported as %+v\n%q", wanted.Path, got, report.Output)
+			f.Errorf("%s is reported as %+v", wanted.Path, got)
 		}
 	}
 	return report

@@ -12,10 +12,10 @@ import (
 // the journal of files on trial and the records of jobs, which both name theirs. The lock, last-job and unproven in
 // RunDir mean the same in every version, so that deployers of different releases take turns.
 //
-// Version 1, of release 0.1.0, had its journal at journal1Path and kept no records.
+// Version 1, of release 0.1.0, had its journal at Journal1Path and kept no records.
 const Version = 2
 
-// Places on a host. No managed file may lie in RunDir or StateDir.
+// Places on a host. No managed file may lie in RunDir or StateDir, or at Journal1Path.
 const (
 	// RunDir holds the lock, and a folder for each recent job.
 	RunDir = "/run/cloudless"
@@ -24,8 +24,8 @@ const (
 	StateDir = "/nix/var/cloudless"
 	// SecretsDir holds the secrets that name no path of their own.
 	SecretsDir = "/var/lib/cloudless/secrets"
-
-	journal1Path = "/var/lib/cloudless/journal"
+	// Journal1Path is the journal of version 1.
+	Journal1Path = "/var/lib/cloudless/journal"
 )
 
 const (
@@ -129,7 +129,7 @@ func vocabulary() variables {
 		"UNCONFIRMED":    RunDir + "/unproven",
 		"STATE_DIR":      StateDir,
 		"JOURNAL":        StateDir + "/journal",
-		"JOURNAL_1":      journal1Path,
+		"JOURNAL_1":      Journal1Path,
 		"HISTORY_DIR":    StateDir + "/history",
 		"SECRETS_DIR":    SecretsDir,
 		"HISTORY_LENGTH": strconv.Itoa(historyLength),

@@ -123,8 +123,8 @@ type Report struct {
 
 	// Notes are sentences to warn the user with, also when the job succeeds.
 	Notes []string
-	// Output and RollbackOutput are the last lines that the two directions printed. A line that the limit has
-	// cut is left out. They may hold secrets.
+	// Output and RollbackOutput are the last lines that the two directions of a failed job printed; a Record has
+	// them for any job. A line that the limit has cut is left out. They may hold secrets.
 	Output, RollbackOutput []string
 }
 

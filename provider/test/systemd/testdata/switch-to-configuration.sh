@@ -71,6 +71,17 @@ jobs_of() {
   done
 }
 
+# Usage: announce TEXT UNIT...
+announce() {
+  text=$1
+  shift
+  [ $# = 0 ] || echo "$text: $(echo "$*" | sed 's/ /, /g')" >&2
+}
+
+active_services() {
+  systemctl list-units --type=service --state=active --plain --no-legend | cut -d ' ' -f 1
+}
+
 # Usage: switch_user UID
 switch_user() {
   set -- setpriv --reuid "$1" env XDG_RUNTIME_DIR="/run/user/$1" systemctl --user
@@ -96,6 +107,8 @@ switch_users() {
 
 # shellcheck disable=SC2046,SC2086 # one word for each unit
 {
+  active_before=$(active_services)
+  announce "stopping the following units" $stop
   jobs_of stop $stop
   echo "activating the configuration..." >&2
   "$system/activate" 9>&- || { echo "Failed to run activate script" >&2 && status=2; }
@@ -104,9 +117,15 @@ switch_users() {
   # NixOS always has logind. A stand-in may do without.
   if systemctl is-active --quiet systemd-logind.service; then switch_users; fi
   echo "restarting sysinit-reactivation.target" >&2
-  jobs_of restart sysinit-reactivation.target $(sort -u /run/nixos/restart-list)
-  jobs_of start $(sort -u /run/nixos/start-list) $targets
+  jobs_of restart sysinit-reactivation.target
+  restart=$(sort -u /run/nixos/restart-list)
+  announce "restarting the following units" $restart
+  jobs_of restart $restart
+  start=$(sort -u /run/nixos/start-list)
+  announce "starting the following units" $start
+  jobs_of start $start $targets
   rm /run/nixos/start-list /run/nixos/restart-list
+  announce "the following new units were started" $(active_services | grep -vxF "$active_before")
 }
 
 # NixOS waits only until the bus has been quiet for 250 ms. A test that needs a unit to get somewhere first says so.
@@ -120,7 +139,9 @@ for unit in $(systemctl list-units --state=failed,auto-restart --plain --no-lege
   fi
 done
 [ -n "$failed" ] || exit $status
-echo "warning: the following units failed:$(echo "$failed" | sed 's/ /, /2g')" >&2
 # shellcheck disable=SC2086 # one word for each unit
-systemctl status --no-pager --full $failed
+{
+  announce "warning: the following units failed" $failed
+  systemctl status --no-pager --full $failed
+}
 exit 4

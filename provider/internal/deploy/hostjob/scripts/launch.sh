@@ -29,9 +29,9 @@ receive_job() {
 	for name in status working running ../../lock; do
 		true >>"$job/$name" || return
 	done
-	head -c "$RECORD_BYTES" /dev/zero >"$job/room" &&
+	head -c "$RECORD_BYTES" /dev/zero >"$job/status-room" &&
 		head -c "$LOG_BYTES" /dev/zero >"$job/log" &&
-		head -c "$LOG_BYTES" /dev/zero >"$job/rollback-log" &&
+		head -c "$LOG_BYTES" /dev/zero >"$job/rollback-room" &&
 		mkfifo "$job/ready" "$job/decision"
 }
 

@@ -127,23 +127,25 @@ report_managed_files() {
 	done
 }
 
-# has_result reads a job's record, and succeeds if the job got to its end.
-has_result() {
-	local key
-	while read -r key _; do
-		if [ "$key" = "$KEY_RESULT" ]; then return 0; fi
-	done
-	return 1
+# read_record FILE sets text to a job's record, and result to how the job ended, or to nothing.
+read_record() {
+	local newline='
+'
+	text=$newline$(tr -d '\0' <"$1")
+	result=
+	# The result is the last line.
+	case $text in *"$newline$KEY_RESULT "*) result=${text##* } ;; esac
 }
 
 use_if_ended() {
-	if has_result <"$1"; then record=$1; fi
+	read_record "$1"
+	if [ -n "$result" ]; then record=$1; fi
 }
 
 # report_job ID LOCK reports on a job once its supervisor has released LOCK: "working", which it does while it waits
 # for a decision, or "running". The supervisor's death releases both.
 report_job() {
-	local job="$RUN_DIR/jobs/$1" record text
+	local job="$RUN_DIR/jobs/$1" record text result running=''
 	record=$job/status
 	(umask 077 && mkdir -p "$job") || exit
 	exec 4>>"$job/$2"
@@ -156,13 +158,18 @@ report_job() {
 	[ -s "$record" ] || say "$KEY_RESULT" "$RESULT_UNSTARTED" >"$record"
 	exec 4>&-
 
-	if is_locked "$job/running"; then say "$KEY_ALIVE"; fi
+	if is_locked "$job/running"; then
+		running=1
+		say "$KEY_ALIVE"
+	fi
 	clock
 	say "$KEY_NOW" "$now"
-	text=$(tr -d '\0' <"$record")
+	read_record "$record"
 	say "$text"
-	say_output "$job"
 	report_host
-	if [ "$2" = running ] || say "$text" | has_result; then say "$text" | report_managed_files; fi
+	if [ -z "$running" ] || [ -n "$result" ]; then
+		if [ "$result" != "$RESULT_KEPT" ]; then say_output "$job"; fi
+		case $text in *"$KEY_MANAGED "*) say "$text" | report_managed_files ;; esac
+	fi
 	say "$KEY_END"
 }

@@ -52,6 +52,8 @@ repairs=0 repaired=''
 spared=''
 # Set if a file got its owner or was put back after units had started.
 files_late=''
+# A folder in which a file could not be written.
+unwritable=''
 # The process that gives files to their owners during activation.
 owner_watcher=''
 
@@ -63,6 +65,8 @@ script_failed='' user_failed='' aborted='' bus_failed='' lock_taken='' unchanged
 # Lists of units: to restart; started by activation; failed, where a user's unit is USER/UNIT; failing before the
 # job; and already judged.
 restart_units=$RESTART_UNITS started='' failed='' failed_before='' judged=''
+# When units were last started, in hundredths of a second since boot.
+started_at=0
 # What invocations printed when the files were last put right.
 old_invocations=''
 # The time since which a failure in systemd's journal counts.
@@ -72,6 +76,8 @@ watched_since=''
 # "running" that report_job waits for, and 9 is the host's lock.
 
 readonly roots=/nix/var/nix/gcroots/cloudless/job
+# How long a service that was just started has to keep running, in hundredths of a second.
+readonly settle_time=200
 readonly owners_unit=cloudless-owners.service runtime_units=/run/systemd/system
 readonly tab='	' newline='
 '
@@ -143,7 +149,11 @@ run_logged() {
 	exit_code=${output##*"$newline"}
 	case $exit_code in '' | *[!0-9]*) exit_code=1 ;; esac
 	output=${output%"$newline"*}
-	if [ -n "$output" ]; then printf '%s\n' "${output%"$newline"}" | last_lines; fi
+	if [ ${#output} -gt "$OUTPUT_BYTES" ]; then
+		say "${output%"$newline"}" | last_lines
+	elif [ -n "$output" ]; then
+		say "${output%"$newline"}"
+	fi
 	clock
 	timed_out=
 	if [ "$exit_code" = 137 ] && [ $((now - began + 1)) -ge "$ACTIVATION_SECONDS" ]; then timed_out=1; fi
@@ -199,10 +209,6 @@ record_start() {
 	head -c "$RECORD_BYTES" /dev/zero >>"$job/status"
 }
 
-say_disk_of_file() {
-	say_disk "${path%/*}/"
-}
-
 # record_disks names the disks that are full, and those that the failed step writes to.
 record_disks() {
 	local always='' disks
@@ -212,7 +218,7 @@ record_disks() {
 		say_disk /nix/var/nix $always
 		say_disk /run
 		say_disk /
-		if [ "$cause" = "$CAUSE_FILES" ]; then each_file say_disk_of_file | sort -u; fi
+		say_disk "$unwritable" always
 	)
 	each_line "$disks" record
 }
@@ -574,7 +580,10 @@ make_folder() {
 			locate "$1"
 			open_stage "$id-$index-$repairs-aside" && mv "$place" "$stage/old" || return
 		fi
-		add_entry "folder $1" && mkdir "$1" || return
+		if ! { add_entry "folder $1" && mkdir "$1"; }; then
+			unwritable=${1%/*}/
+			return 1
+		fi
 		printf '%s %s\n' "$owner" "$1" >>"$job/folders"
 		;;
 	esac
@@ -590,9 +599,9 @@ stage_file() {
 		printf '%s is a folder\n' "$path"
 		return 1
 	fi
-	open_stage "$tag" || return
-	if ! cat "$1" >"$stage/new" || ! chmod "$mode" "$stage/new"; then
+	if ! { open_stage "$tag" && cat "$1" >"$stage/new" && chmod "$mode" "$stage/new"; }; then
 		printf '%s could not be written\n' "$path"
+		unwritable=${place%/*}/
 		rm -rf "$stage"
 		return 1
 	fi
@@ -712,6 +721,20 @@ repair_files() {
 	each_file repair_file || fail "$CAUSE_FILES" || return
 	give_folders
 	files_seen=$(look_at_files)
+}
+
+# warn_if_out_of_reach tells of a file that its owner cannot get to. That is no failure, since systemd can hand a
+# service a file that the service could not open.
+warn_if_out_of_reach() {
+	local verdict
+	case $change:$owner in "$CHANGE_REMOVE":* | *:root:* | *:0:*) return 0 ;; esac
+	[ "$change" != "$CHANGE_KEEP" ] || [ -n "$ACTIVATE" ] || return 0
+	# shellcheck disable=SC2016 # the inner shell expands it
+	verdict=$(ask setpriv --reuid "${owner%:*}" --regid "${owner#*:}" --init-groups \
+		sh -c '[ -e "$1" ] || echo hidden' sh "$path")
+	if [ -n "$verdict" ]; then
+		record "$KEY_NOTE" "${owner%:*} owns $path, but may not enter a folder above it."
+	fi
 }
 
 # spare_if_wanted cancels a removal if a wanted path is another spelling of the same file, or a mount of it.
@@ -965,10 +988,32 @@ judge_units() {
 	return $verdict
 }
 
+# hundredths prints the time since boot.
+hundredths() {
+	local uptime
+	read -r uptime _ </proc/uptime
+	# The leading 1 keeps a fraction such as 08 from being read as octal.
+	echo $((${uptime%.*} * 100 + 1${uptime#*.} - 100))
+}
+
+# let_services_settle waits out what the new login and the health checks have left of settle_time, if a service that
+# the job started is still running. One with a bad setting or secret mostly fails within that time.
+let_services_settle() {
+	local left
+	has_systemd && [ -n "$started" ] || return 0
+	left=$((started_at + settle_time - $(hundredths)))
+	[ "$left" -gt 0 ] || return 0
+	# shellcheck disable=SC2086 # one word for each unit
+	case $(ask systemctl show --property=MainPID --value -- $started) in
+	*[1-9]*) sleep "$((left / 100)).$((left / 10 % 10))" ;;
+	esac
+}
+
 # check_units fails if a unit has failed since the job changed the host. switch-to-configuration waits only for a
 # quarter of a second of quiet, and so misses a unit that takes longer to fail.
 check_units() {
 	local unit
+	let_services_settle
 	failed=
 	for unit in $(failing_units) $(crashed_units "$watched_since"); do
 		# These belong to one login each, and end badly when that does.
@@ -1018,6 +1063,7 @@ restart_dependants() {
 	for unit in $restart_units; do
 		if [ -z "$files_late" ] && listed "$unit" "$started"; then continue; fi
 		printf 'restarting %s\n' "$unit"
+		started="$started $unit"
 		run_logged systemctl restart "$unit" && continue
 		failed="$failed $unit"
 		if [ -n "$timed_out" ]; then record "$KEY_PENDING_UNIT" "$unit"; fi
@@ -1520,6 +1566,7 @@ try_out() {
 	if owners_pending && [ -z "$STAGED" ]; then give_owners || fail "$CAUSE_OWNER" || return; fi
 	restarted=1
 	restart_dependants
+	if has_systemd; then started_at=$(hundredths); fi
 	# A unit that restarts takes its runtime folder with it.
 	repair_files || return
 	judge_units || fail "$CAUSE_UNITS"
@@ -1561,6 +1608,7 @@ switched_by_another() {
 
 # check_again fails if the host is no longer as activation left it.
 check_again() {
+	if [ -n "$ACTIVATE$RESTART_UNITS$AWAIT" ] && ! switched_by_another; then check_units || return; fi
 	if [ -n "$ACTIVATE" ] && ! belongs_to "$CURRENT_SYSTEM" "$SYSTEM"; then
 		fail "$CAUSE_SUPERSEDED" || return
 	fi
@@ -1569,7 +1617,7 @@ check_again() {
 		fail "$CAUSE_SUPERSEDED" || return
 	fi
 	repair_files || return
-	if [ -n "$ACTIVATE$RESTART_UNITS$AWAIT" ]; then check_units; fi
+	each_file warn_if_out_of_reach
 }
 
 # ---- Phase: committing ----
@@ -1661,7 +1709,7 @@ restore_system() {
 roll_back() {
 	local depth=visible result="$RESULT_ROLLED_BACK"
 	record "$KEY_PHASE" "$PHASE_ROLLING_BACK"
-	if [ -w "$job/rollback-log" ]; then exec 1<>"$job/rollback-log" 2>&1; fi
+	if mv "$job/rollback-room" "$job/rollback-log"; then exec 1<>"$job/rollback-log" 2>&1; fi
 	release_room
 	each_line "$entries" on_entry undo_file hidden || depth=hidden
 	note_invocations
@@ -1705,7 +1753,7 @@ main() {
 		exit
 	fi
 	# launch.sh took this room for the record.
-	true >"$job/room"
+	true >"$job/status-room"
 	record "$KEY_PHASE" "$PHASE_PREPARING"
 	echo 1<>"$job/ready"
 
