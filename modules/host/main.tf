@@ -41,6 +41,7 @@ resource "cloudless_vm" "this" {
   ssh_key_ids      = var.ssh_key_ids
   cloud_init       = var.cloud_init
   data_disk_ids    = [for disk in cloudless_storage.data : disk.id]
+  adopt_inline     = var.adopt_boot_disk ? true : null
 
   boot_disk {
     volume_gb = var.boot_disk_gb

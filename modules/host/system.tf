@@ -51,12 +51,25 @@ resource "cloudless_nixos_install" "this" {
   kexec           = var.kexec
   kexec_sha256    = var.kexec_sha256
 
+  allow_erase = var.allow_erase || !local.imported
+
+  secrets = {
+    for name, secret in var.secrets : name => merge(secret, { content_wo = lookup(var.secret_contents, name, null) })
+  }
+  disk_secrets = {
+    for name, secret in var.disk_secrets :
+    name => merge(secret, { content_wo = lookup(var.secret_contents, name, null) })
+  }
+
   ssh            = merge(var.ssh, { user = module.image.user, port = null })
   installed_user = var.ssh.user
   installed_port = var.ssh.port
 
   lifecycle {
-    ignore_changes = [system, disk_script, authorized_keys, kexec, kexec_sha256, ssh, installed_user, installed_port]
+    ignore_changes = [
+      system, disk_script, authorized_keys, kexec, kexec_sha256, allow_erase, secrets, disk_secrets,
+      ssh, installed_user, installed_port,
+    ]
   }
 }
 
@@ -84,7 +97,7 @@ module "nixos" {
   runtime_values               = var.runtime_values
   runtime_values_restart_units = var.runtime_values_restart_units
   secrets                      = var.secrets
-  secret_contents              = var.secret_contents
+  secret_contents              = { for name, content in var.secret_contents : name => content if contains(keys(var.secrets), name) }
   keep_generations             = var.keep_generations
   substitute_on_target         = var.substitute_on_target
   timeouts                     = var.timeouts

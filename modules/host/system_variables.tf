@@ -92,3 +92,26 @@ variable "kexec_sha256" {
   type        = string
   default     = null
 }
+
+variable "disk_secrets" {
+  description = "Files for the disk script, such as disko's encryption keys, by name. Each has a `source_file` or an entry in `secret_contents`, and is in the installer's memory at `path` or `/tmp/NAME`."
+  type = map(object({
+    source_file = optional(string)
+    path        = optional(string)
+  }))
+  default  = {}
+  nullable = false
+}
+
+variable "secret_contents" {
+  description = "Contents of the `secrets` and `disk_secrets` that have no `source_file`, by name. They reach neither the plan nor the state."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+  ephemeral   = true
+
+  validation {
+    condition     = length(setsubtract(keys(var.secret_contents), concat(keys(var.secrets), keys(var.disk_secrets)))) == 0
+    error_message = "Each name in secret_contents needs an entry in secrets, such as { content_wo_version = \"1\" }, or in disk_secrets."
+  }
+}

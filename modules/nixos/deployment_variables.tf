@@ -102,19 +102,6 @@ variable "secrets" {
   nullable = false
 }
 
-variable "secret_contents" {
-  description = "Contents of the `secrets` that have no `source_file`, by name. They reach neither the plan nor the state."
-  type        = map(string)
-  default     = {}
-  nullable    = false
-  ephemeral   = true
-
-  validation {
-    condition     = length(setsubtract(keys(var.secret_contents), keys(var.secrets))) == 0
-    error_message = "Each name in secret_contents needs an entry in secrets, such as { content_wo_version = \"1\" }."
-  }
-}
-
 variable "keep_generations" {
   description = "How many generations of the system to keep on the host. Null keeps all."
   type        = number

@@ -80,3 +80,16 @@ variable "initial_ssh" {
   })
   default = null
 }
+
+variable "secret_contents" {
+  description = "Contents of the `secrets` that have no `source_file`, by name. They reach neither the plan nor the state."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+  ephemeral   = true
+
+  validation {
+    condition     = length(setsubtract(keys(var.secret_contents), keys(var.secrets))) == 0
+    error_message = "Each name in secret_contents needs an entry in secrets, such as { content_wo_version = \"1\" }."
+  }
+}

@@ -1,0 +1,58 @@
+package modules_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
+)
+
+func TestImportedVMIsErasedOnlyWithConsent(t *testing.T) {
+	p, cloud := newCloudProject(t, sandboxtest.Options{Guests: true})
+	key := testhost.NewKey(t)
+	p.Write("override.tf", testhost.InstallerOverride(t, `module "web"`))
+	p.Write("age.key", "the key")
+	system := p.store.System(testhost.System{OnActivate: "cat /var/lib/cloudless/secrets/age.key >>/var/log/seen"})
+	arguments := fmt.Sprintf(`
+		system          = %q
+		disk_script     = %q
+		adopt_boot_disk = true
+		secrets         = { "age.key" = { source_file = "age.key" } }
+		`, system, p.store.DiskScript("disk"))
+
+	// A VM that runs its stock image is rented, and dropped from state.
+	p.server(key, arguments)
+	p.apply("-target=module.web.cloudless_vm.this")
+	p.Run("state", "rm", "module.web.cloudless_vm.this")
+	vm := cloud.Find(sandbox.KindVM, "web").ID
+	onVM := func(name string) string {
+		content, _ := os.ReadFile(filepath.Join(cloud.Guests.Disk(vm), "root", name))
+		return string(content)
+	}
+	p.Write("import.tf", fmt.Sprintf("import {\n  to = module.web.cloudless_vm.this\n  id = %q\n}\n", vm))
+
+	expectText(t, p.Fail("apply", "-auto-approve"), "Installing NixOS needs your consent", "allow_erase = true")
+	if onVM("var/log/erased") != "" {
+		t.Fatal("the disk was erased without consent")
+	}
+
+	p.server(key, arguments+"allow_erase = true")
+	p.Run("state", "rm", "module.web.terraform_data.size")
+	expectText(t, p.Run("plan", "-var=size=cpu-regular-4vcpu-8gb"), "The imported VM has the size "+smallSize)
+
+	p.apply()
+	if erased, seen := onVM("var/log/erased"), onVM("var/log/seen"); erased != "erased\n" || seen != "the key" {
+		t.Errorf("erasures: %q; the activations saw %q, want the key once", erased, seen)
+	}
+	testenv.Must(t, os.Remove(filepath.Join(p.Dir, "import.tf")))
+	p.server(key, arguments)
+	p.expectEmptyPlan()
+
+	p.Run("destroy", "-auto-approve")
+	expectNothingBilled(t, cloud)
+}
