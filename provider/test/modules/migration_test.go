@@ -3,6 +3,7 @@ package modules_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -28,8 +29,11 @@ func TestMovingFromTerraformNixOSNGLeavesTheHostAlone(t *testing.T) {
 	p := newProject(t)
 	host := testhost.Start(t, testhost.Options{})
 	p.flake(`web = nixosSystem (_: { });`)
-	system := p.store.Run("nix", "--extra-experimental-features", "nix-command flakes", "build",
-		"--no-link", "--print-out-paths", p.root+"#nixosConfigurations.web.config.system.build.toplevel")
+	link := filepath.Join(t.TempDir(), "result")
+	p.store.Run("nix", "--extra-experimental-features", "nix-command flakes", "build", "--out-link", link,
+		p.root+"#nixosConfigurations.web.config.system.build.toplevel")
+	system, err := os.Readlink(link)
+	testenv.Must(t, err)
 	host.Switch(p.store, system)
 	switches := host.Read("/var/log/switch.log")
 
