@@ -7,7 +7,9 @@ shopt -s extglob
 
 kernel_version=$(basename /usr/lib/modules/*)
 kernel=/boot/vmlinuz-$kernel_version
-kernel_parameters='console=ttyS0 quiet systemd.show_status=true no_timer_check mitigations=off cryptomgr.notests'
+kernel_parameters='console=ttyS0 earlyprintk=ttyS0 quiet systemd.show_status=true'
+# These spare the emulator: a second CPU, fresh addresses and wide registers cost it more than they give.
+kernel_parameters+=' nr_cpus=1 nokaslr norandmaps noxsave mitigations=off cryptomgr.notests no_timer_check'
 
 # Patterns of package names. Libraries that a program links to need no mention.
 common_packages=(

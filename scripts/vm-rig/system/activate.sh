@@ -7,7 +7,7 @@ system=@out@
 # Usage: replace_link TARGET LINK
 replace_link() {
   ln -sfn "$1" "$2.new"
-  mv -T "$2.new" "$2"
+  mv -fT "$2.new" "$2"
 }
 
 # Debian's programs look for their files under /usr.

@@ -15,6 +15,10 @@ in
     version = "3";
     sshd = "PubkeyAuthentication no";
   };
+  needsReboot = system {
+    version = "4";
+    kernelParams = [ "loglevel=3" ];
+  };
 
   # The script of nix/nixos/disk.nix, which here runs with the installer's programs.
   diskScript = import ./run.nix rig "cloudless-disk" { script = ../../../nix/nixos/make-disk.sh; } ''

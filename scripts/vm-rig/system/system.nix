@@ -94,8 +94,8 @@ import ./run.nix rig "nixos-system-vm-${version}" {
   files = map (path: "${path}=${toFile "etc-file" files.${path}}") (attrNames files);
   wanted = attrNames allUnits;
 
-  init = ./init.sh;
-  activate = ./activate.sh;
+  initScript = ./init.sh;
+  activationScript = ./activate.sh;
   installBootloader = ./install-bootloader.sh;
   linkBootDisk = ../../../nix/nixos/link-boot-disk.sh;
   switch = ../../../provider/test/systemd/testdata/switch-to-configuration.sh;

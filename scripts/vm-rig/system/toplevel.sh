@@ -1,6 +1,7 @@
 #!/bin/sh
 # Writes a system's store path from the variables that system.nix sets.
 # shellcheck disable=SC2154 # Nix sets the variables
+set -eu
 mkdir -p "$out/bin"
 cd "$out"
 
@@ -23,8 +24,8 @@ for unit in $wanted; do ln -s "../$unit" etc/systemd/system/multi-user.target.wa
 # Usage: fill_in SCRIPT
 # These scripts run before there is a /bin/sh, so the store's busybox runs them.
 fill_in() { sed -e "1s|.*|#!$busybox sh|" -e "s|@out@|$out|" "$1"; }
-fill_in "$init" >init
-fill_in "$activate" >activate
+fill_in "$initScript" >init
+fill_in "$activationScript" >activate
 printf '%s\n' "$onActivate" >>activate
 chmod +x init activate
 install "$switch" bin/switch-to-configuration
