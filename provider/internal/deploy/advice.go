@@ -201,7 +201,8 @@ func adviceFor(err error) (summary, advice string) {
 		return "Cannot read a secret", "Nothing was changed. Apply again once nothing writes to its source_file."
 	case is[*nixstore.MissingError](err):
 		return "System not found", "Build it, copy it here or put it in a binary cache. " + SystemAdvice +
-			" With substitute_on_target, the host may fetch it from its own caches."
+			" With substitute_on_target, the host may fetch it from its own caches." +
+			" If it was built with --store, run Terraform with NIX_REMOTE set to that store."
 	case is[*NotASystemError](err):
 		return "Not a NixOS system", SystemAdvice + " It needs system.switch.enable, which is on by default."
 	case is[*SpecialisationError](err):

@@ -112,7 +112,7 @@ func TestTrackedFilesAreJudgedByWhatTheyHold(t *testing.T) {
 		"backup.json":      state,
 		"prod.tfstate.age": state,
 		"pulled.txt":       utf16,
-		"cut":              state[:strings.Index(state, "}")],
+		"cut":              strings.TrimSuffix(state, `"}}, "resources": []}`),
 		"envs/out":         zipOf(t, "tfplan"),
 		"shown.json":       `{"format_version": "1.0", "terraform_version": "1.9.0", "values": {}}`,
 		"backend":          `{"version": 3, "terraform_version": "1.9.0", "backend": {"config": {}}}`,

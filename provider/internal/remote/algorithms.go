@@ -191,7 +191,7 @@ var busyServer = regexp.MustCompile(`Exceeded MaxStartups|Not allowed at this ti
 
 // foreignGreeting returns the first line from a server that speaks another protocol, or else "".
 func foreignGreeting(prologue []byte) string {
-	cutShort := bytes.HasPrefix([]byte("SSH-"), prologue)
+	cutShort := len(prologue) < len("SSH-")
 	if cutShort || bytes.Contains(prologue, []byte("SSH-")) || busyServer.Match(prologue) {
 		return ""
 	}

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 )
 
-// ForwardHost is the address on which every Forward listens.
-const ForwardHost = "127.0.0.1"
+// forwardHost is the address on which every Forward listens.
+const forwardHost = "127.0.0.1"
 
 // A Forward lets a child program that calls ssh reach a host over our checked
 // connections. It is a small SSH server on loopback that admits one throwaway
@@ -27,12 +27,10 @@ const ForwardHost = "127.0.0.1"
 // keys, cannot turn the host key check off, and takes the same route as we do;
 // and the host need not allow TCP forwarding.
 type Forward struct {
-	Port int
-	// KeyFile is the private key to log in with. Its public half is KeyFile + ".pub".
-	KeyFile string
-
+	port int
+	// dir holds the key, and a known_hosts with the forward's own.
 	dir    string
-	dial   func(ctx context.Context, user string) (*Conn, error)
+	config Config
 	server *ssh.ServerConfig
 	stop   context.CancelFunc
 
@@ -43,16 +41,11 @@ type Forward struct {
 // Forward serves this host until Close or the end of ctx. Each login makes a new
 // connection like c. A child that logs in as root gets root, through sudo if need be.
 func (c *Conn) Forward(ctx context.Context) (*Forward, error) {
-	return NewForward(ctx, func(ctx context.Context, _ string) (*Conn, error) { return Dial(ctx, c.Config()) })
-}
-
-// NewForward is Conn.Forward with the caller's own way to connect, which is told the user that the child asked for.
-func NewForward(ctx context.Context, dial func(ctx context.Context, user string) (*Conn, error)) (*Forward, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(ForwardHost, "0"))
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(forwardHost, "0"))
 	if err != nil {
 		return nil, err
 	}
-	f := &Forward{Port: listener.Addr().(*net.TCPAddr).Port, dial: dial}
+	f := &Forward{port: listener.Addr().(*net.TCPAddr).Port, config: c.Config()}
 	ctx, f.stop = context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { listener.Close() })
 	if err := f.makeKeys(listener.Addr().String()); err != nil {
@@ -74,12 +67,14 @@ func NewForward(ctx context.Context, dial func(ctx context.Context, user string)
 // Options returns the settings, as for ssh -o, that take ssh to the forward and nowhere else.
 func (f *Forward) Options() []string {
 	return []string{
-		"HostName=" + ForwardHost, "Port=" + strconv.Itoa(f.Port), "ProxyCommand=none", "ControlPath=none",
-		"IdentityFile=" + f.KeyFile, "IdentitiesOnly=yes", "IdentityAgent=none", "PubkeyAuthentication=yes",
+		"HostName=" + forwardHost, "Port=" + strconv.Itoa(f.port), "ProxyCommand=none", "ControlPath=none",
+		"IdentityFile=" + f.keyFile(), "IdentitiesOnly=yes", "IdentityAgent=none", "PubkeyAuthentication=yes",
 		"BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes", "LogLevel=ERROR",
 		"UserKnownHostsFile=" + filepath.Join(f.dir, "known_hosts"), "StrictHostKeyChecking=yes",
 	}
 }
+
+func (f *Forward) keyFile() string { return filepath.Join(f.dir, "key") }
 
 // Err returns why the latest login or command could not be passed on, or nil if it was.
 // The child sees no more than ssh's exit status 255.
@@ -127,11 +122,9 @@ func (f *Forward) makeKeys(address string) error {
 	if f.dir, err = os.MkdirTemp("", "cloudless-forward-"); err != nil {
 		return err
 	}
-	f.KeyFile = filepath.Join(f.dir, "key")
 	knownHost := knownhosts.Line([]string{address}, signer.PublicKey()) + "\n"
 	return errors.Join(
-		os.WriteFile(f.KeyFile, pem.EncodeToMemory(block), 0o600),
-		os.WriteFile(f.KeyFile+".pub", ssh.MarshalAuthorizedKey(signer.PublicKey()), 0o600),
+		os.WriteFile(f.keyFile(), pem.EncodeToMemory(block), 0o600),
 		os.WriteFile(filepath.Join(f.dir, "known_hosts"), []byte(knownHost), 0o600),
 	)
 }
@@ -149,7 +142,7 @@ func (f *Forward) serve(ctx context.Context, stream net.Conn) {
 	}
 	go ssh.DiscardRequests(requests)
 
-	conn, err := f.dial(ctx, child.User())
+	conn, err := Dial(ctx, f.config)
 	if ctx.Err() == nil {
 		f.record(err)
 	}

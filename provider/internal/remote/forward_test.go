@@ -28,6 +28,15 @@ func sshArgs(f *remote.Forward) []string {
 	return args
 }
 
+func keyFile(f *remote.Forward) string {
+	for _, option := range f.Options() {
+		if file, ok := strings.CutPrefix(option, "IdentityFile="); ok {
+			return file
+		}
+	}
+	panic("the forward names no key")
+}
+
 func sshThrough(t *testing.T, f *remote.Forward, script string, first ...string) (string, int) {
 	args := slices.Concat(first, sshArgs(f), []string{"root@any-name", script})
 	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "ssh"), args...)
@@ -46,7 +55,7 @@ func TestForwardCarriesNixCopyClosureForAnUntrustedUser(t *testing.T) {
 
 	store := testhost.NewStore(t, testhost.Nix{})
 	path := store.Run("nix-store", "--add", writeTemp(t, "unsigned"))
-	cmd := store.Command("nix-copy-closure", "--to", "root@"+remote.ForwardHost, path)
+	cmd := store.Command("nix-copy-closure", "--to", "root@any-name", path)
 	cmd.Env = append(cmd.Env, "NIX_SSHOPTS="+strings.Join(sshArgs(f), " "))
 	testenv.Output(t, cmd)
 	if got := host.Read(path); got != "unsigned" {
@@ -62,7 +71,7 @@ func TestForwardPassesStreamsAndStatus(t *testing.T) {
 		t.Errorf("got %q, status %d, %v", out, code, f.Err())
 	}
 	testenv.Must(t, f.Close())
-	if _, err := os.Stat(f.KeyFile); err == nil {
+	if _, err := os.Stat(keyFile(f)); err == nil {
 		t.Error("the key is left behind")
 	}
 }
@@ -71,8 +80,7 @@ func TestForwardAdmitsOnlyItsOwnKey(t *testing.T) {
 	t.Parallel()
 	host, config := start(t)
 	f := forward(t, config)
-	testenv.WriteFile(t, f.KeyFile, host.Key.Private)
-	testenv.WriteFile(t, f.KeyFile+".pub", host.Key.Public)
+	testenv.WriteFile(t, keyFile(f), host.Key.Private)
 	if out, code := sshThrough(t, f, "true"); code != 255 || !strings.Contains(out, "Permission denied") {
 		t.Errorf("got %q, status %d", out, code)
 	}

@@ -299,11 +299,11 @@ func (l *login) refusal(notes ...string) *LoginError {
 	otherWaysIn := h.unsupported(atLogin)
 	refusal.Notes = slices.Concat(notes, otherWaysIn, h.unknownOptions())
 
-	// Waiting helps only if the host may yet be given one of our keys. Where ssh has
-	// another way in, that is the likelier cause, unless the host is new.
+	// Waiting helps only if the host may yet take one of our keys. Where ssh has another way in, that is
+	// the likelier cause, unless the host is new, or is a known one that may be in the middle of a boot.
 	wantsMore := l.keyAccepted || (len(l.methods) > 0 && !slices.Contains(l.methods, "publickey"))
 	hasNoKey := len(refusal.Offered) == 0
-	sshHasMore := len(otherWaysIn) > 0 && !l.config.FirstBoot
+	sshHasMore := len(otherWaysIn) > 0 && !l.config.FirstBoot && l.config.HostKey == ""
 	refusal.Permanent = wantsMore || hasNoKey || sshHasMore || l.agentRefusal != nil
 	return refusal
 }

@@ -356,6 +356,11 @@ func TestWhatOnlySSHCanDoIsNamedAtOnce(t *testing.T) {
 	wantSSHLogsIn(t, config)
 	wantFailsAtOnce(t, config, "ControlPath")
 	wantFailsAtOnce(t, alias(t, host, wrongKey, "PKCS11Provider /opt/card.so"), "PKCS11Provider", "ssh-add -s")
+	// A host that has let us in before refuses logins for a moment while it boots.
+	config.HostKey = host.HostKey
+	if errorOf[*remote.LoginError](t, dialError(t, config), "ControlPath").Permanent {
+		t.Error("a refusal by a known host would not be retried")
+	}
 
 	host.ConfigureSSHD("PasswordAuthentication yes\nAuthenticationMethods publickey,password")
 	wantFailsAtOnce(t, alias(t, host), "took a key, but also asks for password")

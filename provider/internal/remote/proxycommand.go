@@ -27,7 +27,7 @@ type proxyError struct {
 func (e *proxyError) Error() string { return withDetail("the ProxyCommand ended", e.stderr) }
 
 // lastingProxyFailure matches what tunnel programs print about their own arguments and credentials.
-var lastingProxyFailure = regexp.MustCompile(`(?i)syntax error|usage:|(invalid|illegal|unknown|unrecognized) option|` +
+var lastingProxyFailure = regexp.MustCompile(`(?i)syntax error|(invalid|illegal|unknown|unrecognized) option|` +
 	`host key verification failed|administratively prohibited|access ?denied|unauthori[sz]ed|not logged in|` +
 	`(token|session|credentials?|login)\b.*\bexpired|expired ?(token|session|credentials?)|locate credentials`)
 

@@ -76,11 +76,11 @@ var flags = map[string]flag{
 
 	"--build-host":      {role: buildHost, values: 1},
 	"--specialisation":  {role: specialisation, values: 1},
-	"--elevate":         {values: 1},
-	"--sudo":            {},
-	"--use-remote-sudo": {},
-	"--image-variant":   {values: 1},
-	"--log-format":      {values: 1},
+	"--elevate":         {role: passed, values: 1},
+	"--sudo":            {role: passed},
+	"--use-remote-sudo": {role: passed},
+	"--image-variant":   {role: passed, values: 1},
+	"--log-format":      {role: passed, values: 1},
 
 	"--ask-elevate-password": {role: refused, reason: noPrompt},
 	"--ask-sudo-password":    {role: refused, reason: noPrompt},
