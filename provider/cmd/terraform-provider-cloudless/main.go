@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
@@ -22,6 +24,7 @@ func main() {
 		fmt.Println(version.String())
 		return
 	}
+	silenceUnreadLogs()
 	var options []tf6server.ServeOpt
 	if *debug {
 		options = append(options, tf6server.WithManagedDebug())
@@ -29,5 +32,15 @@ func main() {
 	if err := tf6server.Serve(provider.Address, provider.Server, options...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
+	}
+}
+
+// silenceUnreadLogs turns the SDK's logs off unless the user has asked for a log. The SDK otherwise sends lines
+// about every attribute to the CLI, which parses and drops them; in a large plan that costs both much CPU time.
+func silenceUnreadLogs() {
+	if !slices.ContainsFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "TF_LOG") }) {
+		// Setenv refuses only malformed names.
+		_ = os.Setenv("TF_LOG_SDK", "off")
+		_ = os.Setenv("TF_LOG_SDK_FRAMEWORK", "off")
 	}
 }

@@ -73,7 +73,10 @@ func TestGenerationsStayUnlessPrunedAfterConfirmation(t *testing.T) {
 	all := "system-1-link system-2-link system-3-link"
 	wantEqual(t, "generations", f.generations(), all)
 
-	for cause, spec := range map[hostjob.Cause]system{hostjob.CauseActivation: {OnActivate: "false"}, hostjob.CauseBootLoader: {OnBootloader: "false"}} {
+	for cause, spec := range map[hostjob.Cause]system{
+		hostjob.CauseActivation: {OnActivate: "false"},
+		hostjob.CauseBootLoader: {OnBootloader: "false"},
+	} {
 		broken := f.build(spec)
 		broken.KeepGenerations = 1
 		f.fail(broken, cause)
@@ -89,7 +92,8 @@ func TestGenerationsStayUnlessPrunedAfterConfirmation(t *testing.T) {
 
 func TestPruningMakesRoomForTheBootLoader(t *testing.T) {
 	f := newFixture(t, system{})
-	request := f.build(system{OnBootloader: `set -- /nix/var/nix/profiles/system-*-link; [ $# = 1 ] || { echo "No space left on device"; false; }`})
+	request := f.build(system{OnBootloader: `set -- /nix/var/nix/profiles/system-*-link
+		[ $# = 1 ] || { echo "No space left on device"; false; }`})
 	f.host.Run(`mount -t tmpfs -o size=1m tmpfs /boot; ln -s "$1" /boot/default`, f.old)
 
 	failure := f.rollBack(request, hostjob.CauseBootLoader)
@@ -136,7 +140,8 @@ func TestMissingProgramIsNamed(t *testing.T) {
 func TestNothingIsActivatedAfterAFailedCopy(t *testing.T) {
 	f := newBareFixture(t)
 	f.host.Run(`mount -t tmpfs -o size=256k tmpfs /nix/store`)
-	large := f.store.Run("nix-store", "--add", testenv.WriteFile(t, filepath.Join(t.TempDir(), "large"), strings.Repeat("x", 1<<20)))
+	file := testenv.WriteFile(t, filepath.Join(t.TempDir(), "large"), strings.Repeat("x", 1<<20))
+	large := f.store.Run("nix-store", "--add", file)
 	_, err := f.run(f.build(system{References: []string{large}}))
 	wantError[*push.DiskError](t, err)
 	wantEqual(t, "actions", f.actions(), "")
@@ -170,7 +175,8 @@ func TestGarbageCollectionDuringTheTrialTakesNeitherSystem(t *testing.T) {
 	wait := f.start(t.Context(), request)
 	f.awaitGate()
 	f.host.Run(`rm /nix/var/nix/gcroots/cloudless/running; rm -rf /nix/var/nix/temproots/*
-		ln -sfn "$1" /run/current-system; nix-store --gc 2>&1; test -e "$2" -a -e "$3"`, f.old, string(request.System), string(running.System))
+		ln -sfn "$1" /run/current-system; nix-store --gc 2>&1
+		test -e "$2" -a -e "$3"`, f.old, string(request.System), string(running.System))
 	f.openGate()
 	wantEqual(t, "cause", errorAs[*Failure](t, wait()).Cause, hostjob.CauseBootLoader)
 	f.wantSystems(string(running.System), f.old)
@@ -216,7 +222,8 @@ func TestHostNeedsOnlyTheListedPrograms(t *testing.T) {
 	for _, shell := range []string{"dash", "bash", "busybox"} {
 		t.Run(shell, func(t *testing.T) {
 			f := newFixture(t, system{})
-			f.host.Hide("grep", "sed", "awk", "mawk", "gawk", "tar", "curl", "find", "xargs", "cmp", "diff", "getent", "ps", "zstd")
+			f.host.Hide("grep", "sed", "awk", "mawk", "gawk", "tar", "curl")
+			f.host.Hide("find", "xargs", "cmp", "diff", "getent", "ps", "zstd")
 			f.host.Run(`mount --bind "$(command -v "$1")" /bin/sh`, shell)
 			request := f.build(system{Units: map[string]testhost.Unit{"db.service": {Script: "true", Oneshot: true}}})
 			request.Files, request.KeepGenerations = []File{secret("db", "one", "db.service")}, 1

@@ -22,7 +22,15 @@ func text(data string) Content {
 }
 
 func secret(name, content string, units ...string) File {
-	return File{Path: SecretsDir + "/" + name, Owner: "root", Group: "root", Mode: 0o400, Content: text(content), Secret: true, RestartUnits: units}
+	return File{
+		Path:         SecretsDir + "/" + name,
+		Owner:        "root",
+		Group:        "root",
+		Mode:         0o400,
+		Content:      text(content),
+		Secret:       true,
+		RestartUnits: units,
+	}
 }
 
 func values(content string) File {
@@ -39,7 +47,8 @@ func (f *fixture) wantTidy(names string) {
 	f.Helper()
 	wantEqual(f, "secrets", f.host.Run(`echo $(ls -A "$1")`, SecretsDir), names)
 	wantEqual(f, "leftovers", f.host.Run(`grep cloudless/ /proc/self/mounts || true
-		find /var/lib/cloudless /run/cloudless -name journal -o -name '.cloudless-*' -o -name 'file-*' 2>/dev/null || true`), "")
+		find /var/lib/cloudless /run/cloudless \
+			-name journal -o -name '.cloudless-*' -o -name 'file-*' 2>/dev/null || true`), "")
 }
 
 // reader is a unit that logs the secret that it starts with.
@@ -55,7 +64,12 @@ func TestOnlyChangedSecretsAreTouchedAndRestartTheirUnitsOnce(t *testing.T) {
 	f := newFixture(t, system{})
 	units := map[string]testhost.Unit{"db.service": reader("db"), "vpn.service": reader("vpn")}
 	request := f.build(system{Units: units})
-	request.Files = []File{secret("db", "one", "db.service"), secret("db2", "one", "db.service"), secret("vpn", "key", "vpn.service"), secret("gone", "x")}
+	request.Files = []File{
+		secret("db", "one", "db.service"),
+		secret("db2", "one", "db.service"),
+		secret("vpn", "key", "vpn.service"),
+		secret("gone", "x"),
+	}
 	f.deploy(request)
 	wantEqual(t, "starts of db", f.unitLog("db.service"), "one")
 	wantEqual(t, "modes", f.host.Run(`cd "$1"; echo $(stat -c %a . db)`, SecretsDir), "711 400")
@@ -84,7 +98,8 @@ func TestRollbackRestoresSecretsAndValues(t *testing.T) {
 
 	f.old = string(request.System)
 	next := f.build(system{Units: units, OnActivate: "cat " + ValuesPath + " >/var/log/seen"})
-	next.Files, next.Remove = []File{secret("db", "two", "db.service"), secret("added", "x"), values("2")}, []string{SecretsDir + "/gone"}
+	next.Files = []File{secret("db", "two", "db.service"), secret("added", "x"), values("2")}
+	next.Remove = []string{SecretsDir + "/gone"}
 	next.HealthChecks = []HealthCheck{failingCheck}
 	f.rollBack(next, CauseHealth)
 	wantEqual(t, "values during activation", f.host.Read("/var/log/seen"), "2")
@@ -107,7 +122,9 @@ func TestRemovalOfASecretIsOnTrialToo(t *testing.T) {
 	request = f.request(f.old)
 	request.Files = []File{secret("gone", "x"), secret("linked", "x"), secret("rewritten", "x")}
 	f.deploy(request)
-	next := f.build(system{OnActivate: "cd " + SecretsDir + "; ln -sf /etc/passwd linked; echo own >new; mv new rewritten"})
+	next := f.build(
+		system{OnActivate: "cd " + SecretsDir + "; ln -sf /etc/passwd linked; echo own >new; mv new rewritten"},
+	)
 	for _, file := range request.Files {
 		next.Remove = append(next.Remove, file.Path)
 	}
@@ -117,7 +134,12 @@ func TestRemovalOfASecretIsOnTrialToo(t *testing.T) {
 
 func TestRestartBeforeConfirmationBootsTheOldSystem(t *testing.T) {
 	f := newFixture(t, system{})
-	request, err := f.interrupt(t.Context(), stages["activation"], time.Minute, func() { testenv.Must(t, f.host.Restart(t.Context())) })
+	request, err := f.interrupt(
+		t.Context(),
+		stages["activation"],
+		time.Minute,
+		func() { testenv.Must(t, f.host.Restart(t.Context())) },
+	)
 	wantEqual(t, "cause", errorAs[*Failure](t, err).Cause, CauseRestarted)
 	f.wantOn(f.old)
 
@@ -146,8 +168,11 @@ func TestSecretGoesToAnOwnerThatActivationCreates(t *testing.T) {
 	wantEqual(t, "permissions", f.host.Run(permissions), "0:0:440")
 
 	request = f.build(system{
-		OnActivate: permissions + " >/var/log/meanwhile; echo postgres:x:71:71::/:/bin/false >>/etc/passwd; echo postgres:x:71: >>/etc/group",
-		Units:      map[string]testhost.Unit{"db.service": {Script: `[ "$(` + permissions + `)" = 71:71:440 ] && echo started`, Oneshot: true}},
+		OnActivate: permissions + ` >/var/log/meanwhile
+			echo postgres:x:71:71::/:/bin/false >>/etc/passwd; echo postgres:x:71: >>/etc/group`,
+		Units: map[string]testhost.Unit{
+			"db.service": {Script: `[ "$(` + permissions + `)" = 71:71:440 ] && echo started`, Oneshot: true},
+		},
 	})
 	request.Files = []File{file}
 	f.deploy(request)
@@ -158,17 +183,28 @@ func TestSecretGoesToAnOwnerThatActivationCreates(t *testing.T) {
 func TestDriftOfASecretIsMendedAndAcceptedContentStays(t *testing.T) {
 	f := newFixture(t, system{})
 	request := f.request(f.old)
-	request.Files = []File{secret("edited", "one"), secret("opened", "one"), secret("deleted", "one"), secret("linked", "one")}
+	request.Files = []File{
+		secret("edited", "one"),
+		secret("opened", "one"),
+		secret("deleted", "one"),
+		secret("linked", "one"),
+	}
 	f.deploy(request)
-	f.host.Run(`cd "$1"; echo other >edited; chmod 644 opened; rm deleted; echo bystander >/var/log/target; ln -sf /var/log/target linked`, SecretsDir)
+	f.host.Run(`cd "$1"; echo other >edited; chmod 644 opened; rm deleted
+		echo bystander >/var/log/target; ln -sf /var/log/target linked`, SecretsDir)
 
 	for i := range request.Files {
 		request.Files[i].Content = text("two")
 		request.Files[i].Accept = func(found Digest) bool { return found == sha256.Sum256([]byte("one")) }
 	}
 	f.deploy(request)
-	wantEqual(t, "secrets", f.host.Run(`cd "$1"; for name in *; do printf '%s ' "$name=$(cat $name),$(stat -c %a $name)"; done`, SecretsDir),
-		"deleted=two,400 edited=two,400 linked=two,400 opened=one,400")
+	const list = `cd "$1"; for name in *; do printf '%s ' "$name=$(cat $name),$(stat -c %a $name)"; done`
+	wantEqual(
+		t,
+		"secrets",
+		f.host.Run(list, SecretsDir),
+		"deleted=two,400 edited=two,400 linked=two,400 opened=one,400",
+	)
 	wantEqual(t, "the link's target", f.host.Read("/var/log/target"), "bystander")
 }
 

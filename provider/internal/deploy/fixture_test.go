@@ -214,7 +214,8 @@ func (f *fixture) useTools() {
 
 // replace gives the host's logins a script in place of a program.
 func (f *fixture) replace(program, script string) {
-	f.host.Run(`mkdir -p /run/tools; printf '#!/bin/sh\n%s\n' "$2" >"/run/tools/$1"; chmod +x "/run/tools/$1"`, program, script)
+	f.host.Run(`mkdir -p /run/tools; printf '#!/bin/sh\n%s\n' "$2" >"/run/tools/$1"
+		chmod +x "/run/tools/$1"`, program, script)
 	f.useTools()
 }
 

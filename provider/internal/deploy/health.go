@@ -65,7 +65,8 @@ func (c HealthCheck) validate() error {
 func CheckCommand(command string) error {
 	switch {
 	case len(command) > maxCommandSize || strings.ContainsRune(command, 0):
-		return fmt.Errorf("a command has at most %d KiB and no NUL; put a longer script in the system", maxCommandSize>>10)
+		return fmt.Errorf("a command has at most %d KiB and no NUL; put a longer script in the system",
+			maxCommandSize>>10)
 	case strings.TrimSpace(command) == "":
 		return errors.New("it cannot be empty")
 	}

@@ -41,7 +41,9 @@ func TestFailingOrHangingHealthCheckRollsBack(t *testing.T) {
 	for want, check := range map[string]HealthCheck{
 		"exit status 1: unwell": {Command: failingCheck.Command, Timeout: 8 * time.Second},
 		"timed out":             {Command: "sleep 600", Timeout: time.Second},
-		"status 404":            {URL: strings.Replace(server.URL, "//", "//user:password@", 1), Timeout: 3 * time.Second},
+		"status 404": {
+			URL: strings.Replace(server.URL, "//", "//user:password@", 1), Timeout: 3 * time.Second,
+		},
 	} {
 		request.HealthChecks = []HealthCheck{check}
 		text := f.rollBack(request, CauseHealth).Err.Error()

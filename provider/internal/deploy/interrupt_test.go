@@ -29,8 +29,8 @@ var stages = map[string]stage{
 	"boot loader":  {system: system{OnBootloader: gate}, confirmed: true},
 }
 
-// interrupt deploys a system and a changed secret, and calls strike at a stage.
-func (f *fixture) interrupt(ctx context.Context, at stage, window time.Duration, strike func()) (deployCall, error) {
+// interrupt deploys a system and a changed secret, and calls disturb at a stage.
+func (f *fixture) interrupt(ctx context.Context, at stage, window time.Duration, disturb func()) (deployCall, error) {
 	f.host.Run(`mkdir -p "$1"; printf one >"$1/db"`, SecretsDir)
 	request := f.build(at.system)
 	request.Files, request.ConfirmTimeout = []File{secret("db", "two")}, window
@@ -38,12 +38,12 @@ func (f *fixture) interrupt(ctx context.Context, at stage, window time.Duration,
 		request.HealthChecks = []HealthCheck{{Command: at.check, Timeout: time.Minute}}
 	}
 	if at.progress != "" {
-		request.Progress = onProgress(at.progress, sync.OnceFunc(strike))
+		request.Progress = onProgress(at.progress, sync.OnceFunc(disturb))
 	}
 	wait := f.start(ctx, request)
 	if at.progress == "" {
 		f.awaitGate()
-		strike()
+		disturb()
 		f.openGate()
 	}
 	err := wait()
@@ -135,7 +135,12 @@ func TestSupervisorOutlivesSSHDAndItsSessions(t *testing.T) {
 
 func TestKilledSupervisorIsReportedAndTheNextJobCleansUp(t *testing.T) {
 	f := newFixture(t, system{})
-	request, err := f.interrupt(t.Context(), stages["health check"], 2*time.Minute, func() { f.signalOnHost("KILL", supervisorProcess) })
+	request, err := f.interrupt(
+		t.Context(),
+		stages["health check"],
+		2*time.Minute,
+		func() { f.signalOnHost("KILL", supervisorProcess) },
+	)
 	wantEqual(t, "cause", errorAs[*Failure](t, err).Cause, hostjob.CauseDied)
 	f.deploy(request)
 	f.wantOn(string(request.System))
@@ -160,6 +165,9 @@ const supervisorProcess = "/bin/sh?/run/cloudless/*"
 func (f *fixture) signalOnHost(signal, pattern string) {
 	f.host.Run(`for process in /proc/[0-9]*; do
 		[ "${process#/proc/}" != $$ ] || continue
-		case $(tr '\0' ' ' <$process/cmdline 2>/dev/null) in *'for process in'*) ;; `+pattern+`) kill -"$1" "${process#/proc/}" || true ;; esac
+		case $(tr '\0' ' ' <$process/cmdline 2>/dev/null) in
+		*'for process in'*) ;;
+		`+pattern+`) kill -"$1" "${process#/proc/}" || true ;;
+		esac
 	done`, signal)
 }

@@ -54,18 +54,22 @@ func planJob(request Request, status *Status, activate, install bool) Changes {
 		planned := planFile(file, status, activate)
 		changes.Files = append(changes.Files, planned)
 		if planned.Change != hostjob.Keep {
-			changes.RestartUnits = append(changes.RestartUnits, file.RestartUnits...)
+			changes.restart(file.RestartUnits...)
 		}
 	}
-	slices.Sort(changes.RestartUnits)
-	changes.RestartUnits = slices.Compact(changes.RestartUnits)
-
 	for _, path := range request.unwantedPaths() {
 		if _, exists := status.Files[path]; exists {
 			changes.Files = append(changes.Files, hostjob.File{Change: hostjob.Remove, Path: path})
 		}
 	}
 	return changes
+}
+
+// restart adds units to RestartUnits, each once.
+func (c *Changes) restart(units ...string) {
+	c.RestartUnits = append(c.RestartUnits, units...)
+	slices.Sort(c.RestartUnits)
+	c.RestartUnits = slices.Compact(c.RestartUnits)
 }
 
 func planFile(file File, status *Status, activating bool) hostjob.File {

@@ -59,18 +59,24 @@ func TestPlan(t *testing.T) {
 		change func(*Request, *Status)
 		want   string
 	}{
-		"nothing differs":    {func(*Request, *Status) {}, "empty"},
-		"a new system":       {func(_ *Request, s *Status) { newSystem(s) }, "activate install"},
-		"a host without one": {func(_ *Request, s *Status) { s.Running, s.Boot, s.Target = "", "", "" }, "activate install"},
-		"test":               {func(r *Request, s *Status) { newSystem(s); r.Action = Test }, "activate"},
-		"boot":               {func(r *Request, s *Status) { newSystem(s); r.Action = Boot }, "install dormant"},
+		"nothing differs": {func(*Request, *Status) {}, "empty"},
+		"a new system":    {func(_ *Request, s *Status) { newSystem(s) }, "activate install"},
+		"a host without one": {
+			func(_ *Request, s *Status) { s.Running, s.Boot, s.Target = "", "", "" }, "activate install",
+		},
+		"test": {func(r *Request, s *Status) { newSystem(s); r.Action = Test }, "activate"},
+		"boot": {func(r *Request, s *Status) { newSystem(s); r.Action = Boot }, "install dormant"},
 
-		"another runs":           {func(_ *Request, s *Status) { s.Running = otherSystem }, "activate install"},
-		"another boots":          {func(_ *Request, s *Status) { s.Boot = otherSystem }, "activate install"},
-		"test ignores the boot":  {func(r *Request, s *Status) { r.Action, s.Boot = Test, otherSystem }, "empty"},
-		"boot ignores what runs": {func(r *Request, s *Status) { r.Action, s.Running = Boot, otherSystem }, "dormant empty"},
-		"a specialisation runs":  {func(_ *Request, s *Status) { s.Running, s.Target = otherSystem, otherSystem }, "empty"},
-		"only its base runs":     {func(_ *Request, s *Status) { s.Target = otherSystem }, "activate install"},
+		"another runs":          {func(_ *Request, s *Status) { s.Running = otherSystem }, "activate install"},
+		"another boots":         {func(_ *Request, s *Status) { s.Boot = otherSystem }, "activate install"},
+		"test ignores the boot": {func(r *Request, s *Status) { r.Action, s.Boot = Test, otherSystem }, "empty"},
+		"boot ignores what runs": {
+			func(r *Request, s *Status) { r.Action, s.Running = Boot, otherSystem }, "dormant empty",
+		},
+		"a specialisation runs": {
+			func(_ *Request, s *Status) { s.Running, s.Target = otherSystem, otherSystem }, "empty",
+		},
+		"only its base runs": {func(_ *Request, s *Status) { s.Target = otherSystem }, "activate install"},
 
 		"it runs unconfirmed": {func(_ *Request, s *Status) { s.Unconfirmed = wantedSystem }, "activate install"},
 		"nixos-rebuild never clears that mark": {
@@ -104,7 +110,9 @@ func TestPlan(t *testing.T) {
 		"activation may make it": {
 			func(_ *Request, s *Status) { awaitOwner(s); newSystem(s) }, "activate install adjust:db db.service",
 		},
-		"a file is dropped":        {func(r *Request, _ *Status) { r.Files, r.Remove = nil, []string{db} }, "remove:db"},
+		"a file is dropped": {
+			func(r *Request, _ *Status) { r.Files, r.Remove = nil, []string{db} }, "remove:db",
+		},
 		"it is still wanted":       {func(r *Request, _ *Status) { r.Remove = []string{db} }, "empty"},
 		"it is gone from the host": {func(r *Request, _ *Status) { r.Remove = []string{"/gone"} }, "empty"},
 	} {

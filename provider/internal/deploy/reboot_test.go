@@ -23,9 +23,18 @@ func TestRebootIsRequiredByKernelInitrdModulesOrParameters(t *testing.T) {
 	f := newBootedFixture(t, system{})
 	booted := f.bootID()
 	for name, spec := range map[string]system{
-		"kernel": {Kernel: "7.0"}, "initrd": {Initrd: "2"}, "modules": {KernelModules: "2"}, "parameters": {KernelParams: "quiet splash"}, "nothing": {Version: "2"},
+		"kernel":     {Kernel: "7.0"},
+		"initrd":     {Initrd: "2"},
+		"modules":    {KernelModules: "2"},
+		"parameters": {KernelParams: "quiet splash"},
+		"nothing":    {Version: "2"},
 	} {
-		wantEqual(t, "reboot required after changing "+name, f.deploy(f.build(spec)).Status.RunningNeedsReboot, name != "nothing")
+		wantEqual(
+			t,
+			"reboot required after changing "+name,
+			f.deploy(f.build(spec)).Status.RunningNeedsReboot,
+			name != "nothing",
+		)
 	}
 	wantEqual(t, "boot ID", f.bootID(), booted)
 }
@@ -43,7 +52,9 @@ func TestRebootPoliciesRestartOnlyWhenTheySay(t *testing.T) {
 	step("same kernel", f.build(system{Version: "2"}), RebootIfNeeded, false)
 
 	request := f.build(system{Kernel: "7.0"})
-	request.HealthChecks = []HealthCheck{{Command: "[ /run/booted-system -ef " + string(request.System) + " ] && touch /var/log/checked"}}
+	request.HealthChecks = []HealthCheck{
+		{Command: "[ /run/booted-system -ef " + string(request.System) + " ] && touch /var/log/checked"},
+	}
 	// The host that is going down accepts one connection and never answers it.
 	request.Progress = onProgress("rebooting", func() { f.relay.Stall(1) })
 	step("new kernel", request, RebootIfNeeded, true)

@@ -13,16 +13,21 @@ import (
 // rebuild lets nixos-rebuild copy and activate. One job places the files before it. Another, after it, gives them
 // to owners that the system has only just made, restarts their units and prunes generations.
 func (d *deployment) rebuild(ctx context.Context, request Request) error {
-	var wanted Changes
-	needed := func() bool { return wanted.ChangesSystem() || (wanted.Install && request.Reinstall) }
+	var (
+		wanted Changes
+		// needed is false where the engine can do it all: for files, and for pruning.
+		needed bool
+	)
 	err := d.converge(ctx, request, func(request Request, status *Status) Changes {
-		if wanted = Plan(request, status); !needed() {
+		wanted = Plan(request, status)
+		needed = wanted.ChangesSystem() || (wanted.Install && request.Reinstall)
+		if !needed {
 			return wanted
 		}
 		request.NoRollback = true
 		return Changes{Request: request, Before: status, Files: wanted.Files, Dormant: true}
 	})
-	if err != nil || !needed() {
+	if err != nil || !needed {
 		return err
 	}
 
@@ -42,13 +47,14 @@ func (d *deployment) rebuild(ctx context.Context, request Request) error {
 		changes := Plan(request, status)
 		mismatch = nil
 		if changes.ChangesSystem() {
+			found := cmp.Or(request.Action.System(status), "no system")
 			mismatch = fmt.Errorf("nixos-rebuild left the host with %s, but system is %s; "+
-				"give both the same flake and arguments", cmp.Or(request.Action.System(status), "no system"), request.System)
+				"give both the same flake and arguments", found, request.System)
 			changes.Dormant = true
 		}
 		changes.Activate = false
 		changes.Install = changes.Install && mismatch == nil && runErr == nil
-		changes.RestartUnits = slices.Compact(slices.Sorted(slices.Values(append(changes.RestartUnits, notRestarted...))))
+		changes.restart(notRestarted...)
 		return changes
 	})
 	if after := d.outcome.Status; after.Running != before.Running || after.Boot != before.Boot {

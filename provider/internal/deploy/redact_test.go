@@ -31,7 +31,11 @@ func TestAValueIsBlankedInWhateverFormatHoldsIt(t *testing.T) {
 
 func TestAPieceOfALongSecretIsBlankedAndOtherOutputStays(t *testing.T) {
 	const key = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQ"
-	files := []File{secret("key", key), secret("json", "{\n              \"user\": \"app\"\n}\n"), values("public value")}
+	files := []File{
+		secret("key", key),
+		secret("json", "{\n              \"user\": \"app\"\n}\n"),
+		values("public value"),
+	}
 	wantEqual(t, "a piece", Redact("bad key "+key[7:25]+"...", files), "bad key (secret)...")
 	const harmless = "{ the user app is\n              indented by a public value }"
 	wantEqual(t, "other output", Redact(harmless, files), harmless)

@@ -21,7 +21,9 @@ func TestFailedActivationReturnsToTheExactGeneration(t *testing.T) {
 	f.host.Switch(f.store, f.store.System(system{Version: "abandoned"}))
 	tested := f.store.System(system{Version: "tested"})
 	f.host.Copy(f.store, tested)
-	f.host.Run(`nix-env -p /nix/var/nix/profiles/system --rollback 2>&1; "$1/bin/switch-to-configuration" boot; "$2/bin/switch-to-configuration" test 2>&1`, f.old, tested)
+	f.host.Run(`nix-env -p /nix/var/nix/profiles/system --rollback 2>&1
+		"$1/bin/switch-to-configuration" boot
+		"$2/bin/switch-to-configuration" test 2>&1`, f.old, tested)
 
 	fail := func(spec system, cause hostjob.Cause) {
 		t.Helper()
@@ -67,7 +69,12 @@ func TestFailedUnitsAreNamedUnlessIgnoredOrFailingBefore(t *testing.T) {
 	f.host.Run("mkdir -p /run/units; touch /run/units/sick.service.failed")
 	units := map[string]testhost.Unit{"a.service": failingUnit, "backup@home.service": failingUnit}
 	request := f.build(system{Units: units})
-	wantEqual(t, "failed units", strings.Join(f.rollBack(request, hostjob.CauseUnits).FailedUnits, " "), "a.service backup@home.service")
+	wantEqual(
+		t,
+		"failed units",
+		strings.Join(f.rollBack(request, hostjob.CauseUnits).FailedUnits, " "),
+		"a.service backup@home.service",
+	)
 
 	// Status 4 hides that the activation script failed as well.
 	masked := f.build(system{Units: units, OnActivate: "false"})
@@ -194,7 +201,12 @@ func TestTwoDeploymentsTakeTurns(t *testing.T) {
 	waitSecond := f.start(t.Context(), second)
 	testenv.Must(t, waitFirst())
 	testenv.Must(t, waitSecond())
-	wantEqual(t, "log", f.host.Read("/var/log/switch.log"), fmt.Sprintf("test %s\nboot %[1]s\ntest %s\nboot %[2]s", first.System, second.System))
+	wantEqual(
+		t,
+		"log",
+		f.host.Read("/var/log/switch.log"),
+		fmt.Sprintf("test %s\nboot %[1]s\ntest %s\nboot %[2]s", first.System, second.System),
+	)
 }
 
 func TestSupervisorKeepsItsToolsWhenTheSystemIsSwitched(t *testing.T) {

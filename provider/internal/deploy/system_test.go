@@ -28,7 +28,8 @@ func TestPackagesAreNamedAsNixDoes(t *testing.T) {
 
 func TestUnitNamesAreCompletedAndHoldNoShellSyntax(t *testing.T) {
 	for text, want := range map[string]string{
-		" nginx\r\n": "nginx.service", "php8.2": "php8.2.service", "a@b.timer": "a@b.timer", `a\x2db.mount`: `a\x2db.mount`, "backup-*": "backup-*",
+		" nginx\r\n": "nginx.service", "php8.2": "php8.2.service", "a@b.timer": "a@b.timer",
+		`a\x2db.mount`: `a\x2db.mount`, "backup-*": "backup-*",
 		"--now": "", "a b": "", "a/../b": "", "$(x)": "", "": "",
 	} {
 		got, _ := ParseUnitPattern(text)

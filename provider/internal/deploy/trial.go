@@ -43,10 +43,13 @@ type Trial struct {
 	// objection is the deployer's reason for not confirming.
 	objection *Failure
 
-	// What Check has found so far.
+	// loggedIn says that a new login has worked, and healthy that the health checks have run and passed.
+	// passed says that the latest Check found nothing wrong, which it also does where health checks do not apply.
 	loggedIn, healthy, passed bool
-	// The host gives a sign of life each second while the job runs. lastEvent is when that was last passed on.
-	heard            bool
+
+	// heard says that the job has given a sign of life, as it does each second.
+	heard bool
+	// began is when the job was sent, and lastEvent when a Working event last told of it.
 	began, lastEvent time.Time
 }
 

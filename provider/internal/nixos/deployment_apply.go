@@ -184,7 +184,7 @@ func (a *applier) loadFiles(ctx context.Context) []deploy.File {
 			a.diags.AddAttributeError(file.argument, "Cannot read the content of "+file.Path,
 				deploy.Sentence(err)+"\n\nThe host was not touched.")
 		}
-		if file.keepsContent(before) {
+		if file.keepsContent(before, files) {
 			file.Accept = a.private.Fingerprints[file.Path].matches
 		}
 	}

@@ -21,6 +21,9 @@ const (
 	permissionsOnHost = "owner or mode changed on the host"
 )
 
+// driftOnHost lists the conditions that only the host can tell.
+var driftOnHost = []string{missingOnHost, changedOnHost, permissionsOnHost}
+
 // files lists those whose paths are known, and says whether that is all of them.
 func (m deploymentModel) files(ctx context.Context) (files []managedFile, complete bool) {
 	valuesUnknown := m.RuntimeValues.IsUnknown() || m.RuntimeValues.IsUnderlyingValueUnknown()
@@ -63,17 +66,30 @@ func (m deploymentModel) content(ctx context.Context, file managedFile) (deploy.
 	return deploy.NewContent(append(text, '\n'))
 }
 
-// keepsContent reports whether a write-only secret has the version that was last sent to its
-// path. Its content may still differ in each run, as that of an ephemeral password does.
-func (f managedFile) keepsContent(before []managedFile) bool {
-	return f.Secret && !f.hasSource() && slices.ContainsFunc(before, func(old managedFile) bool {
-		return old.Path == f.Path && !old.hasSource() && old.secret.ContentWOVersion.Equal(f.secret.ContentWOVersion)
-	})
+// keepsContent reports whether a write-only secret is the one that was last sent to its path, in the same version.
+// Its content may still differ in each run, as that of an ephemeral password does. before and now list all files.
+func (f managedFile) keepsContent(before, now []managedFile) bool {
+	if !f.Secret || f.hasSource() {
+		return false
+	}
+	index := slices.IndexFunc(before, func(old managedFile) bool { return old.Path == f.Path })
+	if index < 0 {
+		return false
+	}
+	old := before[index]
+	// Two secrets may share a version, so one that takes over the path of another must be told from a renamed one.
+	renamed := !slices.ContainsFunc(before, f.hasSameName) && !slices.ContainsFunc(now, old.hasSameName)
+	sameSecret := f.hasSameName(old) || renamed
+	return sameSecret && !old.hasSource() && old.secret.ContentWOVersion.Equal(f.secret.ContentWOVersion)
 }
+
+func (f managedFile) hasSameName(other managedFile) bool { return f.argument.Equal(other.argument) }
 
 // refreshConditions compares each file's source, and the host's copy, with what was last sent. If the host did not
 // answer, status is nil, and what the last conditions say about the host stands.
-func refreshConditions(files []managedFile, private deploymentPrivate, status *deploy.Status, last types.Map) types.Map {
+func refreshConditions(
+	files []managedFile, private deploymentPrivate, status *deploy.Status, last types.Map,
+) types.Map {
 	sourced, others := splitBySource(files)
 	sources := digests{}
 	for _, file := range sourced {
@@ -87,7 +103,7 @@ func refreshConditions(files []managedFile, private deploymentPrivate, status *d
 
 	return conditions(files, func(file managedFile) string {
 		lastCondition, _ := lastConditions[file.Path].(types.String)
-		drifted := slices.Contains([]string{missingOnHost, changedOnHost, permissionsOnHost}, lastCondition.ValueString())
+		drifted := slices.Contains(driftOnHost, lastCondition.ValueString())
 		source, readable := sources[file.Path]
 		switch {
 		case status == nil && drifted:

@@ -14,8 +14,9 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
-// These checks show a mistake before a VM is rented. They only warn, because the same
-// apply may write the file, and may run with another ssh-agent than the plan.
+// The checks of this file look at plan for local files that the apply will need, so that a mistake shows
+// before a VM is rented. They only warn, because the same apply may write the file, and may run with
+// another ssh-agent than the plan.
 
 // unknownHost takes the place of an address that apply will give, so that `Host *` in ssh_config applies.
 const unknownHost = "unknown.invalid"

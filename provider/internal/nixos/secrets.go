@@ -74,7 +74,9 @@ func (secretContentRule) Description(context.Context) string {
 
 func (r secretContentRule) MarkdownDescription(ctx context.Context) string { return r.Description(ctx) }
 
-func (secretContentRule) ValidateObject(_ context.Context, req validator.ObjectRequest, resp *validator.ObjectResponse) {
+func (secretContentRule) ValidateObject(
+	_ context.Context, req validator.ObjectRequest, resp *validator.ObjectResponse,
+) {
 	if req.ConfigValue.IsNull() || req.ConfigValue.IsUnknown() {
 		return
 	}
@@ -206,7 +208,8 @@ func checkSources(files, deployed []managedFile, diags *diag.Diagnostics) {
 		}
 		report := diags.AddAttributeError
 		// An error about a source that is in state already would also block destroy, which plans first.
-		if slices.ContainsFunc(deployed, func(old managedFile) bool { return trimmed(old.secret.SourceFile) == source }) {
+		sameSource := func(old managedFile) bool { return trimmed(old.secret.SourceFile) == source }
+		if slices.ContainsFunc(deployed, sameSource) {
 			report = diags.AddAttributeWarning
 		}
 		report(file.argument, "Cannot read the content of "+file.Path,

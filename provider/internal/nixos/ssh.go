@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	providerschema "github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -27,8 +26,8 @@ type Defaults struct {
 }
 
 // NewDefaults keeps the settings for the types that connect to a host. They may be unknown until apply.
-func NewDefaults(_ context.Context, ssh types.Object) (*Defaults, diag.Diagnostics) {
-	return &Defaults{ssh: ssh, pool: push.NewPool()}, nil
+func NewDefaults(ssh types.Object) *Defaults {
+	return &Defaults{ssh: ssh, pool: push.NewPool()}
 }
 
 func (d *Defaults) sshDefaults() *Defaults { return d }

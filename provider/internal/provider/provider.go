@@ -1,4 +1,7 @@
 // Package provider defines the provider block and registers every Terraform type.
+//
+// The types live in two packages that do not know each other: cloud for Fluence, and nixos for systems and hosts.
+// Configure gives each its part of the provider block.
 package provider
 
 import (
@@ -56,13 +59,15 @@ func (cloudless) Schema(_ context.Context, _ provider.SchemaRequest, resp *provi
 		MarkdownDescription: "Rents VMs on the Fluence cloud and deploys prebuilt NixOS systems to any host over SSH.",
 		Attributes: map[string]schema.Attribute{
 			"api_key": schema.StringAttribute{
-				MarkdownDescription: "Fluence API key. Defaults to `FLUENCE_API_KEY`. A configuration that only deploys NixOS needs none.",
-				Optional:            true,
-				Sensitive:           true,
+				MarkdownDescription: "Fluence API key. Defaults to `FLUENCE_API_KEY`. " +
+					"A configuration that only deploys NixOS needs none.",
+				Optional:  true,
+				Sensitive: true,
 			},
 			"endpoint": schema.StringAttribute{
-				MarkdownDescription: "Base URL of the Fluence API. Defaults to `FLUENCE_ENDPOINT`, then `https://api.fluence.dev`.",
-				Optional:            true,
+				MarkdownDescription: "Base URL of the Fluence API. " +
+					"Defaults to `FLUENCE_ENDPOINT`, then `https://api.fluence.dev`.",
+				Optional: true,
 			},
 			"ssh": nixos.ProviderSSHAttribute(),
 		},
@@ -77,11 +82,11 @@ func (cloudless) Configure(ctx context.Context, req provider.ConfigureRequest, r
 	}
 	account, diags := cloud.NewAccount(config.APIKey, config.Endpoint)
 	resp.Diagnostics.Append(diags...)
-	defaults, diags := nixos.NewDefaults(ctx, config.SSH)
-	resp.Diagnostics.Append(diags...)
+	defaults := nixos.NewDefaults(config.SSH)
 
 	data := configured{account, defaults}
-	resp.ResourceData, resp.DataSourceData = data, data
+	resp.ResourceData = data
+	resp.DataSourceData = data
 }
 
 func (cloudless) Resources(context.Context) []func() resource.Resource {

@@ -18,10 +18,14 @@ output "ran" { value = "yes" }
 `
 
 func TestProviderBlockNeedsNoAPIKey(t *testing.T) {
-	tftest.Run(t, resource.TestCase{Steps: []resource.TestStep{{
-		Config:            emptyBlock,
-		ConfigStateChecks: []statecheck.StateCheck{statecheck.ExpectKnownOutputValue("ran", knownvalue.StringExact("yes"))},
-	}}})
+	tftest.Run(t, resource.TestCase{Steps: []resource.TestStep{
+		{
+			Config: emptyBlock,
+			ConfigStateChecks: []statecheck.StateCheck{
+				statecheck.ExpectKnownOutputValue("ran", knownvalue.StringExact("yes")),
+			},
+		},
+	}})
 }
 
 func TestBuiltPluginInstallsFromAMirror(t *testing.T) {

@@ -89,7 +89,9 @@ func TestOtherRoutesStayOnTheMachineAndItsKey(t *testing.T) {
 		"only the address changed": {former: Target{Host: "root@old", SSH: now.SSH}},
 		"only host_key changed":    {former: Target{Host: now.Host, SSH: Settings{Port: 2222, HostKey: "old"}}},
 		"the user changed":         {Target{Host: "root@WEB", SSH: now.SSH}, "root@WEB", 2222},
-		"address and port changed": {Target{Host: "root@old", SSH: Settings{Port: 22, HostKey: "old"}}, "admin@web", 22},
+		"address and port changed": {
+			Target{Host: "root@old", SSH: Settings{Port: 22, HostKey: "old"}}, "admin@web", 22,
+		},
 	} {
 		got := now.Routes(&test.former, nil).Former
 		if got == nil {

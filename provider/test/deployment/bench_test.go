@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/tftest"
@@ -20,6 +22,8 @@ import (
 // A cost is that of one run of the CLI, with the provider and all else that it starts.
 type cost struct {
 	cpuSeconds float64
+	// providerSeconds is the part of that which the CLI's children took.
+	providerSeconds float64
 	// peakMB is the resident memory of the largest process.
 	peakMB float64
 }
@@ -58,15 +62,37 @@ func newSecretsRig(b *testing.B, count, size int) secretsRig {
 // measure runs the CLI, which must succeed and print want.
 func (r secretsRig) measure(want string, args ...string) cost {
 	cmd := r.Command(args...)
-	out, err := cmd.CombinedOutput()
-	if err != nil || !strings.Contains(string(out), want) {
-		r.b.Fatalf("%v, and want %q in:\n%s", err, want, out)
+	var out strings.Builder
+	cmd.Stdout = &out
+	cmd.Stderr = &out
+	testenv.Must(r.b, cmd.Start())
+	providerSeconds := childrenSeconds(r.b, cmd.Process.Pid)
+	if err := cmd.Wait(); err != nil || !strings.Contains(out.String(), want) {
+		r.b.Fatalf("%v, and want %q in:\n%s", err, want, &out)
 	}
 	state := cmd.ProcessState
 	return cost{
-		cpuSeconds: (state.UserTime() + state.SystemTime()).Seconds(),
-		peakMB:     float64(state.SysUsage().(*syscall.Rusage).Maxrss) * 1024 / 1e6,
+		cpuSeconds:      (state.UserTime() + state.SystemTime()).Seconds(),
+		providerSeconds: providerSeconds,
+		peakMB:          float64(state.SysUsage().(*syscall.Rusage).Maxrss) * 1024 / 1e6,
 	}
+}
+
+// childrenSeconds waits for a process to end, and returns the CPU time of its children. It leaves the process
+// to be reaped, since the figure is gone after that.
+func childrenSeconds(b *testing.B, pid int) float64 {
+	var err error = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Waitid(unix.P_PID, pid, &unix.Siginfo{}, unix.WEXITED|unix.WNOWAIT, nil)
+	}
+	testenv.Must(b, err)
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	testenv.Must(b, err)
+	// cutime and cstime are the fields 16 and 17, in hundredths of a second.
+	var user, system float64
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[15:17], " "), &user, &system)
+	testenv.Must(b, err)
+	return (user + system) / 100
 }
 
 // BenchmarkLargeSecrets compares the memory of an apply of ten 15 MB secrets with that of ten small ones.
@@ -90,5 +116,7 @@ func BenchmarkManySecrets(b *testing.B) {
 	changed := many.measure("source_file changed", "plan")
 	b.ReportMetric(unchanged.cpuSeconds, "unchanged-cpu-s")
 	b.ReportMetric(changed.cpuSeconds, "changed-cpu-s")
+	b.ReportMetric(unchanged.providerSeconds, "unchanged-provider-cpu-s")
+	b.ReportMetric(changed.providerSeconds, "changed-provider-cpu-s")
 	b.ReportMetric(unchanged.cpuSeconds/baseline.cpuSeconds, "x-one")
 }

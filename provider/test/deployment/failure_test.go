@@ -15,10 +15,16 @@ import (
 func TestStateMatchesTheHostAfterEachFailure(t *testing.T) {
 	f := newFixture(t)
 	good := f.store.System(system{Inhibitors: map[string]string{"dbus": "classic"}})
-	broken := f.store.System(system{OnActivate: "echo last words", Units: map[string]testhost.Unit{"web.service": {Script: "false", Oneshot: true}}})
+	broken := f.store.System(
+		system{
+			OnActivate: "echo last words",
+			Units:      map[string]testhost.Unit{"web.service": {Script: "false", Oneshot: true}},
+		},
+	)
 	f.host.Switch(f.store, good)
 	f.set(broken)
-	wantText(t, f.applyFails(), "Units failed: web.service", "last words", "ignore_failed_units", "was rolled back, and runs "+good)
+	wantText(t, f.applyFails(), "Units failed: web.service", "last words", "ignore_failed_units",
+		"was rolled back, and runs "+good)
 	wantEqual(t, "a failed create is in state", f.instance() != nil, false)
 
 	f.set(good)
@@ -74,7 +80,9 @@ func TestPortChangesInOneApply(t *testing.T) {
 		t.Helper()
 		port := testhost.FreePort(t, f.host.Address)
 		path := f.store.System(system{SSHD: fmt.Sprintf("Port %d", port)})
-		f.set(path, append(arguments, fmt.Sprintf("host = %q", f.host.Address), fmt.Sprintf("ssh = { port = %d }", port))...)
+		f.set(
+			path,
+			append(arguments, fmt.Sprintf("host = %q", f.host.Address), fmt.Sprintf("ssh = { port = %d }", port))...)
 		f.apply()
 		f.wantOn(path, path)
 	}
@@ -89,7 +97,12 @@ func TestStoppedTerraformLeavesTheOldSystemAndTheNextApplyConverges(t *testing.T
 	f.set(old)
 	f.apply()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
-		next := f.store.System(system{Version: fmt.Sprint(int(signal)), OnActivate: "touch /var/log/reached; until [ -e /var/log/open ]; do sleep 0.1; done"})
+		next := f.store.System(
+			system{
+				Version:    fmt.Sprint(int(signal)),
+				OnActivate: "touch /var/log/reached; until [ -e /var/log/open ]; do sleep 0.1; done",
+			},
+		)
 		f.host.Run("rm -f /var/log/reached /var/log/open")
 		f.set(next, `confirm_timeout = "5s"`)
 		cmd := f.Command("apply", "-auto-approve")

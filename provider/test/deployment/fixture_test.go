@@ -46,7 +46,8 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-// set configures the deployment with a system and further arguments. A loaded machine must not cause a rollback or a warning.
+// set configures the deployment with a system and further arguments.
+// The limits are long, since a loaded machine must not cause a rollback or a warning.
 func (f *fixture) set(path string, arguments ...string) {
 	f.t.Helper()
 	body := strings.Join(arguments, "\n")

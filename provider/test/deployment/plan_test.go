@@ -57,7 +57,10 @@ func TestSavedPlanDeploysWhereTheLinkLedAtPlan(t *testing.T) {
 	f := newFixture(t)
 	first, second, third := f.store.System(nginx("1")), f.store.System(nginx("2")), f.store.System(nginx("3"))
 	// Nothing but nix-store is needed on the deployer.
-	nixStore := f.Write("bin/nix-store", fmt.Sprintf("#!/bin/sh\nPATH='%s' exec '%s' \"$@\"\n", os.Getenv("PATH"), f.store.Nix.Program(t, "nix-store")))
+	nixStore := f.Write(
+		"bin/nix-store",
+		fmt.Sprintf("#!/bin/sh\nPATH='%s' exec '%s' \"$@\"\n", os.Getenv("PATH"), f.store.Nix.Program(t, "nix-store")),
+	)
 	testenv.Must(t, os.Chmod(nixStore, 0o755))
 	f.Env = append(f.Env, "PATH="+filepath.Dir(nixStore))
 
@@ -110,7 +113,12 @@ resource "cloudless_nixos_deployment" "web" {
 	switches := f.switches()
 	configure(path, "10.0.0.3")
 	f.apply()
-	wantEqual(t, "values", f.host.Read("/var/lib/cloudless/values.json"), `{"peer":"10.0.0.3","ports":[80,443],"tls":{"on":true}}`)
+	wantEqual(
+		t,
+		"values",
+		f.host.Read("/var/lib/cloudless/values.json"),
+		`{"peer":"10.0.0.3","ports":[80,443],"tls":{"on":true}}`,
+	)
 	wantEqual(t, "activations", f.switches(), switches)
 	f.wantOn(path, path)
 	f.wantEmptyPlan()
@@ -197,9 +205,15 @@ func TestBadSystemsFailAtPlan(t *testing.T) {
 	cases := []struct{ arguments, want string }{
 		{`system = "./result"`, `The system "./result" does not exist`},
 		{`system = "package"`, "neither a store path"},
-		{fmt.Sprintf(`system = "/nix/store/%s-gone"`, strings.Repeat("a", 32)), "neither in the local Nix store nor in its binary caches"},
+		{
+			fmt.Sprintf(`system = "/nix/store/%s-gone"`, strings.Repeat("a", 32)),
+			"neither in the local Nix store nor in its binary caches",
+		},
 		{fmt.Sprintf(`system = %q`, plain), "is not a NixOS system"},
-		{fmt.Sprintf("system = %q\nspecialisation = \"debug\"", f.store.System(system{})), `has no specialisation "debug"`},
+		{
+			fmt.Sprintf("system = %q\nspecialisation = \"debug\"", f.store.System(system{})),
+			`has no specialisation "debug"`,
+		},
 	}
 	f.wantRefused("plan", cases)
 	wantEqual(t, "connections, to ask for the system that is gone", f.relay.Connections(), 1)
@@ -226,7 +240,10 @@ func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {
 		{`secrets = { a = {} }`, `Give secrets["a"] one (and only one) of source_file`},
 		{`secrets = { b = { source_file = "x", content_wo = "x", content_wo_version = 1 } }`, `Give secrets["b"] one`},
 		{`secrets = { a = { content_wo = "x" } }`, `content_wo_version" must be specified`},
-		{`secrets = { a = { source_file = "x", path = "/k" }, b = { source_file = "x", path = "/k/b" } }`, "Two files collide"},
+		{
+			`secrets = { a = { source_file = "x", path = "/k" }, b = { source_file = "x", path = "/k/b" } }`,
+			"Two files collide",
+		},
 		{`nixos_rebuild = { arguments = ["--rollback"] }`, "Invalid arguments for nixos-rebuild"},
 	}
 	for i := range cases {
@@ -240,7 +257,13 @@ func (f *fixture) wantRefused(command string, cases []struct{ arguments, want st
 	f.t.Helper()
 	var config strings.Builder
 	for i, c := range cases {
-		fmt.Fprintf(&config, "resource \"cloudless_nixos_deployment\" \"case%d\" {\nhost = %q\n%s\n}\n", i, f.relay.Endpoint(), c.arguments)
+		fmt.Fprintf(
+			&config,
+			"resource \"cloudless_nixos_deployment\" \"case%d\" {\nhost = %q\n%s\n}\n",
+			i,
+			f.relay.Endpoint(),
+			c.arguments,
+		)
 	}
 	f.Configure(config.String())
 	out := f.Fail(command)

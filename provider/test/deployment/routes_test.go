@@ -14,7 +14,9 @@ func TestRebootThatIsDueShowsAndIsPlanned(t *testing.T) {
 	f := newFixture(t)
 	f.host.Switch(f.store, f.store.System(system{}))
 	testenv.Must(t, f.host.Restart(t.Context()))
-	path := f.store.System(system{Kernel: "7.0", Specialisations: map[string]system{"debug": {Kernel: "7.0", Version: "debug"}}})
+	path := f.store.System(
+		system{Kernel: "7.0", Specialisations: map[string]system{"debug": {Kernel: "7.0", Version: "debug"}}},
+	)
 	f.set(path, `specialisation = "debug"`)
 	f.apply()
 	wantEqual(t, "reboot_required", f.instance().Attributes.RebootRequired, true)
@@ -32,7 +34,12 @@ func TestNixOSRebuildKeepsDriftDetectionSecretsAndChecks(t *testing.T) {
 	f.Env = append(f.Env, "PATH="+rebuild.Dir+":"+strings.TrimPrefix(f.store.Env()[2], "PATH="))
 	path := f.store.System(system{OnActivate: "cat " + secretsDir + "db >/var/log/seen"})
 	f.Write("db.key", "one")
-	f.set(path, "nixos_rebuild = {}", `secrets = { db = { source_file = "db.key" } }`, `health_checks = [{ command = "touch /var/log/checked" }]`)
+	f.set(
+		path,
+		"nixos_rebuild = {}",
+		`secrets = { db = { source_file = "db.key" } }`,
+		`health_checks = [{ command = "touch /var/log/checked" }]`,
+	)
 	wantText(t, f.apply(), "Warning: nixos-rebuild deploys without rollback")
 	f.wantOn(path, path)
 	wantEqual(t, "secret during activation", f.host.Run("test -e /var/log/checked; cat /var/log/seen"), "one")
@@ -51,7 +58,8 @@ func TestSystemMayComeFromTheDeployersCacheOrTheHosts(t *testing.T) {
 	f := newFixture(t)
 	cache := func(spec system, dir string) string {
 		path := f.store.System(spec)
-		f.store.Run("nix", "--extra-experimental-features", "nix-command", "copy", "--to", "file://"+dir+"?compression=none", path)
+		f.store.Run("nix", "--extra-experimental-features", "nix-command",
+			"copy", "--to", "file://"+dir+"?compression=none", path)
 		f.store.Run("nix-store", "--delete", path)
 		return path
 	}

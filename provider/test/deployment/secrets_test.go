@@ -89,6 +89,25 @@ func TestSourceFileMayChangeBetweenPlanAndApply(t *testing.T) {
 	wantEqual(t, "secret", f.host.Read(secretsDir+"db"), "three")
 }
 
+func TestWriteOnlySecretsFollowTheirPathsAndOutliveARenaming(t *testing.T) {
+	f := newFixture(t)
+	path := f.store.System(system{})
+	place := func(first, second string) string {
+		const secret = `%s = { content_wo = %q, content_wo_version = 1, path = %q }`
+		var secrets []string
+		for i, spec := range []string{first, second} {
+			name, content, _ := strings.Cut(spec, "=")
+			secrets = append(secrets, fmt.Sprintf(secret, name, content, fmt.Sprint("/etc/app/", i)))
+		}
+		f.set(path, "secrets = { "+strings.Join(secrets, ", ")+" }")
+		f.apply()
+		return f.host.Run("cat /etc/app/0 /etc/app/1")
+	}
+	place("a=A", "b=B")
+	wantEqual(t, "after swapping", place("b=B", "a=A"), "BA")
+	wantEqual(t, "after renaming", place("renamed=X", "a=A"), "BA")
+}
+
 func TestDriftOfASecretSurvivesARefreshThatFails(t *testing.T) {
 	f := newFixture(t)
 	f.Write("db.key", "one")
@@ -109,7 +128,11 @@ func TestWhatCanNeverBeSentFailsThePlanButNotDestroy(t *testing.T) {
 	wantText(t, f.Fail("plan"), "large: it is larger than 16 MiB", "it is not a regular file")
 
 	const text = `format("%17000000s", "")`
-	f.set(path, "runtime_values = { a = "+text+" }", "secrets = { a = { content_wo = "+text+", content_wo_version = 1 } }")
+	f.set(
+		path,
+		"runtime_values = { a = "+text+" }",
+		"secrets = { a = { content_wo = "+text+", content_wo_version = 1 } }",
+	)
 	wantText(t, f.Fail("validate"), "Invalid runtime_values", "Invalid content_wo", "larger than 16 MiB")
 
 	f.Write("db.key", "one")
@@ -124,7 +147,13 @@ func TestWhatCanNeverBeSentFailsThePlanButNotDestroy(t *testing.T) {
 func spellings(texts ...string) (all []string) {
 	for _, text := range texts {
 		hash := sha256.Sum256([]byte(text))
-		all = append(all, text, base64.RawStdEncoding.EncodeToString([]byte(text)), hex.EncodeToString(hash[:]), base64.RawStdEncoding.EncodeToString(hash[:]))
+		all = append(
+			all,
+			text,
+			base64.RawStdEncoding.EncodeToString([]byte(text)),
+			hex.EncodeToString(hash[:]),
+			base64.RawStdEncoding.EncodeToString(hash[:]),
+		)
 	}
 	return all
 }

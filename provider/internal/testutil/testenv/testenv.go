@@ -1,4 +1,7 @@
 // Package testenv gives tests the checkout and the real programs that they run.
+//
+// Isolate, which every TestMain calls, cuts a test off from the network and the user's accounts. Tool finds a
+// program on PATH, and Binary builds one of ours.
 package testenv
 
 import (

@@ -28,13 +28,17 @@ var Platform = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.
 func Write(t testing.TB, dir, configurations string) {
 	t.Helper()
 	testenv.WriteFile(t, filepath.Join(dir, "flake.nix"), fmt.Sprintf(
-		"{ outputs = inputs: let nixosSystem = import ./nixos-system.nix; in { nixosConfigurations = {\n%s\n}; }; }\n", configurations))
+		"{ outputs = inputs: let nixosSystem = import ./nixos-system.nix; in { nixosConfigurations = {\n%s\n}; }; }\n",
+		configurations))
 	if _, err := os.Stat(filepath.Join(dir, "stand-in")); err == nil {
 		return
 	}
 	testenv.WriteFile(t, filepath.Join(dir, "nixos-system.nix"), nixosSystem)
 	testenv.WriteFile(t, filepath.Join(dir, "platform.nix"), fmt.Sprintf("%q\n", Platform))
-	testenv.Must(t, os.CopyFS(filepath.Join(dir, "stand-in"), os.DirFS(filepath.Join(testenv.Root(t), "nix", "stand-in"))))
+	testenv.Must(
+		t,
+		os.CopyFS(filepath.Join(dir, "stand-in"), os.DirFS(filepath.Join(testenv.Root(t), "nix", "stand-in"))),
+	)
 	busybox, err := os.ReadFile(testenv.Tool(t, "busybox"))
 	testenv.Must(t, err)
 	testenv.Must(t, os.Chmod(testenv.WriteFile(t, filepath.Join(dir, "busybox", "busybox"), string(busybox)), 0o755))

@@ -1,3 +1,8 @@
+// Package testhost gives tests real hosts to deploy to, private Nix stores to deploy from, and a relay that
+// slows or breaks the link between them.
+//
+// A Host is a sandbox guest: real OpenSSH and Nix in namespaces of their own, with a console that works while SSH
+// does not. A Store builds stand-in systems from nix/stand-in, whose hooks let a test fail or pause an activation.
 package testhost
 
 import (

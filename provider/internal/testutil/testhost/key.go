@@ -31,7 +31,10 @@ func NewKey(t testing.TB) Key {
 	authorized, err := ssh.NewPublicKey(public)
 	testenv.Must(t, err)
 
-	key := Key{Private: string(pem.EncodeToMemory(block)), Public: strings.TrimSpace(string(ssh.MarshalAuthorizedKey(authorized)))}
+	key := Key{
+		Private: string(pem.EncodeToMemory(block)),
+		Public:  strings.TrimSpace(string(ssh.MarshalAuthorizedKey(authorized))),
+	}
 	key.File = testenv.WriteFile(t, filepath.Join(t.TempDir(), "id_ed25519"), key.Private)
 	testenv.WriteFile(t, key.File+".pub", key.Public+"\n")
 	return key

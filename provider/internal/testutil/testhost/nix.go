@@ -1,5 +1,3 @@
-// Package testhost gives tests real hosts to deploy to, private Nix stores to
-// deploy from, and a relay that spoils the link between them.
 package testhost
 
 import (

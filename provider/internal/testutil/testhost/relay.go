@@ -33,7 +33,8 @@ type Relay struct {
 
 	mu   sync.Mutex
 	open map[*relayed]bool
-	trap *trap
+	// trigger is what After has set, until it fires.
+	trigger *trigger
 }
 
 // relayed is one connection through the relay.
@@ -42,9 +43,10 @@ type relayed struct {
 	frozen         atomic.Bool
 }
 
-type trap struct {
-	at     int64
-	spring func()
+// A trigger calls a function once a number of bytes have been sent.
+type trigger struct {
+	at int64
+	do func()
 }
 
 // NewRelay listens on a free loopback address and forwards to target, an "address:port".
@@ -106,23 +108,23 @@ func (r *Relay) Refuse(refuse bool) { r.refusing.Store(refuse) }
 // Stall makes the next n connections open and then stay silent.
 func (r *Relay) Stall(n int64) { r.stalls.Store(n) }
 
-// After calls spring once, when another n bytes have gone towards the target.
-func (r *Relay) After(n int64, spring func()) {
+// After calls do once, when another n bytes have gone towards the target.
+func (r *Relay) After(n int64, do func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.trap = &trap{at: r.Sent() + n, spring: spring}
+	r.trigger = &trigger{at: r.Sent() + n, do: do}
 }
 
-func (r *Relay) springTrap() {
+func (r *Relay) fireTrigger() {
 	r.mu.Lock()
-	set := r.trap
+	set := r.trigger
 	due := set != nil && r.Sent() >= set.at
 	if due {
-		r.trap = nil
+		r.trigger = nil
 	}
 	r.mu.Unlock()
 	if due {
-		set.spring()
+		set.do()
 	}
 }
 
@@ -157,7 +159,7 @@ func (r *Relay) serve(client net.Conn) {
 	r.mu.Unlock()
 
 	var both sync.WaitGroup
-	both.Go(func() { r.up.carry(link, client, server, &c.frozen, r.springTrap) })
+	both.Go(func() { r.up.carry(link, client, server, &c.frozen, r.fireTrigger) })
 	both.Go(func() { r.down.carry(link, server, client, &c.frozen, func() {}) })
 	both.Wait()
 	client.Close()

@@ -36,7 +36,13 @@ func TempDir(t testing.TB) string {
 func NewStore(t testing.TB, nix Nix) *Store {
 	t.Helper()
 	dir := TempDir(t)
-	s := &Store{Root: filepath.Join(dir, "root"), Nix: nix, Busybox: filepath.Join(dir, "busybox"), home: filepath.Join(dir, "home"), t: t}
+	s := &Store{
+		Root:    filepath.Join(dir, "root"),
+		Nix:     nix,
+		Busybox: filepath.Join(dir, "busybox"),
+		home:    filepath.Join(dir, "home"),
+		t:       t,
+	}
 	busybox, err := os.ReadFile(testenv.Tool(t, "busybox"))
 	testenv.Must(t, err)
 	testenv.Must(t, os.Chmod(testenv.WriteFile(t, filepath.Join(s.Busybox, "busybox"), string(busybox)), 0o755))

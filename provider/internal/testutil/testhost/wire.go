@@ -25,7 +25,7 @@ type packet struct {
 	arrives time.Time
 }
 
-// send books the wire for n bytes and returns when the last of them leaves.
+// send queues n bytes behind those before, and returns the time at which the last of them leaves.
 func (w *wire) send(link Link, n int) time.Time {
 	w.bytes.Add(int64(n))
 	w.mu.Lock()
@@ -39,8 +39,8 @@ func (w *wire) send(link Link, n int) time.Time {
 	return w.busyUntil
 }
 
-// carry copies one direction of a connection until it ends, calling passed after each read.
-func (w *wire) carry(link Link, from, to net.Conn, frozen *atomic.Bool, passed func()) {
+// carry copies one direction of a connection until it ends, calling afterRead after each read.
+func (w *wire) carry(link Link, from, to net.Conn, frozen *atomic.Bool, afterRead func()) {
 	inFlight := make(chan packet, 1024)
 	go func() {
 		defer close(inFlight)
@@ -50,7 +50,7 @@ func (w *wire) carry(link Link, from, to net.Conn, frozen *atomic.Bool, passed f
 			if n > 0 && !frozen.Load() {
 				leaves := w.send(link, n)
 				inFlight <- packet{bytes.Clone(buffer[:n]), leaves.Add(link.RoundTrip / 2)}
-				passed()
+				afterRead()
 				time.Sleep(time.Until(leaves.Add(-queueLimit)))
 			}
 			if err != nil {

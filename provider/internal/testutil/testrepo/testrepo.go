@@ -1,4 +1,5 @@
-// Package testrepo makes git repositories for tests, and copies of the checkout.
+// Package testrepo makes git repositories for tests, and copies of the checkout. It runs the real git, with fixed
+// settings, so that a commit's hash does not depend on who runs the test.
 package testrepo
 
 import (
@@ -14,7 +15,10 @@ import (
 // Git runs git in a folder, with none of the user's settings and a fixed author and date.
 func Git(t testing.TB, dir string, args ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "git"), append([]string{"-c", "safe.directory=*"}, args...)...)
+	cmd := exec.CommandContext(
+		t.Context(),
+		testenv.Tool(t, "git"),
+		append([]string{"-c", "safe.directory=*"}, args...)...)
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull)
 	for _, role := range []string{"GIT_AUTHOR_", "GIT_COMMITTER_"} {
@@ -35,7 +39,8 @@ func Commit(t testing.TB, dir string) {
 func CopyCheckout(t testing.TB, dir string) {
 	t.Helper()
 	root := testenv.Root(t)
-	for name := range strings.SplitSeq(Git(t, root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"), "\x00") {
+	names := Git(t, root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+	for name := range strings.SplitSeq(names, "\x00") {
 		if target, err := os.Readlink(filepath.Join(root, name)); err == nil {
 			testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
 			testenv.Must(t, os.Symlink(target, filepath.Join(dir, name)))
@@ -45,7 +50,8 @@ func CopyCheckout(t testing.TB, dir string) {
 		if err != nil || info.IsDir() {
 			continue
 		}
-		testenv.Must(t, os.Chmod(testenv.WriteFile(t, filepath.Join(dir, name), ReadFile(t, filepath.Join(root, name))), info.Mode()))
+		copied := testenv.WriteFile(t, filepath.Join(dir, name), ReadFile(t, filepath.Join(root, name)))
+		testenv.Must(t, os.Chmod(copied, info.Mode()))
 	}
 }
 

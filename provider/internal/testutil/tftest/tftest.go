@@ -48,7 +48,8 @@ func Main(m *testing.M) {
 func Run(t *testing.T, c resource.TestCase) {
 	t.Helper()
 	c.ProtoV6ProviderFactories = map[string]func() (tfprotov6.ProviderServer, error){
-		"cloudless": func() (tfprotov6.ProviderServer, error) { return provider.Server(), nil }, //nolint:unparam // The library fixes the signature.
+		//nolint:unparam // The library fixes the signature.
+		"cloudless": func() (tfprotov6.ProviderServer, error) { return provider.Server(), nil },
 	}
 	resource.UnitTest(t, c)
 }

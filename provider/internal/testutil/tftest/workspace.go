@@ -40,9 +40,20 @@ func NewWorkspace(t testing.TB, env ...string) *Workspace {
 	t.Helper()
 	home := t.TempDir()
 	mirror := filepath.Join(home, "mirror")
-	plugin := filepath.Join(mirror, registryHost(), "cloudless", "cloudless", version.String(), runtime.GOOS+"_"+runtime.GOARCH)
+	plugin := filepath.Join(
+		mirror,
+		registryHost(),
+		"cloudless",
+		"cloudless",
+		version.String(),
+		runtime.GOOS+"_"+runtime.GOARCH,
+	)
 	// A launcher spares every command from hashing the whole binary.
-	launcher := testenv.WriteFile(t, filepath.Join(plugin, "terraform-provider-cloudless"), "#!/bin/sh\nexec \"$CLOUDLESS_TEST_PROVIDER\"\n")
+	launcher := testenv.WriteFile(
+		t,
+		filepath.Join(plugin, "terraform-provider-cloudless"),
+		"#!/bin/sh\nexec \"$CLOUDLESS_TEST_PROVIDER\"\n",
+	)
 	testenv.Must(t, os.Chmod(launcher, 0o755))
 	config := testenv.WriteFile(t, filepath.Join(home, "cli.tfrc"),
 		fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
