@@ -45,7 +45,7 @@ func TestTheCommandLeavesNothingHoweverItEnds(t *testing.T) {
 			"sh", "-euc", rentAndFollow, program, `{"name":"web","bootDisk":`+biosDisk+`}`)
 		cmd.Env = append(os.Environ(), "TMPDIR="+tmp, "CLOUDLESS_SANDBOX_ACCEL=tcg")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-		cmd.Stderr = os.Stderr
+		cmd.Stderr = t.Output()
 		stdout, err := cmd.StdoutPipe()
 		testenv.Must(t, err)
 		testenv.Must(t, cmd.Start())

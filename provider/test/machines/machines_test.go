@@ -183,7 +183,7 @@ func TestACompressedImageBootsByEFI(t *testing.T) {
 }
 
 func TestAVMWithoutAnImageFailsAndNamesIt(t *testing.T) {
-	other := testenv.WriteFile(t, filepath.Join(t.TempDir(), "other.raw"), "x")
+	other := testenv.WriteFile(t, filepath.Join(t.TempDir(), "other.raw"), strings.Repeat("\x55\xaa", 256))
 	testenv.Must(t, os.Truncate(other, 26<<30))
 	c := newCloud(t, false, machine.Options{Images: map[string]string{efiSlug: other}})
 	for fields, want := range map[string]string{

@@ -46,20 +46,35 @@ func (h *Host) openImage(ctx context.Context, name string) (image, error) {
 	if path, err = h.uncompressed(ctx, path); err != nil {
 		return image{}, fmt.Errorf("reading %s: %w", name, err)
 	}
-	found, err := h.inspect(ctx, path)
-	if err == nil && found.Format != "qcow2" && found.Format != "raw" {
-		err = fmt.Errorf("%s is %s, and Fluence takes qcow2 and raw: use qemu-img convert", name, found.Format)
+	found := image{path: path}
+	info, err := h.qemuImg(ctx, "info", "--output=json", path)
+	if err == nil {
+		err = json.Unmarshal(info, &found)
+	}
+	if err != nil {
+		return image{}, err
+	}
+	if found.Format != "qcow2" && found.Format != "raw" {
+		return image{}, fmt.Errorf("%s is %s, and Fluence takes qcow2 and raw: use qemu-img convert", name, found.Format)
+	}
+	bootable, err := h.hasBootSignature(ctx, found)
+	if err == nil && !bootable {
+		err = fmt.Errorf("%s has no partition table or boot sector: "+
+			"give a disk image, as qcow2 or raw, plain or compressed with xz or gzip", name)
 	}
 	return found, err
 }
 
-func (h *Host) inspect(ctx context.Context, path string) (image, error) {
-	found := image{path: path}
-	out, err := h.qemuImg(ctx, "info", "--output=json", path)
-	if err != nil {
-		return found, err
+// hasBootSignature reports whether an image's first sector ends as with MBR and GPT alike. QEMU takes any unknown
+// file for a raw image, such as an archive or a web server's error page, and the machine would then hang in silence.
+func (h *Host) hasBootSignature(ctx context.Context, i image) (bool, error) {
+	path := filepath.Join(h.dir.Path, "first-sector")
+	defer os.Remove(path)
+	if _, err := h.qemuImg(ctx, "dd", "-f", i.Format, "bs=512", "count=1", "if="+i.path, "of="+path); err != nil {
+		return false, err
 	}
-	return found, json.Unmarshal(out, &found)
+	sector, err := os.ReadFile(path)
+	return bytes.HasSuffix(sector, []byte{0x55, 0xaa}), err
 }
 
 // uncompressed returns path, or that of an unpacked copy if the file is compressed with xz or gzip.

@@ -107,14 +107,13 @@ func TestFirmwareIsInstalledAndWithoutSecureBoot(t *testing.T) {
 }
 
 func TestCompressedImagesAreUnpackedWithHoles(t *testing.T) {
-	content := slices.Concat([]byte("start"), make([]byte, 4<<20), []byte("middle"), make([]byte, 100_000))
-	for name, compress := range map[string]func(io.Writer) (io.WriteCloser, error){
-		"gzip": func(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil },
-		"xz":   func(w io.Writer) (io.WriteCloser, error) { return xz.NewWriter(w) },
-	} {
-		var packed bytes.Buffer
-		writer, err := compress(&packed)
-		testenv.Must(t, err)
+	content := slices.Concat(make([]byte, 510), []byte{0x55, 0xaa},
+		make([]byte, 4<<20), []byte("middle"), make([]byte, 100_000))
+	var gzipped, xzipped bytes.Buffer
+	xzWriter, err := xz.NewWriter(&xzipped)
+	testenv.Must(t, err)
+	writers := map[*bytes.Buffer]io.WriteCloser{&gzipped: gzip.NewWriter(&gzipped), &xzipped: xzWriter}
+	for packed, writer := range writers {
 		_, err = writer.Write(content)
 		testenv.Must(t, err)
 		testenv.Must(t, writer.Close())
@@ -127,7 +126,7 @@ func TestCompressedImagesAreUnpackedWithHoles(t *testing.T) {
 		var info syscall.Stat_t
 		testenv.Must(t, syscall.Stat(h.images["slug"].path, &info))
 		if !bytes.Equal(unpacked, content) || info.Blocks*512 > 1<<20 {
-			t.Errorf("%s: %d bytes in %d blocks", name, len(unpacked), info.Blocks)
+			t.Errorf("%T: %d bytes in %d blocks", writer, len(unpacked), info.Blocks)
 		}
 
 		testenv.WriteFile(t, file, packed.String()[:packed.Len()/2])
@@ -145,10 +144,14 @@ func TestUnusableImagesAreNamed(t *testing.T) {
 	}
 	img("create", "-f", "vmdk", "vmware.img", "1M")
 	testenv.WriteFile(t, filepath.Join(dir, "empty.img"), "")
+	testenv.WriteFile(t, filepath.Join(dir, "page.img"), "<html>Not found</html>")
+	img("create", "-f", "qcow2", "blank.img", "1M")
 	for name, want := range map[string]string{
 		"missing.img": "the image for slug: stat " + dir + "/missing.img: no such file",
 		"empty.img":   "empty.img is empty or not a file",
 		".":           "is empty or not a file",
+		"page.img":    "page.img has no partition table",
+		"blank.img":   "blank.img has no partition table",
 		"vmware.img":  "vmware.img is vmdk",
 	} {
 		_, err := newHost(t, Options{Images: map[string]string{"slug": filepath.Join(dir, name)}})

@@ -159,18 +159,15 @@ func (p *process) execute(command string, arguments object) (any, error) {
 }
 
 // repeat calls step at an interval until it reports success, and gives up after limit or when QEMU has ended.
-func (p *process) repeat(interval, limit time.Duration, step func() bool) bool {
-	for deadline := time.Now().Add(limit); !step(); {
-		if time.Now().After(deadline) {
-			return false
-		}
+func (p *process) repeat(interval, limit time.Duration, step func() bool) {
+	deadline := time.Now().Add(limit)
+	for !step() && time.Now().Before(deadline) {
 		select {
 		case <-p.ended:
-			return false
+			return
 		case <-time.After(interval):
 		}
 	}
-	return true
 }
 
 func (p *process) stop() {

@@ -256,9 +256,9 @@ func TestDHCPLeasesTheAddressWithARouterWhateverTheGroup(t *testing.T) {
 			kind         layers.DHCPMsgType
 			wanted, want string
 		}{
-			{layers.DHCPMsgTypeDiscover, "10.9.9.9", "Offer 10.0.0.2 via [10 0 0 1]"},
-			{layers.DHCPMsgTypeRequest, "10.0.0.2", "Ack 10.0.0.2 via [10 0 0 1]"},
-			{layers.DHCPMsgTypeRequest, "10.9.9.9", "Nak 0.0.0.0 via []"},
+			{layers.DHCPMsgTypeDiscover, "10.9.9.9", "Offer 10.0.0.2 via 10.0.0.1"},
+			{layers.DHCPMsgTypeRequest, "10.0.0.2", "Ack 10.0.0.2 via 10.0.0.1"},
+			{layers.DHCPMsgTypeRequest, "10.9.9.9", "Nak 0.0.0.0 via <nil>"},
 		} {
 			p.guest.send(dhcpRequest(tc.kind, tc.wanted))
 			frame := gopacket.NewPacket(p.guest.next(), layers.LayerTypeEthernet, gopacket.Default)
@@ -268,7 +268,7 @@ func TestDHCPLeasesTheAddressWithARouterWhateverTheGroup(t *testing.T) {
 				options[option.Type] = option.Data
 			}
 			kind := layers.DHCPMsgType(options[layers.DHCPOptMessageType][0])
-			got := fmt.Sprint(kind, " ", reply.YourClientIP, " via ", options[layers.DHCPOptRouter])
+			got := fmt.Sprint(kind, " ", reply.YourClientIP, " via ", net.IP(options[layers.DHCPOptRouter]))
 			if got != tc.want || reply.Xid != 7 {
 				t.Errorf("got %s in transaction %d, want %s", got, reply.Xid, tc.want)
 			}
