@@ -56,7 +56,8 @@ type fixture struct {
 	conn *remote.Conn
 }
 
-// each runs a case on a host of its own, whose logins may mount as root's do on a real one.
+// each runs a case on a host of its own, which is like NixOS until it restarts: /bin/sh is bash, and
+// root's logins may mount.
 func (s systems) each(t *testing.T, name string, test func(*fixture)) {
 	t.Helper()
 	t.Run(name, func(t *testing.T) {
@@ -64,15 +65,12 @@ func (s systems) each(t *testing.T, name string, test func(*fixture)) {
 		f := &fixture{T: t, systems: s, host: testhost.Start(t, testhost.Options{})}
 		f.host.Switch(s.store, s.old)
 		f.host.Copy(s.store, s.new)
-		f.allowMounts()
+		f.host.Run(`mount --bind "$(command -v bash)" /bin/sh`)
+		// Only what the console starts may mount.
+		f.host.Run("sshd-service restart")
+		f.connect()
 		test(f)
 	})
-}
-
-// allowMounts has the console start sshd, since only what that starts may mount.
-func (f *fixture) allowMounts() {
-	f.host.Run("sshd-service restart")
-	f.connect()
 }
 
 func (f *fixture) connect() {
@@ -85,7 +83,7 @@ func (f *fixture) connect() {
 	f.conn = conn
 }
 
-// cutPower restarts the host without a word to its programs. Its logins may not mount afterwards.
+// cutPower restarts the host without a word to its programs.
 func (f *fixture) cutPower() {
 	f.Helper()
 	testenv.Must(f, f.host.Restart(f.Context()))
