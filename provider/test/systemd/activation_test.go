@@ -83,7 +83,8 @@ func TestFailedUnitsAreNamed(t *testing.T) {
 
 	failure := h.fail(request, hostjob.CauseUnits)
 
-	if got := slices.Sorted(slices.Values(failure.FailedUnits)); !slices.Equal(got, []string{"crashing.service", "doomed.service"}) {
+	got := slices.Sorted(slices.Values(failure.FailedUnits))
+	if !slices.Equal(got, []string{"crashing.service", "doomed.service"}) {
 		t.Errorf("failed units = %v", got)
 	}
 	if !strings.Contains(failure.Output, "Active: failed") {
@@ -110,7 +111,8 @@ func TestUnitsThatHadFailedBeforeDoNotBlockADeploy(t *testing.T) {
 
 	h.expectLog("app", "mended")
 	warnings := strings.Join(result.Warnings, "\n")
-	if !strings.Contains(warnings, "doomed.service") || !strings.Contains(warnings, "crashing.service") || strings.Contains(warnings, "app.service") {
+	namesBoth := strings.Contains(warnings, "doomed.service") && strings.Contains(warnings, "crashing.service")
+	if !namesBoth || strings.Contains(warnings, "app.service") {
 		t.Errorf("want a warning about the two units that still fail, got %q", warnings)
 	}
 }
@@ -195,7 +197,8 @@ func TestUsersUnitsAreToldFromTheSystems(t *testing.T) {
 	h := boot(t, system{name: "old", logind: true, users: users})
 	h.await("loginctl enable-linger alice && systemctl is-active user@$(id -u alice)")
 
-	failure := h.fail(h.request(h.build(system{name: "broken", logind: true, users: users,
+	failure := h.fail(h.request(h.build(system{
+		name: "broken", logind: true, users: users,
 		userUnits: map[string]string{"sync.service": "[Service]\nType=oneshot\nExecStart=/usr/bin/false\n"},
 	})), hostjob.CauseUnits)
 	if got := strings.Join(failure.FailedUnits, " "); got != "sync.service (user alice)" {

@@ -28,7 +28,11 @@ func TestChangedSecretsRestartTheirUnitsOnce(t *testing.T) {
 	h := boot(t, system{name: "old"})
 	units := map[string]string{"db.service": reader("db", "root", "a"), "vpn.service": reader("vpn", "root", "c")}
 	secrets := func(a, b, c string) []deploy.File {
-		return []deploy.File{secret("a", a, "root", "db.service"), secret("b", b, "root", "db.service"), secret("c", c, "root", "vpn.service")}
+		return []deploy.File{
+			secret("a", a, "root", "db.service"),
+			secret("b", b, "root", "db.service"),
+			secret("c", c, "root", "vpn.service"),
+		}
 	}
 
 	first := h.build(system{name: "first", units: units})
@@ -55,7 +59,8 @@ func TestASecretReachesANewUserBeforeItsServiceStarts(t *testing.T) {
 	t.Parallel()
 	h := boot(t, system{name: "old"})
 	// systemd-sysusers and userborn make users later than the activation script does.
-	late := "[Unit]\nDefaultDependencies=no\nBefore=sysinit-reactivation.target\n" + service("userborn", "root", "/usr/sbin/useradd --system --user-group late")
+	late := "[Unit]\nDefaultDependencies=no\nBefore=sysinit-reactivation.target\n" +
+		service("userborn", "root", "/usr/sbin/useradd --system --user-group late")
 
 	h.deploy(h.request(h.build(system{name: "new", users: []string{"early"}, units: map[string]string{
 		"userborn.service": late,
@@ -86,7 +91,9 @@ func TestAnUnconfirmedSecretIsTakenBack(t *testing.T) {
 	// The host is reset while it waits for the confirmation, so none of our scripts gets a say.
 	request = h.request(h.build(system{name: "reset", units: map[string]string{"db.service": reader("db", "root", "a")}}),
 		secret("a", "worse", "root", "db.service"))
-	request.HealthChecks = []deploy.HealthCheck{{Command: "if mkdir /var/log/reset; then systemctl reboot --force; sleep 600; fi"}}
+	request.HealthChecks = []deploy.HealthCheck{
+		{Command: "if mkdir /var/log/reset; then systemctl reboot --force; sleep 600; fi"},
+	}
 	h.fail(request, deploy.CauseRestarted)
 	h.await("systemctl is-active db.service")
 	h.expectLog("db", "good bad good worse good")
@@ -108,4 +115,22 @@ func TestASecretReachesItsServiceOnADiskThatTheNewSystemMounts(t *testing.T) {
 	request.HealthChecks = nil
 	h.deploy(request)
 	h.expectLog("db", "a2 a2")
+}
+
+func TestAServiceThatCrashesUntilItsSecretIsPutBackIsNotAtFault(t *testing.T) {
+	t.Parallel()
+	h := boot(t, system{name: "old"})
+	// At its first start it deletes the secret and crashes. It then runs, so that the switch sees no failure.
+	script := "if mkdir /run/crashed; then rm " + deploy.SecretsDir + "/a; exit 1; fi; exec sleep infinity"
+	next := h.build(system{
+		name: "new",
+		units: map[string]string{
+			"db.service": "[Service]\nEnvironment=PATH=/usr/bin\nRestart=always\nExecStart=/bin/sh -c '" + script + "'\n",
+		},
+		settle: `until [ "$(systemctl show --value -p NRestarts db)" = 1 ] && systemctl is-active db; do sleep 0.1; done`,
+	})
+
+	h.deploy(h.request(next, secret("a", "a1", "root")))
+
+	h.run(`test "$(cat "$1/a")" = a1`, deploy.SecretsDir)
 }

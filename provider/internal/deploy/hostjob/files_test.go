@@ -69,7 +69,7 @@ func TestUnitsRestartWhenTheirFileIsPutBack(t *testing.T) {
 		"patient.service": {Script: "cat " + key2 + " 2>/dev/null || echo none", Oneshot: true},
 		"strict.service":  {Script: "test -e " + key2, Oneshot: true},
 	}
-	newSystems(t, testhost.System{}, testhost.System{Units: units}).each(t, "mount", func(f *fixture) {
+	newSystems(t, testhost.System{Units: units}).each(t, "mount", func(f *fixture) {
 		files := f.bothKeys()
 		files[1].RestartUnits = []string{"patient.service"}
 		f.on("new-activate", "mountpoint -q /var/lib/app || mount -t tmpfs tmpfs /var/lib/app")

@@ -26,7 +26,7 @@ type systems struct {
 	old, new string
 }
 
-func newSystems(t *testing.T, old, next testhost.System) systems {
+func newSystems(t *testing.T, next testhost.System) systems {
 	t.Helper()
 	t.Parallel()
 	store := testhost.NewStore(t, testhost.Nix{})
@@ -40,12 +40,12 @@ func newSystems(t *testing.T, old, next testhost.System) systems {
 		system.OnBootloader = hook("boot")
 		return store.System(system)
 	}
-	return systems{store: store, old: build("old", old), new: build("new", next)}
+	return systems{store: store, old: build("old", testhost.System{}), new: build("new", next)}
 }
 
 func plainSystems(t *testing.T) systems {
 	t.Helper()
-	return newSystems(t, testhost.System{}, testhost.System{})
+	return newSystems(t, testhost.System{})
 }
 
 // A fixture is a host that runs the old system and holds the new one.
@@ -208,9 +208,9 @@ func (f *fixture) keep(job Job) *Report {
 }
 
 // reject runs a job up to its trial, and then wants it wholly undone.
-func (f *fixture) reject(job Job) *Report {
+func (f *fixture) reject(job Job) {
 	f.Helper()
-	return f.wantRestored(f.decide(f.trial(job), Reject), CauseRejected)
+	f.wantRestored(f.decide(f.trial(job), Reject), CauseRejected)
 }
 
 func (f *fixture) wantEnd(report *Report, result Result, cause Cause) *Report {

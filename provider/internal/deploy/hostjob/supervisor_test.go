@@ -153,7 +153,7 @@ func TestWhatTheSwitchSaysCountsMoreThanItsStatus(t *testing.T) {
 func TestAUnitThatFailsDuringTheTrialFailsTheJob(t *testing.T) {
 	late := testhost.Unit{Script: "until [ -e /var/log/crash ]; do sleep 0.1; done; exit 1"}
 	next := testhost.System{Units: map[string]testhost.Unit{"late.service": late}}
-	newSystems(t, testhost.System{}, next).each(t, "late", func(f *fixture) {
+	newSystems(t, next).each(t, "late", func(f *fixture) {
 		crash := func(job Job) *Report {
 			f.host.Run("rm -f /var/log/crash /run/units/*.failed")
 			started := f.trial(job)
@@ -168,7 +168,7 @@ func TestAUnitThatFailsDuringTheTrialFailsTheJob(t *testing.T) {
 }
 
 func TestAChangeOfBootLoader(t *testing.T) {
-	s := newSystems(t, testhost.System{}, testhost.System{BootLoader: "systemd-boot"})
+	s := newSystems(t, testhost.System{BootLoader: "systemd-boot"})
 	// A guest has no /sys. firmware gives it that of EFI, with an entry for GRUB and one for the whole disk.
 	// order is as printf spells it.
 	firmware := func(f *fixture, order string) {

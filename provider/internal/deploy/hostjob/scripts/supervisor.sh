@@ -1567,6 +1567,8 @@ try_out() {
 	restarted=1
 	restart_dependants
 	if has_systemd; then started_at=$(hundredths); fi
+	# A service that crashed while its secret was out of order, and has recovered, is not at fault.
+	if [ -n "$files_late" ]; then start_watching_units; fi
 	# A unit that restarts takes its runtime folder with it.
 	repair_files || return
 	judge_units || fail "$CAUSE_UNITS"
