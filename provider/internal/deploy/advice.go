@@ -63,7 +63,8 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 	hostjob.CauseUnits: {
 		"units failed",
 		"Units failed",
-		"`journalctl -u UNIT` on the host has their logs. " +
+		"`journalctl -u UNIT` on the host has their logs; for a user's unit, that user runs " +
+			"`journalctl --user-unit UNIT`. " +
 			"To deploy in spite of a unit, list it in ignore_failed_units.",
 	},
 	hostjob.CauseInhibited: {

@@ -2,7 +2,7 @@
 //
 // A deployment is a few steps, which a caller may compose as it likes:
 //
-//	host, err := deploy.Open(ctx, routes, events)    // logs in, and pins the host's key
+//	host, err := deploy.Open(ctx, routes, events)     // logs in, and pins the host's key
 //	status, err := host.Inspect(ctx, request.Query()) // changes nothing
 //	status, err = host.Stage(ctx, request)            // inspects too, and copies the system meanwhile
 //	changes := deploy.Plan(request, status)           // pure

@@ -98,7 +98,7 @@ func newJob(ctx context.Context, changes Changes) hostjob.Job {
 		Files:             changes.Files,
 		RestartUnits:      changes.RestartUnits,
 		IgnoreFailedUnits: request.IgnoreFailedUnits,
-		Staged:            changes.Dormant,
+		Dormant:           changes.Dormant,
 		Rollback:          !request.NoRollback,
 		// A job that changes only what boots next leaves nothing to try out.
 		Await:             !request.NoRollback && (changes.Activate || changes.changesFiles()),

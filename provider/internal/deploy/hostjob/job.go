@@ -47,8 +47,8 @@ type Job struct {
 	RestartUnits []string
 	// IgnoreFailedUnits holds unit names or shell patterns.
 	IgnoreFailedUnits []string
-	// Staged says that the system will not run yet, so that missing owners and failed units are no fault.
-	Staged bool
+	// Dormant says that the system will not run yet, so that missing owners and failed units are no fault.
+	Dormant bool
 
 	// Rollback undoes a job that fails. Await, which needs Rollback, also undoes one that is not confirmed
 	// within ConfirmTimeout.

@@ -161,7 +161,7 @@ func vocabulary() variables {
 // settings returns the job as the supervisor gets it.
 func (j *Job) settings() variables {
 	ignored := j.IgnoreFailedUnits
-	if j.Staged {
+	if j.Dormant {
 		ignored = []string{"*"}
 	}
 	return variables{
@@ -175,7 +175,7 @@ func (j *Job) settings() variables {
 		"KEEP_GENERATIONS":    strconv.Itoa(j.KeepGenerations),
 		"RESTART_UNITS":       strings.Join(j.RestartUnits, " "),
 		"IGNORE_FAILED_UNITS": strings.Join(ignored, " "),
-		"STAGED":              flag(j.Staged),
+		"STAGED":              flag(j.Dormant),
 		"ROLLBACK":            flag(j.Rollback),
 		"AWAIT":               flag(j.Await),
 		"ACTIVATION_SECONDS":  seconds(j.ActivationTimeout),
