@@ -97,6 +97,7 @@ variable "secrets" {
     group              = optional(string)
     mode               = optional(string)
     restart_units      = optional(list(string))
+    reactivate         = optional(bool)
   }))
   default  = {}
   nullable = false

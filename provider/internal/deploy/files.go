@@ -44,6 +44,8 @@ type File struct {
 	Accept func(Digest) bool
 	// RestartUnits are restarted when the file changes.
 	RestartUnits []string
+	// Reactivate has the system activated again when the file changes, for an activation that reads it.
+	Reactivate bool
 }
 
 func (f File) accepts(found Digest) bool {

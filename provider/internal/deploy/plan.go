@@ -14,6 +14,8 @@ type Changes struct {
 
 	// Activate runs the system now. Install sets the profile, prunes generations and runs the boot loader.
 	Activate, Install bool
+	// SameSystem says that Activate is set only so that the system which runs reads a file anew.
+	SameSystem bool
 	// Dormant says that the system does not run once the changes are made, so its users and units may be missing.
 	Dormant bool
 	// Files has each of the request's files, changed or not, and those that are to be removed.
@@ -33,7 +35,18 @@ func Plan(request Request, status *Status) Changes {
 	activate := action.Activates() && (request.Reactivate || bootsAnother || !runsTarget(status) || unconfirmed)
 	installAgain := request.Reactivate || request.Reinstall || tooManyGenerations
 	install := action.Installs() && (activate || bootsAnother || installAgain)
-	return planJob(request, status, activate, install)
+
+	forFiles := action.Activates() && !activate && activationLacksAFile(request, status)
+	changes := planJob(request, status, activate || forFiles, install)
+	changes.SameSystem = forFiles
+	return changes
+}
+
+// activationLacksAFile reports whether a file that activation reads is to change, or has never been read by it.
+func activationLacksAFile(request Request, status *Status) bool {
+	return request.ReactivateForFiles || slices.ContainsFunc(request.Files, func(file File) bool {
+		return file.Reactivate && planFile(file, status, false).Change != hostjob.Keep
+	})
 }
 
 // planForNextBoot is Plan for a system that cannot be switched to, and is installed for a reboot instead.
@@ -110,7 +123,8 @@ func (c Changes) NeedsSystem() bool { return c.Activate || c.Install }
 
 // ChangesSystem reports whether the host gets a system to run or to boot. Pruning generations does not count.
 func (c Changes) ChangesSystem() bool {
-	return c.Activate || (c.Install && (c.Request.Reactivate || c.Before.Boot != string(c.Request.System)))
+	newBootSystem := c.Install && (c.Request.Reactivate || c.Before.Boot != string(c.Request.System))
+	return (c.Activate && !c.SameSystem) || newBootSystem
 }
 
 func (c Changes) changesFiles() bool {

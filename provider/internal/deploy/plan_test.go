@@ -20,7 +20,10 @@ func summarise(changes Changes) string {
 	for _, flag := range []struct {
 		word string
 		set  bool
-	}{{"activate", changes.Activate}, {"install", changes.Install}, {"dormant", changes.Dormant}} {
+	}{
+		{"activate", changes.Activate}, {"same", changes.SameSystem},
+		{"install", changes.Install}, {"dormant", changes.Dormant},
+	} {
 		if flag.set {
 			words = append(words, flag.word)
 		}
@@ -106,6 +109,15 @@ func TestPlan(t *testing.T) {
 		"a unit restarts once": {func(r *Request, _ *Status) {
 			r.Files = []File{secret("a", "", "db.service"), secret("b", "", "db.service")}
 		}, "write:a write:b db.service"},
+		"a key is unchanged": {func(r *Request, _ *Status) { r.Files[0].Reactivate = true }, "empty"},
+		"a key changes": {func(r *Request, s *Status) {
+			r.Files[0].Reactivate = true
+			s.Files[db] = onHost("old")
+		}, "activate same write:db db.service"},
+		"a key was never read": {func(r *Request, _ *Status) { r.ReactivateForFiles = true }, "activate same"},
+		"boot activates for no key": {
+			func(r *Request, _ *Status) { r.ReactivateForFiles, r.Action = true, Boot }, "empty",
+		},
 		"an owner is awaited": {func(_ *Request, s *Status) { awaitOwner(s) }, "empty"},
 		"activation may make it": {
 			func(_ *Request, s *Status) { awaitOwner(s); newSystem(s) }, "activate install adjust:db db.service",

@@ -43,6 +43,8 @@ type Request struct {
 	// Reactivate carries out Action even if the host has the system already.
 	// Reinstall does that only for the profile and the boot loader.
 	Reactivate, Reinstall bool
+	// ReactivateForFiles activates the system as a change to a file with Reactivate does.
+	ReactivateForFiles bool
 	// KeepGenerations of zero keeps all.
 	KeepGenerations int
 
@@ -131,6 +133,7 @@ func (r Request) confirmTimeout() time.Duration {
 func (r Request) fulfilled() Request {
 	r.Reactivate = false
 	r.Reinstall = false
+	r.ReactivateForFiles = false
 	r.Previous = r.System
 	return r
 }

@@ -160,6 +160,7 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 	request.Reinstall = request.InstallBootloader && (a.prior == nil || !a.prior.InstallBootloader.ValueBool())
 	if a.prior != nil {
 		request.Previous = nixstore.Path(a.prior.SystemPath.ValueString())
+		request.ReactivateForFiles = a.turnsOnReactivate(ctx)
 	}
 	if a.plan.SystemPath.IsUnknown() {
 		var err error
@@ -168,6 +169,17 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 		}
 	}
 	return request
+}
+
+// turnsOnReactivate reports whether a secret that the host has already is newly marked reactivate.
+// It may have arrived after the last activation, as it does on a host that was installed without it.
+func (a *applier) turnsOnReactivate(ctx context.Context) bool {
+	before, _ := a.prior.files(ctx)
+	now, _ := a.plan.files(ctx)
+	return slices.ContainsFunc(now, func(file managedFile) bool {
+		unmarked := func(old managedFile) bool { return old.Path == file.Path && !old.Reactivate }
+		return file.Reactivate && slices.ContainsFunc(before, unmarked)
+	})
 }
 
 // loadFiles finds the content of every file before the host is touched.

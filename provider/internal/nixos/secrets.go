@@ -48,6 +48,11 @@ func secretsAttribute(description string) schema.Attribute {
 		"mode": text("Permissions in octal. Defaults to `0400`.",
 			optionalRule("Invalid mode", parses(deploy.ParseMode))...),
 		"restart_units": unitsAttribute("Units to restart, once, when the file changes.", deploy.ParseUnit),
+		"reactivate": schema.BoolAttribute{
+			MarkdownDescription: "Activate the system again, on trial, when the file changes or this is turned on. " +
+				"For a key that activation reads, as sops-nix and agenix do.",
+			Optional: true,
+		},
 	}
 	return schema.MapNestedAttribute{
 		MarkdownDescription: description,
@@ -119,6 +124,7 @@ type secretModel struct {
 	Group            types.String `tfsdk:"group"`
 	Mode             types.String `tfsdk:"mode"`
 	RestartUnits     types.Set    `tfsdk:"restart_units"`
+	Reactivate       types.Bool   `tfsdk:"reactivate"`
 }
 
 // A managedFile is a secret or the values file. It has Content only once that is loaded.
@@ -147,6 +153,7 @@ func secretFiles(ctx context.Context, argument types.Map) (files []managedFile, 
 			Mode:         mode,
 			Secret:       true,
 			RestartUnits: unitNames(secret.RestartUnits),
+			Reactivate:   secret.Reactivate.ValueBool(),
 		}
 		files = append(files, managedFile{File: file, argument: path.Root("secrets").AtMapKey(name), secret: secret})
 	}

@@ -176,3 +176,35 @@ func filesHolding(t *testing.T, files fs.FS, texts []string) string {
 	}))
 	return strings.Join(found, " ")
 }
+
+func TestAKeyThatActivationReadsActivatesAgainOnTrial(t *testing.T) {
+	f := newFixture(t)
+	path := f.store.System(system{OnActivate: "cat " + secretsDir + "key >/var/log/decrypted || true"})
+	f.host.Switch(f.store, path)
+	source := testenv.WriteFile(t, filepath.Join(t.TempDir(), "key"), "good-1")
+	configure := func(reactivate bool) {
+		f.set(path, `reboot = "always"`, `confirm_timeout = "20s"`,
+			`health_checks = [{ command = "! grep bad /var/log/decrypted", timeout = "2s" }]`,
+			fmt.Sprintf(`secrets = { key = { source_file = %q, reactivate = %t } }`, source, reactivate))
+	}
+	decrypted := func() string { return f.host.Read("/var/log/decrypted") }
+	bootID := func() string { return f.host.Run("cat /proc/sys/kernel/random/boot_id") }
+
+	// The host was installed without its key, and placing that activates nothing.
+	configure(false)
+	f.apply()
+	wantEqual(t, "without reactivate", decrypted(), "")
+	boot := bootID()
+	configure(true)
+	f.apply()
+	wantEqual(t, "once it is turned on", decrypted(), "good-1")
+	f.wantEmptyPlan()
+
+	testenv.WriteFile(t, source, "bad")
+	wantText(t, f.applyFails(), "rolled back")
+	wantEqual(t, "after a rollback", decrypted()+" "+f.host.Read(secretsDir+"key"), "good-1 good-1")
+	testenv.WriteFile(t, source, "good-2")
+	f.apply()
+	wantEqual(t, "after a change", decrypted(), "good-2")
+	wantEqual(t, "the boot, since the system is the same", bootID(), boot)
+}

@@ -31,6 +31,8 @@ cause=''
 
 # What the host had before the job: the systems that ran and were to boot, the profile's link and its generations.
 old_running='' old_boot='' old_link='' old_generations=''
+# The system that UNCONFIRMED named before the job.
+old_unconfirmed=''
 # What CURRENT_SYSTEM should become, and what it was when activation ended.
 target='' activated=''
 # The boot loaders of the host and of the new system; empty where unknown.
@@ -1201,6 +1203,7 @@ switch_with_files() {
 activate_target() {
 	local user
 	switched=1
+	if [ -s "$UNCONFIRMED" ]; then read -r old_unconfirmed <"$UNCONFIRMED"; fi
 	echo "$target" >"$UNCONFIRMED"
 	switch_with_files || return
 	record "$KEY_EXIT_CODE" "$exit_code"
@@ -1723,6 +1726,8 @@ roll_back() {
 	if [ "$result" = "$RESULT_ROLLED_BACK" ]; then
 		each_file restore_lost_file || incomplete=1
 		if [ -z "$incomplete" ]; then record "$KEY_RESTORED"; fi
+		# A job that activated the running system again has marked that very system.
+		if [ -z "$incomplete" ] && [ -n "$switched" ]; then echo "$old_unconfirmed" >"$UNCONFIRMED"; fi
 	fi
 	if [ -n "$switched$restarted" ]; then restart_dependants; fi
 	finish "$result"
