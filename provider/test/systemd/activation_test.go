@@ -205,6 +205,16 @@ func TestUsersUnitsAreToldFromTheSystems(t *testing.T) {
 		t.Errorf("failed units = %s", got)
 	}
 
+	// The switch says nothing of a unit that fails after it has started.
+	request := h.request(h.build(system{
+		name: "quiet", logind: true, users: users,
+		userUnits: map[string]string{"quiet.service": "[Service]\nExecStart=/usr/bin/false\n"},
+	}))
+	request.HealthChecks = []deploy.HealthCheck{{Command: "journalctl | grep 'quiet.service: Failed with result'"}}
+	if got := strings.Join(h.fail(request, hostjob.CauseUnits).FailedUnits, " "); got != "quiet.service (user alice)" {
+		t.Errorf("failed units = %s", got)
+	}
+
 	// As at the end of a session, logind still lists the user, whose manager no longer listens.
 	h.run("cd /run/user/$(id -u alice); rm -f bus systemd/private")
 	result := h.deploy(h.request(h.build(system{name: "fine", logind: true, users: users})))

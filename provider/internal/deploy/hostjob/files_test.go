@@ -204,6 +204,13 @@ func TestAfterAPowerCutTheSystemHasItsOwnSecrets(t *testing.T) {
 		tidy(f)
 		f.wantCopies("fresh", "")
 	})
+	s.each(t, "on trial, after another file was put back", func(f *fixture) {
+		f.put("/var/lib/vpn/key", "needed")
+		f.on("new-activate", "rm "+key2)
+		f.trial(f.switchJob(append(f.bothKeys(), removal("/var/lib/vpn/key"))...))
+		f.cutPower()
+		f.want("cat /var/lib/vpn/key /var/lib/app/*", "neededstalesame")
+	})
 	s.each(t, "before the boot entry is written", func(f *fixture) {
 		cutInBootLoader(f, "")
 		f.wantOn(f.old)

@@ -287,6 +287,7 @@ refuse() {
 #   absent     says that nothing was there
 #   in-place   says that the place is a mount of a single file, which can be written to but not replaced
 #   saved      the old content, if the new was written to such a place
+#   put-back   says that the new system had hidden or deleted the file
 #   removal    says that the new file is an empty stand-in for a file that is to be deleted
 #
 # The journal lists what to undo or keep, so that the next job can do that if this one dies. Its lines are:
@@ -362,7 +363,7 @@ write_in_place() {
 # show_file makes the new file appear at its place.
 show_file() {
 	# A file that had to be put back is not mounted: whatever remade its folder would trip over the mount again.
-	if [ "$repairs" = 0 ] && is_regular "$place" && mount --bind "$stage/new" "$place" 2>/dev/null; then
+	if [ ! -e "$stage/put-back" ] && is_regular "$place" && mount --bind "$stage/new" "$place" 2>/dev/null; then
 		return 0
 	elif [ -e "$stage/in-place" ]; then
 		cp -p "$place" "$stage/copy" && mv "$stage/copy" "$stage/saved" && write_in_place "$stage/new"
@@ -705,7 +706,7 @@ repair_file() {
 	files_late=1
 	each_line "$entries" undo_if_of_this_file
 	add_restart_units
-	stage_file "$source" && show_staged
+	stage_file "$source" && true >"$stage/put-back" && show_staged
 }
 
 # add_restart_units adds the units of a file, which are "-" or joined by commas.
@@ -928,6 +929,20 @@ failing_units() {
 	done
 }
 
+# failing_user_units SOCKET prints, as USER/UNIT, the failed units of the user whose manager listens there. Only those
+# count that this job has added or changed: the rest are the user's own affair.
+failing_user_units() {
+	local runtime="${1%/systemd/private}" uid unit file
+	uid=${runtime##*/}
+	ask setpriv --reuid "$uid" env XDG_RUNTIME_DIR="$runtime" \
+		systemctl --user list-units --state=failed --plain --no-legend | while read -r unit _; do
+		file=etc/systemd/user/$unit
+		if [ -e "$target/$file" ] && [ ! "$target/$file" -ef "$old_running/$file" ]; then
+			printf '%s/%s ' "$(id -un "$uid")" "$unit"
+		fi
+	done
+}
+
 # from_systemd FIELD MATCH... prints that field of the messages of systemd that match.
 from_systemd() {
 	local field="$1"
@@ -1017,14 +1032,19 @@ check_units() {
 	local unit
 	let_services_settle
 	failed=
+	if [ -n "$ACTIVATE" ] && has_systemd; then
+		failed=$(each_path failing_user_units "/run/user/*/systemd/private")
+	fi
 	for unit in $(failing_units) $(crashed_units "$watched_since"); do
 		# These belong to one login each, and end badly when that does.
 		case $unit in session-*.scope | user@*.service | sshd@*.service) continue ;; esac
 		listed "$unit" "$failed" || failed="$failed $unit"
 	done
 	if judge_units; then return 0; fi
-	# shellcheck disable=SC2086 # one word for each unit
-	if has_systemd; then ask systemctl status --no-pager --full -- $failed | last_lines; fi
+	for unit in $failed; do
+		case $unit in */*) continue ;; esac
+		if has_systemd && ! is_ignored "$unit"; then ask systemctl status --no-pager --full -- "$unit"; fi
+	done | last_lines
 	fail "$CAUSE_UNITS"
 }
 
