@@ -72,6 +72,7 @@ resource "cloudless_vm" "this" {
     # These count at creation only: a new catalog entry or a rotated key must not erase the server.
     # Version 0.1.0 gave the default route to the private interface, and moving it would restart the server.
     ignore_changes = [
+      cluster_id,
       configuration_id,
       ssh_key_ids,
       cloud_init,
@@ -79,6 +80,13 @@ resource "cloudless_vm" "this" {
       boot_disk.boot_mode,
       network_interface[1].default,
     ]
+    # That is replaced for another size or another cluster.
     replace_triggered_by = [terraform_data.size]
+
+    # Only an imported VM can be elsewhere. Moving it would erase it, and cost its address.
+    postcondition {
+      condition     = !coalesce(self.imported, false) || self.cluster_id == lower(trimspace(local.cluster_id))
+      error_message = "The imported VM is in another cluster than the module has chosen. Set cluster_id = \"${self.cluster_id}\"."
+    }
   }
 }

@@ -11,6 +11,10 @@ locals {
   system      = local.has_flake ? one(data.cloudless_nixos_system.this[*].path) : var.system
   disk_script = local.has_flake ? one(data.cloudless_nixos_system.this[*].disk_script) : var.disk_script
 
+  # A host key among the secrets is not on the stock image yet, so ssh.host_key cannot apply there.
+  brings_host_key = anytrue([for secret in var.secrets : can(regex("/etc/ssh/ssh_host_[^/]*_key$", secret.path))])
+  stock_host_key  = local.brings_host_key ? null : var.ssh.host_key
+
   ssh = merge(var.ssh, {
     host_key = var.ssh.host_key != null ? var.ssh.host_key : one(cloudless_nixos_install.this[*].host_key)
   })
@@ -61,7 +65,7 @@ resource "cloudless_nixos_install" "this" {
     name => merge(secret, { content_wo = lookup(var.secret_contents, name, null) })
   }
 
-  ssh            = merge(var.ssh, { user = module.image.user, port = null })
+  ssh            = merge(var.ssh, { user = module.image.user, port = null, host_key = local.stock_host_key })
   installed_user = var.ssh.user
   installed_port = var.ssh.port
 

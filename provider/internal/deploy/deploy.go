@@ -137,6 +137,7 @@ func (d *deployment) attempt(ctx context.Context, request Request, plan planner)
 	if err == nil {
 		d.systemChanged = d.systemChanged || changes.ChangesSystem()
 		d.healthy = trial.healthy
+		d.outcome.Warnings = append(d.outcome.Warnings, d.host.hostKeyWarnings(changes)...)
 	}
 	return err
 }

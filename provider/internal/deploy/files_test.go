@@ -241,3 +241,19 @@ func TestSecretsStayOutOfArgumentsAndErrors(t *testing.T) {
 	wantText(t, processes, "supervisor")
 	wantEqual(t, "the secret shows in a process", strings.Contains(processes, marker), false)
 }
+
+func TestNewHostKeyIsWarnedOfUnlessItIsTrusted(t *testing.T) {
+	f := newFixture(t, system{})
+	place := func(key testhost.Key, trusted string) string {
+		file := secret("", key.Private)
+		file.Path = "/persist/etc/ssh/ssh_host_ed25519_key"
+		request := f.request(f.old)
+		request.Files = []File{file}
+		request.SSH.HostKey = f.host.HostKey + "\n" + trusted
+		return strings.Join(f.deploy(request).Warnings, " ")
+	}
+	key := testhost.NewKey(t)
+	wantText(t, place(key, ""), strings.Fields(key.Public)[1])
+	key = testhost.NewKey(t)
+	wantEqual(t, "warnings", place(key, key.Public), "")
+}

@@ -24,7 +24,9 @@ type (
 // to the host key of the first. It is not safe for concurrent use.
 type Host struct {
 	routes target.Routes
-	events func(Event)
+	// configuredKeys are the host keys that the caller trusts. routes holds the host to the one that it showed.
+	configuredKeys string
+	events         func(Event)
 
 	// conn is the connection in use. Earlier ones that still work stay open, since a session on them may be
 	// keeping the system from the garbage collector.
@@ -42,7 +44,7 @@ type Host struct {
 // Open logs in to a host. events, if set, hears of the progress of every step. It must not block, and may be
 // called from several goroutines. The caller must Close the host.
 func Open(ctx context.Context, routes target.Routes, events func(Event)) (*Host, error) {
-	h := &Host{routes: routes, events: events}
+	h := &Host{routes: routes, configuredKeys: routes.Main.HostKey, events: events}
 	h.emit(Event{Kind: Connecting})
 	byMain, err := h.dial(ctx, routes)
 	if err != nil {

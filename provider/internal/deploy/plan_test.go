@@ -125,6 +125,10 @@ func TestPlan(t *testing.T) {
 		"a file is dropped": {
 			func(r *Request, _ *Status) { r.Files, r.Remove = nil, []string{db} }, "remove:db",
 		},
+		"a host key stays": {func(r *Request, s *Status) {
+			r.Remove = []string{"/etc/ssh/ssh_host_ed25519_key"}
+			s.Files[r.Remove[0]] = onHost("key")
+		}, "empty"},
 		"it is still wanted":       {func(r *Request, _ *Status) { r.Remove = []string{db} }, "empty"},
 		"it is gone from the host": {func(r *Request, _ *Status) { r.Remove = []string{"/gone"} }, "empty"},
 	} {

@@ -151,6 +151,7 @@ func (r Request) Query() Query {
 }
 
 // unwantedPaths returns those of Remove that Files does not have.
+// A host key is never among them: sshd would make another, which nobody trusts.
 func (r Request) unwantedPaths() []string {
 	wanted := make(map[string]bool, len(r.Files))
 	for _, file := range r.Files {
@@ -158,7 +159,7 @@ func (r Request) unwantedPaths() []string {
 	}
 	var paths []string
 	for _, path := range r.Remove {
-		if !wanted[path] {
+		if !wanted[path] && !IsHostKey(path) {
 			paths = append(paths, path)
 		}
 	}

@@ -44,7 +44,7 @@ type Request struct {
 	// log in to. The key that we log in with is always added.
 	AuthorizedKeys []string
 
-	// Secrets are on the new disk before its system is first activated. One named ssh_host_TYPE_key is a host key.
+	// Secrets are on the new disk before its system is first activated. A host key may be among them.
 	Secrets []deploy.File
 	// DiskSecrets are in the installer's memory while the disk script and nixos-install run.
 	DiskSecrets []deploy.File
@@ -66,6 +66,8 @@ type Result struct {
 	HostKey string
 	// Adopted is set if it did so already.
 	Adopted bool
+	// Warnings are sentences about an install that succeeded.
+	Warnings []string
 }
 
 // Adopt is Run for a host that must run NixOS already.
@@ -107,7 +109,7 @@ func Run(ctx context.Context, request Request) (Result, error) {
 	}
 	defer done.close()
 	j.logf("runs %s", done.name)
-	return Result{HostKey: done.conn.HostKey()}, nil
+	return Result{HostKey: done.conn.HostKey(), Warnings: j.warnings}, nil
 }
 
 func firstLogin(ctx context.Context, request Request) (*logins, *host, error) {
@@ -125,6 +127,8 @@ type job struct {
 	payload Payload
 	secrets secrets
 	logins  *logins
+
+	warnings []string
 }
 
 func (j *job) logf(format string, args ...any) {

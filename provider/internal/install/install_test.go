@@ -35,8 +35,8 @@ func TestInstallsOnceAndThenAdopts(t *testing.T) {
 	s.request.System = "/nowhere"
 	result, err := s.run()
 	testenv.Must(t, err)
-	if want := (install.Result{HostKey: s.host.HostKey, Adopted: true}); result != want {
-		t.Errorf("result = %+v, want %+v", result, want)
+	if result.HostKey != s.host.HostKey || !result.Adopted {
+		t.Errorf("result = %+v, want an adoption with the key %s", result, s.host.HostKey)
 	}
 	s.wantErasures(1)
 }

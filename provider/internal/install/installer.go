@@ -17,6 +17,9 @@ import (
 // newRoot is where a disk script mounts the new system's file systems.
 const newRoot = "/mnt"
 
+// warningPrefix starts each line of a script that the user should see.
+const warningPrefix = "cloudless warning: "
+
 // The answers of scripts/progress.sh.
 const (
 	diskBlank     = "blank"
@@ -96,7 +99,11 @@ func (j *job) installSystem(ctx context.Context, h *host) error {
 func (j *job) step(ctx context.Context, h *host, what, text string, stdin io.Reader, args ...string) error {
 	out, err := h.run(ctx, script("step.sh")+text, stdin, args...)
 	for line := range strings.Lines(deploy.Redact(out, j.secrets.all)) {
-		j.logf("%s", strings.TrimSpace(line))
+		line = strings.TrimSpace(line)
+		j.logf("%s", line)
+		if warning, ok := strings.CutPrefix(line, warningPrefix); ok {
+			j.warnings = append(j.warnings, warning)
+		}
 	}
 	if exit, failed := errors.AsType[*remote.ExitError](err); failed {
 		exit.Stderr = deploy.Redact(exit.Stderr, j.secrets.all)
@@ -118,6 +125,7 @@ func (j *job) copy(ctx context.Context, h *host, path nixstore.Path, root string
 		Progress: func(progress push.Progress) { j.logf("%s", progress) },
 	})
 	h.conn = result.Conn
+	j.warnings = append(j.warnings, result.Warnings...)
 	return result.Release, err
 }
 

@@ -1,17 +1,12 @@
 package install
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/crypto/ssh"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 )
@@ -45,7 +40,7 @@ func prepareSecrets(request Request) (secrets, error) {
 		if slices.ContainsFunc(volatileFolders, inFolder) {
 			continue
 		}
-		if IsHostKey(file.Path) {
+		if deploy.IsHostKey(file.Path) {
 			if err := s.addPublicHostKey(file); err != nil {
 				return secrets{}, &PayloadError{"secrets", err}
 			}
@@ -57,7 +52,7 @@ func prepareSecrets(request Request) (secrets, error) {
 
 // addPublicHostKey adds the file without which the stock image's public key would lie beside the new private one.
 func (s *secrets) addPublicHostKey(private deploy.File) error {
-	public, err := PublicHostKey(private)
+	public, err := deploy.PublicHostKey(private)
 	if err != nil {
 		return err
 	}
@@ -66,38 +61,6 @@ func (s *secrets) addPublicHostKey(private deploy.File) error {
 	s.hostKeys = append(s.hostKeys, public)
 	s.onDisk = append(s.onDisk, file)
 	return err
-}
-
-// IsHostKey reports whether a secret's path is named as sshd's private keys are.
-func IsHostKey(name string) bool {
-	matched, _ := path.Match("ssh_host_*_key", path.Base(name))
-	return matched
-}
-
-// PublicHostKey returns the public half of a host key, or says why sshd would not take the key.
-func PublicHostKey(file deploy.File) (string, error) {
-	source, err := file.Content.Open()
-	if err != nil {
-		return "", err
-	}
-	defer source.Close()
-	text, err := io.ReadAll(source)
-	if err != nil {
-		return "", err
-	}
-	var fault string
-	signer, err := ssh.ParsePrivateKey(text)
-	switch {
-	case bytes.Contains(text, []byte("\r")) || (err == nil && !bytes.HasSuffix(text, []byte("\n"))):
-		fault = "sshd reads a key only if each line, the last too, ends as on Unix. Save it that way"
-	case err != nil:
-		fault = "it is not a private SSH key without a passphrase. Make one with ssh-keygen -N ''"
-	case file.Mode&0o077 != 0:
-		fault = "sshd ignores a key that others can read. Leave mode out"
-	default:
-		return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))), nil
-	}
-	return "", fmt.Errorf("%s cannot be a host key: %s", file.Path, fault)
 }
 
 // owners returns the path, owner and group of each file on the disk that is not root's.

@@ -67,14 +67,22 @@ func TestSecretsGoToOwnersThatActivationMakes(t *testing.T) {
 		file.Group = "apps"
 		s.request.Secrets = append(s.request.Secrets, file)
 	}
-	s.mustInstall()
+	warnings := s.mustInstall()
 
 	got := s.host.Run("stat -c %u:%g /home /home/app/.config /home/app/.config/key /var/n /var/later | xargs")
 	if want := "0:0 71:72 71:72 73:72 0:0"; got != want {
 		t.Errorf("the owners are %s, want %s", got, want)
 	}
-	if !strings.Contains(s.log, "later:apps does not exist yet") {
-		t.Error("the log does not name the missing owner")
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "later:apps does not exist yet") {
+		t.Errorf("warnings = %q, want one that names the missing owner", warnings)
+	}
+}
+
+func TestActivationThatFailsInTheInstallIsWarnedOf(t *testing.T) {
+	s := newSite(t, testhost.System{})
+	s.host.Before("boot-loader", `echo "Activation script snippet 'setupSecrets' failed (1)"; exit 1`)
+	if warnings := s.mustInstall(); len(warnings) != 1 || !strings.Contains(warnings[0], `"setupSecrets"`) {
+		t.Errorf("warnings = %q, want one that names the step", warnings)
 	}
 }
 

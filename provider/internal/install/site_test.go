@@ -76,17 +76,18 @@ func (s *site) record(line string) {
 
 func (s *site) run() (install.Result, error) { return install.Run(s.t.Context(), s.request) }
 
-func (s *site) mustInstall() {
+func (s *site) mustInstall() (warnings []string) {
 	s.t.Helper()
 	result, err := s.run()
 	testenv.Must(s.t, err)
-	if want := (install.Result{HostKey: s.host.HostKey}); result != want {
-		s.t.Errorf("result = %+v, want %+v", result, want)
+	if result.HostKey != s.host.HostKey || result.Adopted {
+		s.t.Errorf("result = %+v, want an install with the key %s", result, s.host.HostKey)
 	}
 	if got := s.host.Running(); got != s.request.System {
 		s.t.Errorf("the host runs %q, want %q", got, s.request.System)
 	}
 	s.wantErasures(1)
+	return result.Warnings
 }
 
 func (s *site) mustFail(want string) error {

@@ -77,8 +77,8 @@ func (r *installResource) ModifyPlan(
 		}
 	}
 	r.defaults.warnOfKeys(ctx, &resp.Diagnostics, plan.Host, plan.SSH)
-	// A VM that was rented to be installed needs no warning; a machine named by hand may be the wrong one.
-	if !plan.Host.IsUnknown() && !namesInstance(plan.InstanceID) {
+	// A VM that this very apply rents needs no warning. A machine that exists may hold something of value.
+	if !plan.Host.IsUnknown() && !plan.InstanceID.IsUnknown() {
 		resp.Diagnostics.AddAttributeWarning(path.Root("host"), "This may erase a disk",
 			"Unless "+plan.Host.ValueString()+" runs NixOS already, applying this plan erases its system disk "+
 				"and installs NixOS. A host that runs NixOS is left as it is.")
@@ -180,11 +180,14 @@ func (r *installResource) reach(
 	if err != nil {
 		return diag.Diagnostics{installDiagnostic(host, err)}
 	}
+	for _, warning := range result.Warnings {
+		diags.AddWarning("Install on "+host, warning)
+	}
 	model.HostKey = types.StringValue(result.HostKey)
 	if model.ID.IsUnknown() {
 		model.ID = model.Host
 	}
-	return nil
+	return diags
 }
 
 func (r *installResource) request(ctx context.Context, model installModel) (install.Request, error) {

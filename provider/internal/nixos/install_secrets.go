@@ -106,7 +106,7 @@ func (m installModel) checkSecrets(ctx context.Context, diags *diag.Diagnostics)
 	checkSources(slices.Concat(secrets, diskSecrets), nil, diags)
 	for _, file := range secrets {
 		known := !file.secret.ContentWO.IsUnknown() && !file.secret.Mode.IsUnknown()
-		if !known || !install.IsHostKey(file.Path) {
+		if !known || !deploy.IsHostKey(file.Path) {
 			continue
 		}
 		// A source that cannot be read yet has had its warning.
@@ -114,7 +114,7 @@ func (m installModel) checkSecrets(ctx context.Context, diags *diag.Diagnostics)
 		if file.Content, err = file.secretContent(); err != nil {
 			continue
 		}
-		if _, err := install.PublicHostKey(file.File); err != nil {
+		if _, err := deploy.PublicHostKey(file.File); err != nil {
 			diags.AddAttributeError(file.argument, "Invalid host key", deploy.Sentence(err))
 		}
 	}

@@ -45,7 +45,12 @@ func TestImportedVMIsErasedOnlyWithConsent(t *testing.T) {
 	p.Run("state", "rm", "module.web.terraform_data.size")
 	expectText(t, p.Run("plan", "-var=size=cpu-regular-4vcpu-8gb"), "The imported VM has the size "+smallSize)
 
-	p.apply()
+	cloud.EditCatalog(func(c *sandbox.Catalog) {
+		c.Clusters = append(c.Clusters, sandbox.Cluster{Name: "de-ber-1", Country: "DE", Markup: -50})
+	})
+	expectText(t, p.Fail("plan", "-replace=module.web.terraform_data.cluster"), "is in another cluster")
+
+	expectText(t, p.apply(), "This may erase a disk")
 	if erased, seen := onVM("var/log/erased"), onVM("var/log/seen"); erased != "erased\n" || seen != "the key" {
 		t.Errorf("erasures: %q; the activations saw %q, want the key once", erased, seen)
 	}

@@ -27,6 +27,11 @@ done
 
 logged install nixos-install --root /mnt --no-root-passwd --no-channel-copy --system "$system"
 tail -n 100 /run/cloudless-install.log
+# nixos-install succeeds even if activation fails, as it does when sops-nix cannot decrypt.
+sed -n "s/^Activation script snippet '\(.*\)' failed.*/\1/p" /run/cloudless-install.log | while read -r snippet; do
+  echo "cloudless warning: The step \"$snippet\" of the system's activation failed during the install." \
+    "If it needs a key, give that in secrets. \`journalctl -b\` on the host shows how it went at the first boot."
+done
 while [ $# -gt 0 ]; do
   give_to_owner "$1" "$2" "$3"
   shift 3

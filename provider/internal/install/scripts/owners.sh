@@ -27,7 +27,7 @@ give_to_owner() {
   gid=$(account_id group "$3")
   if [ -z "$uid" ] || [ -z "$gid" ]; then
     # userborn and systemd-sysusers make users only at boot.
-    echo "$2:$3 does not exist yet, so $1 belongs to root until a deployment hands it over"
+    echo "cloudless warning: $2:$3 does not exist yet, so $1 belongs to root until a deployment hands it over."
     return
   fi
   chown -h "$uid:$gid" "/mnt$1"
