@@ -1,8 +1,8 @@
 locals {
   # Unlike comparisons with null, these are known at plan even if the values are not.
-  has_flake       = provider::cloudless::is_set(var.flake)
-  has_disk_script = provider::cloudless::is_set(var.disk_script)
-  has_image_url   = provider::cloudless::is_set(var.image_url)
+  has_flake       = provider::cloudless::any_set([var.flake])
+  has_disk_script = provider::cloudless::any_set([var.disk_script])
+  has_image_url   = provider::cloudless::any_set([var.image_url])
 
   # The install leaves a host that runs NixOS alone. So it does not hang on the
   # catalog, which may gain a NixOS image after the VM booted another.

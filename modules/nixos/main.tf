@@ -6,7 +6,7 @@ locals {
   ssh_options = provider::cloudless::parse_ssh_options(var.ssh_options)
 
   # Unlike a comparison with null, this is known at plan even if the flake is not.
-  has_flake = provider::cloudless::is_set(var.flake)
+  has_flake = provider::cloudless::any_set([var.flake])
 
   through_nixos_rebuild = var.use_nixos_rebuild || length(var.arguments) > 0
 }

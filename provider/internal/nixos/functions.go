@@ -15,39 +15,46 @@ import (
 // Functions lists the provider's functions, which the modules need to read their inputs.
 func Functions() []func() function.Function {
 	return []func() function.Function{
-		func() function.Function { return isSet{} },
+		func() function.Function { return anySet{} },
 		func() function.Function { return parseRebuildArguments{} },
 		func() function.Function { return parseSSHOptions{} },
 	}
 }
 
-// isSet exists because HCL cannot tell an unknown value from a null one, and count must be known at plan.
-type isSet struct{}
+// anySet exists because HCL cannot tell an unknown value from a null one, and count must be known at plan.
+// It takes a list because OpenTofu cannot pass a null argument to a provider's function.
+type anySet struct{}
 
-func (isSet) Metadata(_ context.Context, _ function.MetadataRequest, resp *function.MetadataResponse) {
-	resp.Name = "is_set"
+func (anySet) Metadata(_ context.Context, _ function.MetadataRequest, resp *function.MetadataResponse) {
+	resp.Name = "any_set"
 }
 
-func (isSet) Definition(_ context.Context, _ function.DefinitionRequest, resp *function.DefinitionResponse) {
+func (anySet) Definition(_ context.Context, _ function.DefinitionRequest, resp *function.DefinitionResponse) {
 	resp.Definition = function.Definition{
-		Summary: "Says whether a string is set, even before it is known",
-		MarkdownDescription: "Returns `false` for null, and `true` for any other string, including one that is not " +
-			"known until apply. That one must not turn out to be null.",
-		Parameters: []function.Parameter{function.StringParameter{
-			Name:                "value",
-			MarkdownDescription: "A string, which may be null or unknown.",
-			AllowNullValue:      true,
+		Summary: "Says whether any of some strings is set, even before it is known",
+		MarkdownDescription: "Returns `false` if all the strings are null. One that is not known until apply " +
+			"counts as set, and must not turn out to be null.",
+		Parameters: []function.Parameter{function.ListParameter{
+			Name:                "values",
+			MarkdownDescription: "Strings, each of which may be null or unknown.",
+			ElementType:         types.StringType,
 			AllowUnknownValues:  true,
 		}},
 		Return: function.BoolReturn{},
 	}
 }
 
-func (isSet) Run(ctx context.Context, req function.RunRequest, resp *function.RunResponse) {
-	var value types.String
-	if resp.Error = req.Arguments.Get(ctx, &value); resp.Error == nil {
-		resp.Error = resp.Result.Set(ctx, !value.IsNull())
+func (anySet) Run(ctx context.Context, req function.RunRequest, resp *function.RunResponse) {
+	var values types.List
+	if resp.Error = req.Arguments.Get(ctx, &values); resp.Error != nil {
+		return
 	}
+	result := types.BoolUnknown()
+	if !values.IsUnknown() {
+		isSet := func(value attr.Value) bool { return !value.IsNull() }
+		result = types.BoolValue(slices.ContainsFunc(values.Elements(), isSet))
+	}
+	resp.Error = resp.Result.Set(ctx, result)
 }
 
 var stringList = types.ListType{ElemType: types.StringType}
