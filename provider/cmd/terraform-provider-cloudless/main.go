@@ -28,6 +28,8 @@ func main() {
 	var options []tf6server.ServeOpt
 	if *debug {
 		options = append(options, tf6server.WithManagedDebug())
+	} else {
+		liveAsLongAsTheCLI()
 	}
 	if err := tf6server.Serve(provider.Address, provider.Server, options...); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -80,8 +80,10 @@ func TestImportsChangeNoObjectAndTheExistingProvidersStatePlansNothing(t *testin
 	if testenv.Live() {
 		t.Skip("the fixtures are filled from a sandbox")
 	}
-	for generation, config := range map[string]string{"v1": olderHCL + olderInlineHCL,
-		"v3": currentHCL(plugintest.PublicKey)} {
+	for generation, config := range map[string]string{
+		"v1": olderHCL + olderInlineHCL,
+		"v3": currentHCL(plugintest.PublicKey),
+	} {
 		t.Run(generation, func(t *testing.T) {
 			t.Parallel()
 			target, w := acctest.Start(t, sandboxtest.Options{}), tftest.NewWorkspace(t)

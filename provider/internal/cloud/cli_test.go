@@ -1,8 +1,10 @@
 package cloud_test
 
 import (
+	"io"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -42,12 +44,14 @@ func TestCtrlCLosesNothing(t *testing.T) {
 	for _, operation := range []string{"POST /v3/vms", "POST /v3/vms/{vm_id}/provision"} {
 		apply := w.Command("apply", "-auto-approve")
 		started := make(chan struct{})
-		struck := target.Sandbox.Inject(sandboxtest.Fault{Kind: sandboxtest.DropReply, Operation: operation, After: func() {
+		interrupt := func() {
 			<-started
 			if err := apply.Process.Signal(os.Interrupt); err != nil {
 				t.Error(err)
 			}
-		}})
+		}
+		fault := sandboxtest.Fault{Kind: sandboxtest.DropReply, Operation: operation, After: interrupt}
+		struck := target.Sandbox.Inject(fault)
 		testenv.Must(t, apply.Start())
 		close(started)
 		if apply.Wait() == nil || !struck() {
@@ -210,5 +214,67 @@ func TestAnUpdateLeavesIgnoredChangesAlone(t *testing.T) {
 		if !strings.HasPrefix(r.Operation, "GET ") {
 			t.Errorf("the update sent %s", r.Operation)
 		}
+	}
+}
+
+func TestNoSignalLosesAVM(t *testing.T) {
+	for name, c := range map[string]struct {
+		signal syscall.Signal
+		group  bool
+		// saved says that the CLI outlives the signal, so that destroy alone is enough.
+		saved bool
+	}{
+		"SIGTERM to the group": {syscall.SIGTERM, true, true},
+		"SIGHUP to the group":  {syscall.SIGHUP, true, false},
+		"SIGKILL to the group": {syscall.SIGKILL, true, false},
+		"SIGKILL to the CLI":   {syscall.SIGKILL, false, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			target, w := sandboxed(t, sandboxtest.Options{BootTime: time.Hour})
+			w.Configure(hcl(target, publicVMHCL))
+			apply := w.Command("apply", "-auto-approve")
+			apply.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+			provisioned := make(chan struct{})
+			target.Sandbox.Inject(sandboxtest.Fault{
+				Operation: "POST /v3/vms/{vm_id}/provision", After: func() { close(provisioned) },
+			})
+			// The provider inherits the pipe's writing end, so the reading end shows when it has gone too.
+			gone, inherited, err := os.Pipe()
+			testenv.Must(t, err)
+			defer gone.Close()
+			apply.ExtraFiles = []*os.File{inherited}
+			testenv.Must(t, apply.Start())
+			testenv.Must(t, inherited.Close())
+			ended := make(chan error, 1)
+			go func() { ended <- apply.Wait() }()
+			select {
+			case <-provisioned:
+			case err := <-ended:
+				t.Fatalf("the apply ended before it provisioned: %v", err)
+			}
+
+			pid := apply.Process.Pid
+			if c.group {
+				pid = -pid
+			}
+			testenv.Must(t, syscall.Kill(pid, c.signal))
+			testenv.Must(t, gone.SetReadDeadline(time.Now().Add(2*time.Minute)))
+			if _, err := io.ReadAll(gone); err != nil {
+				testenv.Must(t, syscall.Kill(-apply.Process.Pid, syscall.SIGKILL))
+				t.Fatalf("the CLI or the provider lives on: %v", err)
+			}
+			<-ended
+
+			if !c.saved {
+				target.Sandbox.SetStatus(target.Sandbox.Find(sandbox.KindVM, target.Name("web")).ID, "launched")
+				w.Write("timeout_override.tf", "resource \"cloudless_vm\" \"a\" {\n timeouts { create = \"2m\" }\n}")
+				w.Run("apply", "-auto-approve")
+				if drafts := target.Sandbox.Count("POST /v3/vms"); drafts != 1 {
+					t.Errorf("%d drafts were made", drafts)
+				}
+			}
+			w.Run("destroy", "-auto-approve")
+			testenv.Must(t, target.CheckDestroy(nil))
+		})
 	}
 }

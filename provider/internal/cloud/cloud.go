@@ -3,7 +3,8 @@
 //
 // Each resource has a file with its schema, its model and its four operations; the VM's are spread over vm*.go.
 // A model's observe method takes in what the API returned. What all resources share is in resource.go (the frame of
-// an operation), plan.go (how a plan is made), semantic.go (values with several spellings) and private.go.
+// an operation), plan.go (how a plan is made), semantic.go (values with several spellings), private.go,
+// gone.go (objects that a refresh cannot see) and killed.go (creates that never returned).
 package cloud
 
 import (
@@ -11,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 
@@ -55,8 +55,7 @@ var errUnknownSettings = errors.New("the provider's api_key or endpoint is not k
 // Account holds the Fluence settings of the provider block.
 type Account struct {
 	client func() (*fluence.Client, error)
-	// localDir is for what one run in a configuration's folder must tell the next, and cannot put in state.
-	localDir string
+	local  localFiles
 	// inState holds the IDs of the resources that this run has refreshed.
 	inState sync.Map
 }
@@ -70,20 +69,22 @@ func (a *Account) refreshed(id string) bool {
 // NewAccount keeps the settings for the first Fluence type that needs them, so
 // that a configuration which only deploys NixOS needs no API key.
 func NewAccount(apiKey, endpoint types.String) (*Account, diag.Diagnostics) {
-	// The CLI starts the provider in the configuration's folder.
-	dataDir := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
-	return &Account{localDir: filepath.Join(dataDir, "cloudless"),
-		client: sync.OnceValues(func() (*fluence.Client, error) {
-			if apiKey.IsUnknown() || endpoint.IsUnknown() {
-				return nil, errUnknownSettings
-			}
-			return fluence.New(fluence.Config{
-				APIKey:    cmp.Or(strings.TrimSpace(apiKey.ValueString()), os.Getenv("FLUENCE_API_KEY")),
-				Endpoint:  cmp.Or(strings.TrimSpace(endpoint.ValueString()), os.Getenv("FLUENCE_ENDPOINT")),
-				UserAgent: "terraform-provider-cloudless/" + version.String(),
-				Log:       func(ctx context.Context, line string) { tflog.Debug(ctx, "Fluence API: "+line) },
-			})
-		})}, nil
+	a := &Account{local: findLocalFiles()}
+	a.client = sync.OnceValues(func() (*fluence.Client, error) {
+		if apiKey.IsUnknown() || endpoint.IsUnknown() {
+			return nil, errUnknownSettings
+		}
+		return fluence.New(fluence.Config{
+			APIKey:    cmp.Or(strings.TrimSpace(apiKey.ValueString()), os.Getenv("FLUENCE_API_KEY")),
+			Endpoint:  cmp.Or(strings.TrimSpace(endpoint.ValueString()), os.Getenv("FLUENCE_ENDPOINT")),
+			UserAgent: "terraform-provider-cloudless/" + version.String(),
+			Journal:   a.local.journal(),
+			Log:       func(ctx context.Context, line string) { tflog.Debug(ctx, "Fluence API: "+line) },
+		})
+	})
+	var diags diag.Diagnostics
+	a.warnOfKilledRuns(&diags)
+	return a, diags
 }
 
 // FluenceAccount lets the types of this package find the account in the provider's data.
@@ -101,10 +102,9 @@ func connect(providerData any, diags *diag.Diagnostics) (*Account, *fluence.Clie
 	switch {
 	case errors.Is(err, fluence.ErrNoAPIKey):
 		diags.AddError("Missing Fluence API key",
-			"This configuration uses Fluence, which needs an API key. Create one in the Fluence console, "+
-				"and set FLUENCE_API_KEY or api_key in the provider block.\n\n"+
-				"To try the configuration without an account, run a copy of it that has no state "+
-				"under `cloudless-sandbox run --`.")
+			"This configuration uses Fluence, which needs an API key. Create one in the Fluence console, and set "+
+				"FLUENCE_API_KEY or api_key in the provider block.\n\nTo try the configuration without an account, "+
+				"run a copy of it that has no state under `cloudless-sandbox run --`.")
 	case errors.Is(err, fluence.ErrMalformedAPIKey):
 		diags.AddError("Malformed Fluence API key", sentence(err)+" Copy it again into FLUENCE_API_KEY or api_key.")
 	case err != nil && !errors.Is(err, errUnknownSettings):
@@ -129,8 +129,8 @@ func (d *dataSource) Configure(
 func (d *dataSource) connected(diags *diag.Diagnostics) bool {
 	if d.client == nil {
 		diags.AddError("Cannot read from Fluence yet", sentence(errUnknownSettings)+
-			" Add depends_on to this data source, naming the resource that gives the setting, "+
-			"so that it is read during apply.")
+			" Add depends_on to this data source, naming the resource that gives the setting, so that it is read "+
+			"during apply.")
 	}
 	return d.client != nil
 }

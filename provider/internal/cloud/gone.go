@@ -52,21 +52,21 @@ func (r *managed) removeGone(ctx context.Context, resp *resource.ReadResponse, i
 	switch {
 	case r.client.Local() && private.Remote:
 		resp.Diagnostics.AddError("This state is not a sandbox's", fmt.Sprintf(
-			"The %s %s is at Fluence, but the endpoint is on this machine, where it cannot be seen. "+
-				"Run the sandbox in a copy of the configuration that has no state, "+
-				"or remove the resource with `state rm` if you mean to forget it.",
+			"The %s %s is at Fluence, but the endpoint is on this machine, where it cannot be seen. Run the sandbox "+
+				"in a copy of the configuration that has no state, or remove the resource with `state rm` if you "+
+				"mean to forget it.",
 			r.noun, id.ValueString()))
 	case r.failed(&resp.Diagnostics, "read", id, err):
 	case accountsKnown && !fluence.SameID(owner.ValueString(), account):
 		resp.Diagnostics.AddError("The API key belongs to another account", fmt.Sprintf(
-			"The %s %s is in the account %s, but the key is for %s, where it cannot be seen. "+
-				"Use a key of the first account, or remove the resource with `state rm` if you mean to forget it.",
+			"The %s %s is in the account %s, but the key is for %s, where it cannot be seen. Use a key of the first "+
+				"account, or remove the resource with `state rm` if you mean to forget it.",
 			r.noun, id.ValueString(), owner.ValueString(), account))
 	case hasOwner && !accountsKnown && otherKey:
 		resp.Diagnostics.AddError("The API key may belong to another account", fmt.Sprintf(
-			"The %s %s cannot be seen with this key, which has never seen it, so it may still exist in another account. "+
-				"Check that the key is of the account that owns it. "+
-				"If the Fluence console shows that the %[1]s is gone, remove the resource with `state rm`.",
+			"The %s %s cannot be seen with this key, which has never seen it, so it may still exist in another "+
+				"account. Check that the key is of the account that owns it. If the Fluence console shows that the "+
+				"%[1]s is gone, remove the resource with `state rm`.",
 			r.noun, id.ValueString()))
 	default:
 		resp.State.RemoveResource(ctx)

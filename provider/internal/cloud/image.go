@@ -39,7 +39,8 @@ func withImageAttributes(attributes map[string]schema.Attribute) map[string]sche
 	attributes["image_id"] = derivedText(
 		"ID of a catalog image, in place of `os_image`. Another image forces a replacement.", idRule.optional())
 	attributes["boot_mode"] = derivedText(
-		"Firmware for an image URL: `BIOS` (the default) or `EFI`. A catalog image brings its own.", oneOf("BIOS", "EFI"))
+		"Firmware for an image URL: `BIOS` (the default) or `EFI`. A catalog image brings its own.",
+		oneOf("BIOS", "EFI"))
 	return attributes
 }
 
@@ -60,8 +61,8 @@ var imageRule rule = func(image string) error {
 	case u.User != nil || strings.Contains(image, "#"):
 		return errors.New("an image URL must have no credentials and no #fragment")
 	case !isCanonical(image, u):
-		return errors.New("an image URL must be canonical: a lower-case host, no :443, no . or .. segments, " +
-			"and spaces and other special characters percent-encoded")
+		return errors.New("an image URL must be canonical: a lower-case host, no :443, no . or .. segments, and " +
+			"spaces and other special characters percent-encoded")
 	case !slices.ContainsFunc(imageSuffixes, func(suffix string) bool { return strings.HasSuffix(u.Path, suffix) }):
 		return fmt.Errorf("the path of an image URL must end in one of %s", strings.Join(imageSuffixes, ", "))
 	}
@@ -201,8 +202,8 @@ func (m imageModel) differs(
 	}
 	if have.untraceable(ctx, client) {
 		diags.AddWarning("Cannot tell whether the disk was made from "+want, fmt.Sprintf(
-			"Its image %s is no longer in the catalog, and may be an earlier build of %s, so the disk is kept. "+
-				"To get a new one, use `apply -replace`.",
+			"Its image %s is no longer in the catalog, and may be an earlier build of %s, so the disk is kept. To "+
+				"get a new one, use `apply -replace`.",
 			have.ImageID.ValueString(), want))
 		return false
 	}

@@ -169,8 +169,10 @@ func TestAccImportByIdentity(t *testing.T) {
 	target := acctest.Start(t, sandboxtest.Options{})
 	steps := []resource.TestStep{{Config: hcl(target, olderHCL)}}
 	for _, kind := range []string{"public_ip", "vm_public_ip_attachment"} {
-		steps = append(steps, resource.TestStep{ResourceName: "cloudless_" + kind + ".a", ImportState: true,
-			ImportStateKind: resource.ImportBlockWithResourceIdentity})
+		steps = append(steps, resource.TestStep{
+			ResourceName: "cloudless_" + kind + ".a", ImportState: true,
+			ImportStateKind: resource.ImportBlockWithResourceIdentity,
+		})
 	}
 	tftest.Run(t, resource.TestCase{CheckDestroy: target.CheckDestroy, Steps: steps})
 }
@@ -184,7 +186,8 @@ func TestAccOlderGenerationAppliesUnchanged(t *testing.T) {
 	}, {
 		RefreshState: true,
 		Check: resource.ComposeTestCheckFunc(
-			resource.TestCheckResourceAttrPair("cloudless_vm.a", "public_ip_address", "cloudless_public_ip.a", "address"),
+			resource.TestCheckResourceAttrPair("cloudless_vm.a", "public_ip_address", "cloudless_public_ip.a",
+				"address"),
 			resource.TestCheckResourceAttrPair("cloudless_storage.boot", "attached_to.0", "cloudless_vm.a", "id"),
 			resource.TestCheckResourceAttr("cloudless_vpc.a", "subnets_count", "1"),
 			resource.TestCheckResourceAttr("cloudless_vm.a", "restart_required", "false"),

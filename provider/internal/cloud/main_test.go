@@ -31,7 +31,8 @@ func newPublicKey(t *testing.T) string {
 
 // hcl puts a target's provider and catalog before the parts, and turns each "@" into its name prefix.
 func hcl(target *acctest.Target, parts ...string) string {
-	return target.ProviderConfig() + target.Catalog() + strings.ReplaceAll(strings.Join(parts, "\n"), "@", target.Name(""))
+	named := strings.ReplaceAll(strings.Join(parts, "\n"), "@", target.Name(""))
+	return target.ProviderConfig() + target.Catalog() + named
 }
 
 // expect checks the plan's action for each address.

@@ -20,11 +20,6 @@ import (
 // The attributes' plan modifiers keep the state's value where the configuration only respells it, and ask for
 // replacements. A resource's ModifyPlan does what takes several attributes, and ends with dropEmptyUpdate.
 
-// ModifyPlan serves the resources whose plan modifiers say all that there is to say.
-func (*managed) ModifyPlan(_ context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	dropEmptyUpdate(req, resp)
-}
-
 // dropEmptyUpdate plans no change if the plan differs from state only in results that are unknown. The framework
 // makes them so before the plan modifiers have run, and thus also for a configuration that is only respelled.
 func dropEmptyUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
@@ -43,7 +38,7 @@ func dropEmptyUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanRe
 
 // fillUnknown returns the planned value, with the chosen ones of its unknown parts taken from the prior value.
 func fillUnknown(planned, prior tftypes.Value, chosen func(*tftypes.AttributePath) bool) tftypes.Value {
-	filled, err := tftypes.Transform(planned, func(at *tftypes.AttributePath, part tftypes.Value) (tftypes.Value, error) {
+	fill := func(at *tftypes.AttributePath, part tftypes.Value) (tftypes.Value, error) {
 		if part.IsKnown() || !chosen(at) {
 			return part, nil
 		}
@@ -51,7 +46,8 @@ func fillUnknown(planned, prior tftypes.Value, chosen func(*tftypes.AttributePat
 			return had, nil
 		}
 		return part, nil
-	})
+	}
+	filled, err := tftypes.Transform(planned, fill)
 	if err != nil {
 		// Only values of different types cause this, and those differ anyway.
 		return planned
@@ -132,8 +128,8 @@ func warnOfRestart(diags *diag.Diagnostics, vm, cause string) {
 func refuseShrink(diags *diag.Diagnostics, at path.Path, want, have types.Int64) {
 	if isKnown(want) && want.ValueInt64() < have.ValueInt64() {
 		diags.AddAttributeError(at, "A disk cannot shrink", fmt.Sprintf(
-			"%s is %d, but the disk has %d GB and can only grow. Set it to %[3]d or more. "+
-				"To get a smaller, empty disk instead, taint the resource first.",
+			"%s is %d, but the disk has %d GB and can only grow. Set it to %[3]d or more. To get a smaller, empty "+
+				"disk instead, taint the resource first.",
 			at, want.ValueInt64(), have.ValueInt64()))
 	}
 }

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"context"
-	"net/url"
 	"os"
 	"path/filepath"
 
@@ -11,8 +10,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
-
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
 
 // keepList plans the state's value of a top-level list, if the caller found that the
@@ -37,7 +34,7 @@ func (r *managed) keepList(
 
 	var id types.String
 	resp.Diagnostics.Append(req.State.GetAttribute(ctx, path.Root("id"), &id)...)
-	marker := filepath.Join(r.account.markerDir(id.ValueString()), name)
+	marker := filepath.Join(r.account.local.markerDir(id.ValueString()), name)
 	if !configured.IsFullyKnown() {
 		// Without the marker, an apply may fail that then succeeds when it is repeated. That must not fail the plan.
 		if err := touch(marker); err != nil {
@@ -51,11 +48,6 @@ func (r *managed) keepList(
 	var prior types.List
 	resp.Diagnostics.Append(req.State.GetAttribute(ctx, path.Root(name), &prior)...)
 	setPlanned(ctx, resp, name, prior)
-}
-
-// markerDir is the folder of one object's marker files.
-func (a *Account) markerDir(id string) string {
-	return filepath.Join(a.localDir, "planned-unknown", "id-"+url.PathEscape(fluence.NormalID(id)))
 }
 
 // touch makes an empty file, and the folders above it.

@@ -68,7 +68,8 @@ func loadPrivate(ctx context.Context, store privateStore, diags *diag.Diagnostic
 		p.Borrowed = strings.Fields(borrowed)
 	case p.Version > privateVersion:
 		diags.AddError("The state was written by a newer provider", fmt.Sprintf(
-			"Its private part has version %d, and this provider knows %d. Upgrade the provider.", p.Version, privateVersion))
+			"Its private part has version %d, and this provider knows %d. Upgrade the "+
+				"provider.", p.Version, privateVersion))
 	}
 	return p
 }

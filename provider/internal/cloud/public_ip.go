@@ -42,8 +42,8 @@ func (m *publicIPModel) observe(ip fluence.PublicIP) {
 
 func (r *publicIPResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A reserved public address, which outlives the VMs that use it. " +
-			"It is billed whether or not it is attached.",
+		MarkdownDescription: "A reserved public address, which outlives the VMs that use it. It is billed whether " +
+			"or not it is attached.",
 		Attributes: map[string]schema.Attribute{
 			"cluster_id": clusterAttribute,
 			"name":       nameAttribute,
@@ -56,6 +56,13 @@ func (r *publicIPResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 			"created_at":  createdAtAttribute,
 		},
 	})
+}
+
+func (r *publicIPResource) ModifyPlan(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
+) {
+	r.warnOfNamesakes(ctx, req, resp, r.client.PublicIPsNamed)
+	dropEmptyUpdate(req, resp)
 }
 
 func (r *publicIPResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {

@@ -32,8 +32,8 @@ func (r *addressAttachmentResource) Schema(
 	ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse,
 ) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "Gives a running VM a reserved public address, and restarts it once if Fluence asks. " +
-			"A public `network_interface` block on the VM does the same, often without a restart; use one or the other.",
+		MarkdownDescription: "Gives a running VM a reserved public address, and restarts it once if Fluence asks. A " +
+			"public `network_interface` block on the VM does the same, often without a restart; use one or the other.",
 		Attributes: map[string]schema.Attribute{
 			"id": stableText("`<vm_id>:<public_ip_id>`."),
 			"vm_id": immutableID(

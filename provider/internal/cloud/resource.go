@@ -101,6 +101,7 @@ func (r *managed) importIDs(
 	}
 	resp.Diagnostics.Append(resp.State.GetAttribute(ctx, path.Root("id"), &id)...)
 	identify(ctx, resp.Identity, types.StringValue(id), &resp.Diagnostics)
+	r.account.local.markImported(id)
 	editPrivate(ctx, resp.Private, &resp.Diagnostics, func(p *privateState) {
 		p.Imported = true
 		// If this key cannot see the object, the import fails as any of an object that does not exist.
@@ -134,8 +135,8 @@ func (r *managed) warnOfStatus(o fluence.Object, diags *diag.Diagnostics) {
 func (r *managed) warnOfUnknownStatus(o fluence.Object, diags *diag.Diagnostics) {
 	if o.Status == fluence.Unknown || !o.Status.Recognised() {
 		diags.AddWarning(fmt.Sprintf("The %s %s may not be usable", r.noun, o.Name), fmt.Sprintf(
-			"Fluence gives %s the status %.80q, which does not tell this provider whether it works. "+
-				"It is left as it is. Check it in the Fluence console.", o.ID, o.Status))
+			"Fluence gives %s the status %.80q, which does not tell this provider whether it works. It is left as "+
+				"it is. Check it in the Fluence console.", o.ID, o.Status))
 	}
 }
 
@@ -153,16 +154,14 @@ func (r *managed) beginCreate(
 ) (_ context.Context, end func()) {
 	resp.Diagnostics.Append(req.Plan.Get(ctx, m)...)
 	r.recordSighting(ctx, resp.Private, &resp.Diagnostics)
-	return withTimeout(ctx, m.shared().Timeouts.Create, &resp.Diagnostics)
+	return r.beginChange(ctx, m.shared().Timeouts.Create, &resp.Diagnostics)
 }
 
 func (r *managed) beginRead(
 	ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse, m model,
 ) (_ context.Context, end func()) {
 	resp.Diagnostics.Append(req.State.Get(ctx, m)...)
-	if r.account != nil {
-		r.account.inState.Store(fluence.NormalID(m.shared().ID.ValueString()), true)
-	}
+	r.foundInState(m.shared().ID.ValueString())
 	// OpenTofu sends no identity, yet the framework demands one back, even for an object that is gone.
 	identify(ctx, resp.Identity, m.shared().ID, &resp.Diagnostics)
 	return withTimeout(ctx, m.shared().Timeouts.Read, &resp.Diagnostics)
@@ -175,15 +174,39 @@ func (r *managed) beginUpdate(
 	resp.Diagnostics.Append(req.State.Get(ctx, state)...)
 	identify(ctx, resp.Identity, state.shared().ID, &resp.Diagnostics)
 	// A marker that stays costs one update that changes nothing. See keepList.
-	_ = os.RemoveAll(r.account.markerDir(state.shared().ID.ValueString()))
-	return withTimeout(ctx, plan.shared().Timeouts.Update, &resp.Diagnostics)
+	_ = os.RemoveAll(r.account.local.markerDir(state.shared().ID.ValueString()))
+	return r.beginChange(ctx, plan.shared().Timeouts.Update, &resp.Diagnostics)
 }
 
-func (*managed) beginDelete(
+func (r *managed) beginDelete(
 	ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse, m model,
 ) (_ context.Context, end func()) {
 	resp.Diagnostics.Append(req.State.Get(ctx, m)...)
+	r.foundInState(m.shared().ID.ValueString())
 	return withTimeout(ctx, m.shared().Timeouts.Delete, &resp.Diagnostics)
+}
+
+// beginChange begins an operation that may create objects.
+func (r *managed) beginChange(
+	ctx context.Context, get timeoutGetter, diags *diag.Diagnostics,
+) (context.Context, func()) {
+	ctx, endNotes := r.keepNotes(ctx, diags)
+	ctx, cancel := withTimeout(ctx, get, diags)
+	return ctx, func() {
+		cancel()
+		endNotes()
+	}
+}
+
+// foundInState records that state has these objects, so that they are neither namesakes nor left by a killed run.
+func (r *managed) foundInState(ids ...string) {
+	if r.client == nil {
+		return
+	}
+	for _, id := range ids {
+		r.account.inState.Store(fluence.NormalID(id), true)
+	}
+	r.client.DropNotes(ids...)
 }
 
 // A timeoutGetter is a method of the timeouts block, which takes the default.
@@ -244,6 +267,9 @@ func (r *managed) deleteInUse(ctx context.Context, id, name types.String,
 	release func(context.Context, string) ([]string, error), remove func(context.Context, string) error,
 	diags *diag.Diagnostics,
 ) {
+	if r.failed(diags, "detach", name, r.client.DiscardAbandonedDrafts(ctx, id.ValueString())) {
+		return
+	}
 	vms, err := release(ctx, id.ValueString())
 	if len(vms) > 0 {
 		diags.AddWarning(fmt.Sprintf("The %s %s was in use", r.noun, name.ValueString()),

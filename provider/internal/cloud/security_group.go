@@ -62,10 +62,11 @@ func (r *securityGroupResource) Schema(ctx context.Context, _ resource.SchemaReq
 		MarkdownDescription: "A firewall of up to 50 rules. It takes effect on the interfaces that name it.",
 		Attributes: map[string]schema.Attribute{
 			"vpc_id": immutableID(
-				derivedText("ID of the VPC, which must be that of the VMs. A change forces a replacement.", idRule.optional())),
+				derivedText("ID of the VPC, which must be that of the VMs. A change forces a replacement.",
+					idRule.optional())),
 			"cluster_id": immutableID(
-				derivedText("ID of the cluster. Without `vpc_id`, the group goes in the VPC of the cluster's default subnet. "+
-					"A change forces a replacement.", idRule.optional())),
+				derivedText("ID of the cluster. Without `vpc_id`, the group goes in the VPC of the cluster's "+
+					"default subnet. A change forces a replacement.", idRule.optional())),
 			"name":         nameAttribute,
 			"ingress_mode": modeAttribute("ingress"),
 			"egress_mode":  modeAttribute("egress"),
@@ -98,8 +99,8 @@ func (r *securityGroupResource) ValidateConfig(
 	}
 	if count := len(m.Ingress) + len(m.Egress); count > fluence.MaxRules {
 		resp.Diagnostics.AddAttributeError(path.Root("ingress"), "Too many rules",
-			fmt.Sprintf("A security group has at most %d ingress and egress rules, but this has %d. "+
-				"Merge some into port ranges or wider CIDRs.", fluence.MaxRules, count))
+			fmt.Sprintf("A security group has at most %d ingress and egress rules, but this has %d. Merge some into "+
+				"port ranges or wider CIDRs.", fluence.MaxRules, count))
 	}
 }
 
@@ -111,12 +112,14 @@ func (r *securityGroupResource) ModifyPlan(
 	if req.Plan.Raw.IsNull() || resp.Diagnostics.HasError() {
 		return
 	}
-	for want, have := range map[direction]direction{config.ingress(): state.ingress(), config.egress(): state.egress()} {
+	planRules := func(want, have direction) {
 		if len(*want.rules) > 0 {
 			setPlanned(ctx, resp, want.name, want.plannedRules(*have.rules))
 		}
 		r.keepList(ctx, req, resp, want.name, want.policy().Equal(have.policy()))
 	}
+	planRules(config.ingress(), state.ingress())
+	planRules(config.egress(), state.egress())
 	dropEmptyUpdate(req, resp)
 }
 

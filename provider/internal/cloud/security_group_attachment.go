@@ -27,13 +27,14 @@ type groupAttachmentModel struct {
 
 func (r *groupAttachmentResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "Binds a security group to an interface of a running VM, " +
-			"and restarts the VM once if Fluence asks. `security_group_id` in the VM's `network_interface` does the same " +
-			"from the first boot; use one or the other.",
+		MarkdownDescription: "Binds a security group to an interface of a running VM, and restarts the VM once if " +
+			"Fluence asks. `security_group_id` in the VM's `network_interface` does the same from the first boot; " +
+			"use one or the other.",
 		Attributes: map[string]schema.Attribute{
 			"id": stableText("ID of the interface."),
 			"network_interface_id": immutableID(
-				requiredText("ID of the interface, from the VM's `network_interface_ids`. A change forces a replacement.",
+				requiredText(
+					"ID of the interface, from the VM's `network_interface_ids`. A change forces a replacement.",
 					idRule.required())),
 			"security_group_id": semantic[sameID](
 				requiredText("ID of the group. An interface holds one. Changes in place.", idRule.required())),

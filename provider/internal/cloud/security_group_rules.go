@@ -30,8 +30,8 @@ type ruleModel struct {
 
 func modeAttribute(direction string) schema.StringAttribute {
 	return schema.StringAttribute{
-		MarkdownDescription: "`allow_all` (the default), `deny_all`, " +
-			"or `allow_listed` with one or more `" + direction + "` blocks.",
+		MarkdownDescription: "`allow_all` (the default), `deny_all`, or `allow_listed` with one or more " +
+			"`" + direction + "` blocks.",
 		Optional: true, Computed: true, Default: stringdefault.StaticString(allowAll),
 		Validators: oneOf(allowAll, allowListed, denyAll),
 	}
@@ -43,9 +43,11 @@ func ruleBlock(description string) schema.ListNestedBlock {
 		NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
 			"protocol": requiredText("`tcp`, `udp`, `icmp` or `all`.", oneOf("tcp", "udp", "icmp", "all")),
 			"ports": plannedText(
-				"For `tcp` and `udp`: `all` (the default), one port, or a range such as `8000-8099`.", portsRule.optional()),
+				"For `tcp` and `udp`: `all` (the default), one port, or a range such as `8000-8099`.",
+				portsRule.optional()),
 			"cidr": plannedText(
-				"The peer's addresses. Set this or `security_group_id`; the other reads as `\"\"`.", anyCIDRRule.optional()),
+				"The peer's addresses. Set this or `security_group_id`; the other reads as `\"\"`.",
+				anyCIDRRule.optional()),
 			"security_group_id": plannedText("ID of a group whose members are the peer.", idRule.optional()),
 			"type": plannedText("`ipv4` or `ipv6`. Defaults to the family of `cidr`, else to `ipv4`.",
 				oneOf("ipv4", "ipv6")),
@@ -140,7 +142,8 @@ func (d direction) plannedRules(prior []ruleModel) []ruleModel {
 			}
 			planned[i].Ports = keepNull(m.Ports, prior[i].Ports, planned[i].Ports)
 			planned[i].CIDR = keepNull(m.CIDR, prior[i].CIDR, planned[i].CIDR)
-			planned[i].SecurityGroupID = keepNull(m.SecurityGroupID, prior[i].SecurityGroupID, planned[i].SecurityGroupID)
+			planned[i].SecurityGroupID = keepNull(m.SecurityGroupID, prior[i].SecurityGroupID,
+				planned[i].SecurityGroupID)
 		}
 	}
 	return planned

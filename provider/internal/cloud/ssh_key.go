@@ -39,11 +39,11 @@ func (m *sshKeyResourceModel) observe(key fluence.SSHKey) {
 
 func (r *sshKeyResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A public SSH key that new VMs can install. An account holds each key once; " +
-			"to use one that is there already, import it or use the data source.",
+		MarkdownDescription: "A public SSH key that new VMs can install. An account holds each key once; to use one " +
+			"that is there already, import it or use the data source.",
 		Attributes: map[string]schema.Attribute{
-			"name": requiredText("Name: "+nameFormat+" Fluence cannot rename a key, "+
-				"so a change is kept in state only, and the key's ID and its VMs stay.", nil),
+			"name": requiredText("Name: "+nameFormat+" Fluence cannot rename a key, so a change is kept in state "+
+				"only, and the key's ID and its VMs stay.", nil),
 			"public_key": immutable[sameKey](semantic[sameKey](requiredText("The key in OpenSSH format: Ed25519, "+
 				"RSA or ECDSA. Another key forces a replacement; another comment or line ending does not.",
 				publicKeyRule.required()))),
@@ -67,7 +67,8 @@ func (r *sshKeyResource) ModifyPlan(
 	}
 	if compare && !config.Name.Equal(state.Name) && !differs[sameKey](config.PublicKey, state.PublicKey) {
 		resp.Diagnostics.AddAttributeWarning(path.Root("name"), "The key keeps its name at Fluence",
-			"Fluence cannot rename a key, and a new key would replace the VMs that use it. The new name is kept in state only.")
+			"Fluence cannot rename a key, and a new key would replace the VMs that use it. The new name is kept in "+
+				"state only.")
 	}
 	dropEmptyUpdate(req, resp)
 }

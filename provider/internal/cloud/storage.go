@@ -63,8 +63,8 @@ func (m *storageModel) observe(ctx context.Context, client *fluence.Client, disk
 
 func (r *storageResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A disk that outlives the VMs that use it: a boot disk if it has an image, " +
-			"else a data disk. It is billed whether or not it is attached.",
+		MarkdownDescription: "A disk that outlives the VMs that use it: a boot disk if it has an image, else a data " +
+			"disk. It is billed whether or not it is attached.",
 		Attributes: withImageAttributes(map[string]schema.Attribute{
 			"cluster_id": clusterAttribute,
 			"name":       nameAttribute,
@@ -75,8 +75,8 @@ func (r *storageResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 				Required:            true, Validators: sizeValidators(1),
 			},
 			"replicated": schema.BoolAttribute{
-				MarkdownDescription: "Whether Fluence keeps two copies. A new disk has one unless this is `true`. " +
-					"A change forces a replacement.",
+				MarkdownDescription: "Whether Fluence keeps two copies. A new disk has one unless this is `true`. A " +
+					"change forces a replacement.",
 				Optional: true, Computed: true, PlanModifiers: []planmodifier.Bool{
 					boolplanmodifier.UseStateForUnknown(), boolplanmodifier.RequiresReplace(),
 				},
@@ -109,6 +109,7 @@ func (r *storageResource) ModifyPlan(
 			refuseSmallBootDisk(&resp.Diagnostics, size, config.VolumeGB)
 			config.checkCatalog(ctx, r.client, path.Empty(), &resp.Diagnostics)
 		}
+		r.warnOfNamesakes(ctx, req, resp, r.client.StoragesNamed)
 		return
 	}
 	if config.differs(ctx, r.client, state.imageModel, &resp.Diagnostics) {

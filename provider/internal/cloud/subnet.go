@@ -70,14 +70,14 @@ func (r *subnetResource) Schema(ctx context.Context, _ resource.SchemaRequest, r
 			"ipv6_cidr": immutable[sameCIDR](semantic[sameCIDR](
 				derivedText("IPv6 range. A change forces a replacement.", ipv6CIDRRule.optional()))),
 			"egress": schema.BoolAttribute{
-				MarkdownDescription: "Whether VMs may reach the internet. On for a new subnet, " +
-					"except that an IPv6-only one cannot have it.",
+				MarkdownDescription: "Whether VMs may reach the internet. On for a new subnet, except that an " +
+					"IPv6-only one cannot have it.",
 				Optional: true, Computed: true,
 				PlanModifiers: []planmodifier.Bool{boolplanmodifier.UseStateForUnknown()},
 			},
 			"is_default": schema.BoolAttribute{
-				MarkdownDescription: "Makes this the default subnet of its VPC. The flag can move to another subnet, " +
-					"but cannot be cleared. Destroy gives it back.",
+				MarkdownDescription: "Makes this the default subnet of its VPC. The flag can move to another " +
+					"subnet, but cannot be cleared. Destroy gives it back.",
 				Optional: true, Computed: true,
 			},
 			"status":  statusAttribute,

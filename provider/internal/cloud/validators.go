@@ -97,7 +97,8 @@ var (
 
 	cloudInitRule rule = func(s string) error {
 		if len(s) > fluence.MaxCloudInitBytes {
-			return fmt.Errorf("user data must be at most 16 KiB (%d bytes), but has %d bytes", fluence.MaxCloudInitBytes, len(s))
+			return fmt.Errorf("user data must be at most 16 KiB (%d bytes), but has %d bytes",
+				fluence.MaxCloudInitBytes, len(s))
 		}
 		return nil
 	}

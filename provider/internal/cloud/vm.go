@@ -72,8 +72,8 @@ func (r *vmResource) observeRunning(ctx context.Context, m *vmModel, diags *diag
 	}
 	if !complete {
 		diags.AddWarning("VM "+m.Name.ValueString()+" reports no private address",
-			"It is launched, but Fluence has seen no address on a private interface. "+
-				"The image may lack the QEMU guest agent. A later refresh fills in private_ip_address.")
+			"It is launched, but Fluence has seen no address on a private interface. The image may lack the QEMU "+
+				"guest agent. A later refresh fills in private_ip_address.")
 	}
 	var ip fluence.PublicIP
 	if ipID := fluence.PublicInterface(nics).PublicIPID; ipID != "" {
@@ -102,6 +102,7 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	if resp.Diagnostics.HasError() || r.client == nil {
 		return
 	}
+	r.foundInState(m.owned().IDs()...)
 	vm, readErr := r.client.RecentVM(ctx, m.ID.ValueString())
 	err := fluence.IgnoreGone(readErr)
 	if err == nil {
@@ -124,9 +125,10 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		editPrivate(ctx, resp.Private, &resp.Diagnostics, func(p *privateState) { p.Imported = true })
 		warnOfKept(m, &resp.Diagnostics)
 	}
+	private := loadPrivate(ctx, resp.Private, &resp.Diagnostics)
 	// Unlike the private flag, the attribute is never cleared.
-	m.Imported = orElse(m.Imported, types.BoolValue(loadPrivate(ctx, resp.Private, &resp.Diagnostics).Imported))
-	warnOfVMStatus(vm, &resp.Diagnostics)
+	m.Imported = orElse(m.Imported, types.BoolValue(private.Imported))
+	warnOfVMStatus(vm, private.RestartOwed, &resp.Diagnostics)
 	r.warnOfUnknownStatus(vm.Object, &resp.Diagnostics)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
@@ -146,8 +148,8 @@ func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse,
 	m.setOwned(m.owned())
 	resp.Diagnostics.AddWarning("VM "+m.Name.ValueString()+" was terminated outside Terraform",
 		"The disks and addresses that it made are still billed: "+strings.Join(left.IDs(), ", ")+
-			". Replacing or destroying the VM deletes them, with the data on them. "+
-			"To keep them, remove the VM from state and import them.")
+			". Replacing or destroying the VM deletes them, with the data on them. To keep them, remove the VM from "+
+			"state and import them.")
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
 
@@ -189,16 +191,20 @@ func (r *vmResource) refresh(ctx context.Context, m *vmModel, vm fluence.VM, imp
 	return nil
 }
 
-func warnOfVMStatus(vm fluence.VM, diags *diag.Diagnostics) {
+func warnOfVMStatus(vm fluence.VM, restartPlanned bool, diags *diag.Diagnostics) {
 	switch {
 	case vm.Status == fluence.Failed:
 		diags.AddWarning("VM "+vm.Name+" has failed", strings.TrimSpace(vm.Failure.String()+
-			"\n\nFluence does not recover a failed VM, so the plan replaces it. "+
-			"That deletes the boot disk and the address that it made."))
+			"\n\nFluence does not recover a failed VM, so the plan replaces it. That deletes the boot disk and the "+
+			"address that it made."))
 	case vm.Status.Halted():
 		diags.AddWarning("VM "+vm.Name+" is suspended",
 			"It is not running, and only Fluence can end that. Check the account's balance, or ask Fluence support. "+
 				"Its disks and address are still billed.")
+	case vm.RestartRequired && !restartPlanned:
+		diags.AddWarning("VM "+vm.Name+" waits for a restart",
+			"A change of its disks or interfaces is not live yet. It was made outside Terraform, or by a run that "+
+				"was killed. Restart the VM in the Fluence console.")
 	}
 }
 

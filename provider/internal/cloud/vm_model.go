@@ -127,7 +127,8 @@ func (m *vmModel) update(state vmModel, imported bool) (u fluence.VMUpdate, chan
 	// The plan leaves the list unknown exactly if the VM gets or gives up an address.
 	if m.OwnedPublicIPIDs.IsUnknown() {
 		u.OwnedPublicIPIDs = ownedAfter(*m, state).PublicIPIDs
-		u.DeleteOwnedAddresses = len(u.OwnedPublicIPIDs) > 0 && !slices.ContainsFunc(m.Interfaces, interfaceModel.ownsAddress)
+		needsAddress := slices.ContainsFunc(m.Interfaces, interfaceModel.ownsAddress)
+		u.DeleteOwnedAddresses = len(u.OwnedPublicIPIDs) > 0 && !needsAddress
 	}
 	return u, u.BootDiskGB > 0 || u.DataDiskIDs != nil || u.Network != nil || u.DeleteOwnedAddresses
 }

@@ -2,9 +2,7 @@ package cloud
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -13,9 +11,6 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
-
-// nameCheckTimeout bounds a look-up that only feeds a warning.
-const nameCheckTimeout = 15 * time.Second
 
 func (r *vmResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
@@ -27,6 +22,7 @@ func (r *vmResource) ModifyPlan(
 	case resp.Diagnostics.HasError():
 	case creating(req):
 		r.planCreation(ctx, resp, config)
+		r.warnOfNamesakes(ctx, req, resp, r.client.VMsNamed)
 	default:
 		warnOfKept(state, &resp.Diagnostics)
 	}
@@ -53,21 +49,6 @@ func (r *vmResource) planCreation(ctx context.Context, resp *resource.ModifyPlan
 	if len(blocks) > 0 {
 		setPlanned(ctx, resp, "network_interface", blocks)
 	}
-
-	if r.client == nil || !isSet(config.Name) || resp.Diagnostics.HasError() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, nameCheckTimeout)
-	defer cancel()
-	namesakes, _ := r.client.VMsNamed(ctx, config.Name.ValueString())
-	for _, vm := range namesakes {
-		if !r.account.refreshed(vm.ID) {
-			resp.Diagnostics.AddAttributeWarning(path.Root("name"), "A VM named "+vm.Name+" already exists", fmt.Sprintf(
-				"The account has the VM %s with this name (status %s, created %s), and this plan makes another. "+
-					"If a killed run left it behind, it is still billed: import it, or delete it in the Fluence console.",
-				vm.ID, vm.Status, vm.CreatedAt))
-		}
-	}
 }
 
 func (r *vmResource) planChange(
@@ -85,7 +66,13 @@ func (r *vmResource) planChange(
 	planResults(ctx, resp, state, network, owned, releasesAddress)
 
 	newBootDisk := r.bootDiskDiffers(ctx, config.BootDisk, state, private.Imported, diags)
-	if config.BootDisk != nil && state.BootDisk != nil && !newBootDisk {
+	switch {
+	case config.BootDisk == nil || state.BootDisk == nil:
+	case newBootDisk:
+		// Terraform replaces only for a block that changes, and it has filled what was removed from this
+		// one from state.
+		setPlanned(ctx, resp, "boot_disk", config.BootDisk)
+	default:
 		setPlanned(ctx, resp, "boot_disk", config.BootDisk.keeping(*state.BootDisk, private.Imported))
 	}
 	status := state.status()
@@ -102,12 +89,14 @@ func (r *vmResource) planChange(
 		return
 	}
 	if config.growsBootDisk(state) {
-		refuseShrink(diags, path.Root("boot_disk").AtName("volume_gb"), config.BootDisk.VolumeGB, state.BootDisk.VolumeGB)
+		refuseShrink(diags, path.Root("boot_disk").AtName("volume_gb"), config.BootDisk.VolumeGB,
+			state.BootDisk.VolumeGB)
 	}
 	if network.unmanaged {
 		diags.AddWarning("VM "+state.Name.ValueString()+" has interfaces or groups that its blocks leave out",
 			"It was imported, so they are left alone: an attachment resource may own them. To have them removed, "+
-				"first write a block for each and apply with adopt_inline set to true or false, then remove the block.")
+				"first write a block for each and apply with adopt_inline set to true or false, then remove the "+
+				"block.")
 	}
 	otherDisks := idsDiffer(config.DataDiskIDs, state.DataDiskIDs)
 	r.keepList(ctx, req, resp, "ssh_key_ids", true)

@@ -2,8 +2,6 @@ package cloud
 
 import (
 	"context"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/listplanmodifier"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"slices"
 	"strings"
 
@@ -12,6 +10,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/listplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -19,51 +19,56 @@ import (
 )
 
 func (r *vmResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	cloudInit := optionalText("User data for the first boot, at most 16 KiB. It is kept in state, "+
-		"so put no lasting secret in it. A change forces a replacement.", cloudInitRule.required())
+	cloudInit := optionalText("User data for the first boot, at most 16 KiB. It is kept in state, so put no lasting "+
+		"secret in it. A change forces a replacement.", cloudInitRule.required())
 	cloudInit.Sensitive = true
 	const otherKeys = "Another set of keys forces a replacement."
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A virtual machine. Destroying it also deletes the boot disk and the address that it made, " +
-			"and nothing else.",
+		MarkdownDescription: "A virtual machine. Destroying it also deletes the boot disk and the address that it " +
+			"made, and nothing else.",
 		Attributes: map[string]schema.Attribute{
 			"cluster_id": clusterAttribute,
 			"name":       nameAttribute,
 			"configuration_id": immutableID(
 				requiredText("ID of the size. A change forces a replacement.", idRule.required())),
 			"ssh_key_ids": schema.ListAttribute{
-				MarkdownDescription: "IDs of the keys to install, in any order. A new VM gets none without it. " + otherKeys,
-				ElementType:         types.StringType, Optional: true, Computed: true, Validators: idRule.each(),
+				MarkdownDescription: "IDs of the keys to install, in any order. A new VM gets none without it. " +
+					otherKeys,
+				ElementType: types.StringType, Optional: true, Computed: true, Validators: idRule.each(),
 				PlanModifiers: []planmodifier.List{
 					listplanmodifier.UseStateForUnknown(),
 					listplanmodifier.RequiresReplaceIf(otherIDs, otherKeys, otherKeys),
 				},
 			},
 			"data_disk_ids": schema.ListAttribute{
-				MarkdownDescription: "IDs of data disks, in any order. Changes in place. " +
-					"Leaving it out keeps the disks that are attached; `[]` detaches them.",
+				MarkdownDescription: "IDs of data disks, in any order. Changes in place. Leaving it out keeps the " +
+					"disks that are attached; `[]` detaches them.",
 				ElementType: types.StringType, Optional: true, Computed: true,
 				Validators:    append(idRule.each(), listvalidator.UniqueValues()),
 				PlanModifiers: []planmodifier.List{listplanmodifier.UseStateForUnknown()},
 			},
 			"cloud_init": cloudInit,
 			"adopt_inline": schema.BoolAttribute{
-				MarkdownDescription: "For an imported VM: treat the boot disk and the address that this configuration " +
-					"describes without an ID as made by the VM, so that destroy deletes them.",
+				MarkdownDescription: "For an imported VM: treat the boot disk and the address that this " +
+					"configuration describes without an ID as made by the VM, so that destroy deletes them.",
 				Optional: true,
 			},
-			"public_ip_address":     stableText("The public address, or null."),
-			"private_ip_address":    stableText("The address of the first private interface, IPv4 if it has one, or null."),
-			"public_ip_id":          stableText("ID of the public address, or null."),
-			"boot_disk_id":          stableText("ID of the boot disk."),
-			"subnet_ids":            stableTexts("IDs of the subnets that the VM is in."),
-			"network_interface_ids": stableTexts("IDs of all interfaces. Private ones come first, and later ones are appended."),
-			"owned_storage_ids":     resultTexts("IDs of the disks that destroy deletes with the VM."),
-			"owned_public_ip_ids":   resultTexts("IDs of the addresses that destroy deletes with the VM."),
-			"imported":              stableBool("Whether the VM came into state by an import, and so may hold data of its own."),
-			"has_cloud_init":        stableBool("Whether the VM was given user data."),
-			"restart_required": schema.BoolAttribute{MarkdownDescription: "Whether a change waits for a restart.",
-				Computed: true},
+			"public_ip_address": stableText("The public address, or null."),
+			"private_ip_address": stableText(
+				"The address of the first private interface, IPv4 if it has one, or null."),
+			"public_ip_id": stableText("ID of the public address, or null."),
+			"boot_disk_id": stableText("ID of the boot disk."),
+			"subnet_ids":   stableTexts("IDs of the subnets that the VM is in."),
+			"network_interface_ids": stableTexts(
+				"IDs of all interfaces. Private ones come first, and later ones are appended."),
+			"owned_storage_ids":   resultTexts("IDs of the disks that destroy deletes with the VM."),
+			"owned_public_ip_ids": resultTexts("IDs of the addresses that destroy deletes with the VM."),
+			"imported": stableBool(
+				"Whether the VM came into state by an import, and so may hold data of its own."),
+			"has_cloud_init": stableBool("Whether the VM was given user data."),
+			"restart_required": schema.BoolAttribute{
+				MarkdownDescription: "Whether a change waits for a restart.", Computed: true,
+			},
 			"status":     resultText("Status at the last refresh, such as `launched`, `suspended` or `failed`."),
 			"user_id":    userIDAttribute,
 			"created_at": createdAtAttribute,
@@ -79,11 +84,11 @@ func otherIDs(_ context.Context, req planmodifier.ListRequest, resp *listplanmod
 
 func bootDiskBlock() schema.SingleNestedBlock {
 	return schema.SingleNestedBlock{
-		MarkdownDescription: "Required. Either `storage_id`, or `volume_gb` and an image for a disk that is made and " +
-			"deleted with the VM.",
+		MarkdownDescription: "Required. Either `storage_id`, or `volume_gb` and an image for a disk that is made " +
+			"and deleted with the VM.",
 		Attributes: withImageAttributes(map[string]schema.Attribute{
-			"storage_id": plannedText("ID of an existing boot disk, which outlives the VM. With it, "+
-				"the other arguments are ignored. Another disk forces a replacement.", idRule.optional()),
+			"storage_id": plannedText("ID of an existing boot disk, which outlives the VM. With it, the other "+
+				"arguments are ignored. Another disk forces a replacement.", idRule.optional()),
 			"name":         plannedText("Name of the new disk: "+nameFormat+" Changes in place.", nameRule.optional()),
 			"storage_type": plannedText("`NVME`, the only type that Fluence offers.", oneOf("NVME")),
 			"volume_gb": schema.Int64Attribute{
@@ -100,26 +105,27 @@ func bootDiskBlock() schema.SingleNestedBlock {
 
 func interfaceBlock() schema.ListNestedBlock {
 	return schema.ListNestedBlock{
-		MarkdownDescription: "The VM's interfaces: at most one public, and one for each subnet. Without any, " +
-			"the VM has one private interface in the default subnet. They change in place, with one restart if Fluence asks.",
+		MarkdownDescription: "The VM's interfaces: at most one public, and one for each subnet. Without any, the VM " +
+			"has one private interface in the default subnet. They change in place, with one restart if Fluence asks.",
 		Validators: []validator.List{listvalidator.SizeAtMost(16)},
 		NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
 			"type":              requiredText("`private` or `public`.", oneOf(fluence.Private, fluence.Public)),
 			"security_group_id": optionalText("ID of the interface's security group.", idRule.optional()),
-			"subnet_id": plannedText("For a private interface: ID of its subnet. "+
-				"One block may leave it out to join the cluster's default subnet.", idRule.optional()),
-			"public_ip_id": plannedText("For a public interface: ID of a reserved address. Without it, "+
-				"an address is made and deleted with the VM.", idRule.optional()),
+			"subnet_id": plannedText("For a private interface: ID of its subnet. One block may leave it out to join "+
+				"the cluster's default subnet.", idRule.optional()),
+			"public_ip_id": plannedText("For a public interface: ID of a reserved address. Without it, an address "+
+				"is made and deleted with the VM.", idRule.optional()),
 			"address_type": plannedText("For an address made with the VM: `V4`, the default.", oneOf("V4")),
 			"static_ips": schema.ListAttribute{
-				MarkdownDescription: "For a private interface: fixed addresses in its subnet, one for each IP version. " +
-					"A change forces a replacement.",
+				MarkdownDescription: "For a private interface: fixed addresses in its subnet, one for each IP " +
+					"version. A change forces a replacement.",
 				ElementType: types.StringType, Optional: true, Computed: true,
 				Validators: append(addressRule.each(), listvalidator.SizeAtMost(2)),
 			},
 			"default": schema.BoolAttribute{
-				MarkdownDescription: "Whether this interface has the default route. On a new VM the first private one has, " +
-					"else the public one. Fluence may give it to a reserved address, and may refuse to move it later.",
+				MarkdownDescription: "Whether this interface has the default route. On a new VM the first private " +
+					"one has, else the public one. Fluence may give it to a reserved address, and may refuse to " +
+					"move it later.",
 				Optional: true, Computed: true,
 			},
 			"id":           resultText("ID of the interface."),

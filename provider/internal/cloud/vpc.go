@@ -43,18 +43,21 @@ func (m *vpcModel) observe(vpc fluence.VPC) {
 
 func (r *vpcResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = resourceSchema(ctx, schema.Schema{
-		MarkdownDescription: "A private network in one cluster. Every cluster has a default one, " +
-			"so a VM needs none of its own.",
+		MarkdownDescription: "A private network in one cluster. Every cluster has a default one, so a VM needs none " +
+			"of its own.",
 		Attributes: map[string]schema.Attribute{
 			"cluster_id": clusterAttribute,
 			"name":       nameAttribute,
 			"enable_external": schema.BoolAttribute{
 				MarkdownDescription: "`true` changes nothing, and `false` is refused. Use a subnet's `egress`.",
-				DeprecationMessage:  "Access to the internet is set for each subnet, with egress. Remove enable_external.",
-				Optional:            true, Computed: true, Default: booldefault.StaticBool(true),
+				DeprecationMessage: "Access to the internet is set for each subnet, with egress. Remove " +
+					"enable_external.",
+				Optional: true, Computed: true, Default: booldefault.StaticBool(true),
 			},
-			"subnets_count": schema.Int64Attribute{MarkdownDescription: "Number of subnets at the last refresh.",
-				Computed: true},
+			"subnets_count": schema.Int64Attribute{
+				MarkdownDescription: "Number of subnets at the last refresh.",
+				Computed:            true,
+			},
 			"status":     statusAttribute,
 			"user_id":    userIDAttribute,
 			"created_at": createdAtAttribute,
@@ -69,8 +72,13 @@ func (r *vpcResource) ValidateConfig(
 	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
 	if m.EnableExternal.Equal(types.BoolValue(false)) {
 		resp.Diagnostics.AddAttributeError(path.Root("enable_external"), "A VPC cannot be cut off from the internet",
-			"Fluence now sets this for each subnet. Remove enable_external, and set egress = false on each cloudless_subnet.")
+			"Fluence now sets this for each subnet. Remove enable_external, and set egress = false on each "+
+				"cloudless_subnet.")
 	}
+}
+
+func (*vpcResource) ModifyPlan(_ context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	dropEmptyUpdate(req, resp)
 }
 
 func (r *vpcResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {

@@ -3,7 +3,8 @@
 // It has three layers. Every call goes through Client.do (request.go), which repeats it while that is safe.
 // A collection (collection.go, wait.go) reads, waits for and writes the objects of one kind, and lets concurrent
 // readers share a request. On top, each kind has a file of exported methods, and two workflows combine them:
-// LaunchVM (vm_launch.go) and UpdateVM (vm_update.go).
+// LaunchVM (vm_launch.go) and UpdateVM (vm_update.go). Every create keeps a note on disk (journal.go), so that
+// the next process can finish it if this one is killed.
 package fluence
 
 import (
@@ -35,6 +36,7 @@ type Config struct {
 	Endpoint  string // DefaultEndpoint when empty
 	APIKey    string
 	UserAgent string
+	Journal   Journal
 	// Log receives a line for each try. It never holds a header or a body.
 	Log func(ctx context.Context, line string)
 }
@@ -58,6 +60,7 @@ type Client struct {
 	recent    memo // replies that hold until the next write
 	defaults  memo // the default subnet of each cluster
 	locks     locks
+	scanning  sync.Mutex // held during a scan of the journal
 	// interfaceOwners maps the ID of each interface seen so far to its VM's.
 	interfaceOwners sync.Map
 }

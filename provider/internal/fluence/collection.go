@@ -1,6 +1,7 @@
 package fluence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,9 +52,8 @@ func (x *collection[T]) listRecent(ctx context.Context) ([]T, error) {
 
 // A snapshot is the pages of a list that have been read since the last write.
 type snapshot[T kind] struct {
-	objects  map[string]T
-	pages    int
-	complete bool
+	pager[T]
+	objects map[string]T
 }
 
 // recent serves a refresh, which reads many objects and changes none, from whole
@@ -69,7 +69,7 @@ func (x *collection[T]) recent(ctx context.Context, id string) (T, error) {
 
 func (x *collection[T]) fromSnapshot(ctx context.Context, id string) (item T, found bool, err error) {
 	s, err := remember(ctx, &x.client.recent, "snapshot "+x.path, func() (*snapshot[T], error) {
-		s := &snapshot[T]{objects: map[string]T{}}
+		s := &snapshot[T]{pager: pager[T]{client: x.client, path: x.path}, objects: map[string]T{}}
 		return s, x.extend(ctx, s)
 	})
 	if err != nil {
@@ -80,7 +80,7 @@ func (x *collection[T]) fromSnapshot(ctx context.Context, id string) (item T, fo
 		return item, false, err
 	}
 	defer unlock()
-	if _, found = s.objects[id]; !found && !s.complete {
+	if _, found = s.objects[id]; !found && !s.done {
 		err = x.extend(ctx, s)
 	}
 	item, found = s.objects[id]
@@ -88,12 +88,10 @@ func (x *collection[T]) fromSnapshot(ctx context.Context, id string) (item T, fo
 }
 
 func (x *collection[T]) extend(ctx context.Context, s *snapshot[T]) error {
-	found, more, err := getPage[T](ctx, x.client, x.path, nil, s.pages+1)
+	found, err := s.next(ctx)
 	if err != nil {
 		return err
 	}
-	s.pages++
-	s.complete = !more
 	for _, item := range x.notify(found) {
 		s.objects[NormalID(item.object().ID)] = item
 	}
@@ -145,6 +143,25 @@ func (x *collection[T]) remaining(ctx context.Context, ids []string) ([]string, 
 		}
 	}
 	return left, nil
+}
+
+// named returns the objects that had the name when this client first looked, and are still there.
+func (x *collection[T]) named(ctx context.Context, name string) ([]Object, error) {
+	all, err := remember(ctx, &x.client.constants, "names in "+x.path, func() ([]T, error) { return x.list(ctx, nil) })
+	var found []Object
+	for _, old := range all {
+		if old.object().Name != name {
+			continue
+		}
+		item, err := x.recent(ctx, old.object().ID)
+		if IgnoreGone(err) != nil {
+			return nil, err
+		}
+		if now := item.object(); err == nil && now.Name == name && !now.Status.Ending() {
+			found = append(found, now)
+		}
+	}
+	return found, err
 }
 
 // check turns a condition on the object into the done function of a request.
@@ -264,11 +281,17 @@ func (x *collection[T]) send(ctx context.Context, b *batch[T]) {
 }
 
 // create posts an object of a kind that takes an idempotency key. busy is as in a request.
-func (x *collection[T]) create(ctx context.Context, body any, busy func(*Error) bool) (T, error) {
+func (x *collection[T]) create(ctx context.Context, name string, body any, busy func(*Error) bool) (T, error) {
 	var item T
-	r := request{method: http.MethodPost, path: x.path, body: body, keyed: true, creates: true, busy: busy}
-	err := x.client.do(ctx, r, &item)
-	return item, err
+	_, resumed, err := x.createOnce(ctx, name, body, func(e *entry) (Receipt, error) {
+		r := request{
+			method: http.MethodPost, path: x.path, body: body, keyed: true, creates: true, entry: e,
+			busy: busy,
+		}
+		err := x.client.do(ctx, r, &item)
+		return Receipt{ID: item.object().ID}, err
+	})
+	return *cmp.Or(resumed, &item), err
 }
 
 // patch edits an object. done recognises the edit, so that it is not made twice.

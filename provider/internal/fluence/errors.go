@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // ErrGone means that several reads agree: the object is removed or was never there.
@@ -20,6 +21,26 @@ var ErrRemoved = fmt.Errorf("%w any more", ErrGone)
 
 // ErrInterfacesHidden means that a VM which is not running does not say what interfaces it has.
 var ErrInterfacesHidden = errors.New("the VM lists no interfaces in its present status")
+
+// An error shows no more than this of what the server sent.
+const (
+	maxTextRunes  = 500
+	maxViolations = 10
+)
+
+// Printable shortens a text that the server sent, and blanks what would act on a terminal.
+func Printable(text string) string {
+	short := fmt.Sprintf("%.*s", maxTextRunes, text)
+	if len(short) < len(text) {
+		short += "…"
+	}
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, short)
+}
 
 // An Error is a refusal by the API.
 type Error struct {
@@ -35,11 +56,14 @@ type Error struct {
 func (e *Error) Error() string {
 	text := fmt.Sprintf("%s %s: HTTP %d", e.Method, e.Path, e.Status)
 	if e.Code != "" {
-		text += " " + e.Code
+		text += " " + Printable(e.Code)
 	}
-	text += ": " + e.Message
-	for _, v := range e.Violations {
-		text += "\n  - " + v.String()
+	text += ": " + Printable(e.Message)
+	for _, v := range e.Violations[:min(len(e.Violations), maxViolations)] {
+		text += "\n  - " + Printable(v.String())
+	}
+	if more := len(e.Violations) - maxViolations; more > 0 {
+		text += fmt.Sprintf("\n  and %d more", more)
 	}
 	return text
 }
@@ -105,7 +129,8 @@ type StatusError struct {
 }
 
 func (e *StatusError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("%s %s has the status %q: %s", e.Noun, e.ID, e.Status, e.Reason), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%s %.80s has the status %.80q: %s", e.Noun, e.ID, e.Status,
+		Printable(e.Reason)), ": ")
 }
 
 // Transient reports whether an error says nothing about the request itself.
@@ -148,6 +173,10 @@ func inTransition(e *Error) bool {
 func hasStatus(err error, statuses ...int) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && slices.Contains(statuses, e.Status)
+}
+
+func unauthorised(err error) bool {
+	return hasStatus(err, http.StatusUnauthorized, http.StatusForbidden)
 }
 
 // demandsKey reports whether a request was refused for want of an idempotency key.

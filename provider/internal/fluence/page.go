@@ -2,19 +2,37 @@ package fluence
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
 	"strconv"
 )
 
-const perPage = 200
+const (
+	perPage = 200
+	// A list that goes on beyond either bound is taken for a fault of the server.
+	maxPages     = 250
+	maxListBytes = 64 << 20
+)
+
+// ErrListTooLong means that a list had yet another page at one of the bounds.
+var ErrListTooLong = fmt.Errorf("the list goes on beyond %d pages or %d MiB", maxPages, maxListBytes>>20)
 
 type page[T any] struct {
 	Items      []T `json:"items"`
 	Pagination struct {
 		TotalPages int `json:"totalPages"`
 	} `json:"pagination"`
+
+	bytes int
+}
+
+// UnmarshalJSON also keeps the size of the reply.
+func (p *page[T]) UnmarshalJSON(data []byte) error {
+	type plain page[T]
+	p.bytes = len(data)
+	return json.Unmarshal(data, (*plain)(p))
 }
 
 // items reads a list that has no pages.
@@ -29,27 +47,43 @@ func catalog[T any](ctx context.Context, c *Client, path string) ([]T, error) {
 	return remember(ctx, &c.constants, path, func() ([]T, error) { return items[T](ctx, c, path, nil) })
 }
 
+// A pager reads the pages of a list, one after the other and within the bounds.
+type pager[T any] struct {
+	client *Client
+	path   string
+	filter url.Values
+
+	pages, bytes int
+	done         bool
+}
+
+func (p *pager[T]) next(ctx context.Context) ([]T, error) {
+	if p.pages >= maxPages || p.bytes > maxListBytes {
+		return nil, fmt.Errorf("GET %s: %w", p.path, ErrListTooLong)
+	}
+	query := url.Values{"page": {strconv.Itoa(p.pages + 1)}, "perPage": {strconv.Itoa(perPage)}}
+	maps.Copy(query, p.filter)
+	reply, err := getList[T](ctx, p.client, p.path, query)
+	if err != nil {
+		return nil, err
+	}
+	p.pages++
+	p.bytes += reply.bytes
+	p.done = len(reply.Items) == 0 || p.pages >= reply.Pagination.TotalPages
+	return reply.Items, nil
+}
+
 // pages reads every page of a list.
-func pages[T any](ctx context.Context, c *Client, path string, query url.Values) ([]T, error) {
+func pages[T any](ctx context.Context, c *Client, path string, filter url.Values) ([]T, error) {
 	var all []T
-	for number := 1; ; number++ {
-		found, more, err := getPage[T](ctx, c, path, query, number)
+	for p := (pager[T]{client: c, path: path, filter: filter}); !p.done; {
+		found, err := p.next(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, found...); !more {
-			return all, nil
-		}
+		all = append(all, found...)
 	}
-}
-
-func getPage[T any](
-	ctx context.Context, c *Client, path string, filter url.Values, number int,
-) (found []T, more bool, err error) {
-	query := url.Values{"page": {strconv.Itoa(number)}, "perPage": {strconv.Itoa(perPage)}}
-	maps.Copy(query, filter)
-	p, err := getList[T](ctx, c, path, query)
-	return p.Items, len(p.Items) > 0 && number < p.Pagination.TotalPages, err
+	return all, nil
 }
 
 func getList[T any](ctx context.Context, c *Client, path string, query url.Values) (page[T], error) {

@@ -17,16 +17,21 @@ func TestRulesSurviveTextAndTheWire(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		low := rapid.IntRange(0, 65535).Draw(t, "low")
 		high := rapid.IntRange(low, 65535).Draw(t, "high")
-		ports, err := fluence.ParsePorts(rapid.SampledFrom([]string{"", "all", strconv.Itoa(low),
-			fmt.Sprint(low, "-", high)}).Draw(t, "ports"))
+		ports, err := fluence.ParsePorts(rapid.SampledFrom([]string{
+			"", "all", strconv.Itoa(low),
+			fmt.Sprint(low, "-", high),
+		}).Draw(t, "ports"))
 		if again, _ := fluence.ParsePorts(ports.String()); err != nil || again != ports {
 			t.Fatalf("%v reads back as %v: %v", ports, again, err)
 		}
-		sent := fluence.Policy{Rules: []fluence.Rule{{Protocol: "icmp", CIDR: "10.0.0.1/8"},
-			{Protocol: "udp", Ports: ports, CIDR: "::/0"}}}
+		sent := fluence.Policy{Rules: []fluence.Rule{
+			{Protocol: "icmp", CIDR: "10.0.0.1/8"},
+			{Protocol: "udp", Ports: ports, CIDR: "::/0"},
+		}}
 		wire, err := json.Marshal(sent)
 		var read fluence.Policy
-		if err := cmp.Or(err, json.Unmarshal(wire, &read)); err != nil || !read.Equal(sent) || read.Rules[1].Ports != ports {
+		err = cmp.Or(err, json.Unmarshal(wire, &read))
+		if err != nil || !read.Equal(sent) || read.Rules[1].Ports != ports {
 			t.Fatalf("%v reads back as %v: %v", sent, read, err)
 		}
 	})

@@ -22,6 +22,11 @@ func (c *Client) PublicIPs(ctx context.Context) ([]PublicIP, error) {
 	return c.publicIPs.list(ctx, nil)
 }
 
+// PublicIPsNamed returns the addresses that had the name when this client first looked, and are still there.
+func (c *Client) PublicIPsNamed(ctx context.Context, name string) ([]Object, error) {
+	return c.publicIPs.named(ctx, name)
+}
+
 // PublicIP reads an address as it is now.
 func (c *Client) PublicIP(ctx context.Context, id string) (PublicIP, error) {
 	return c.publicIPs.get(ctx, id)
@@ -35,7 +40,7 @@ func (c *Client) RecentPublicIP(ctx context.Context, id string) (PublicIP, error
 // CreatePublicIP asks for an IPv4 address and does not wait for it.
 func (c *Client) CreatePublicIP(ctx context.Context, clusterID, name string) (PublicIP, error) {
 	body := map[string]string{"clusterId": NormalID(clusterID), "name": name, "addressType": "V4"}
-	return c.publicIPs.create(ctx, body, nil)
+	return c.publicIPs.create(ctx, name, body, nil)
 }
 
 // AwaitPublicIP waits until an address is ready and known.

@@ -2,6 +2,7 @@ package fluence
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -15,13 +16,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/uuid"
 )
 
 const (
 	tryTimeout     = 30 * time.Second
-	maxReplySize   = 32 << 20
+	maxReplyBytes  = 32 << 20
 	shortestSecret = 12
 )
 
@@ -35,6 +34,8 @@ type request struct {
 	keyed bool
 	// creates marks a call whose reply holds an ID that must be learnt even after a cancellation.
 	creates bool
+	// entry, for a create, keeps the key where the next process finds it.
+	entry *entry
 	// done is asked before a repeat, and reports whether the change is already there.
 	done func(context.Context) (bool, error)
 	// busy picks the refusals that waiting may clear.
@@ -139,7 +140,10 @@ func (c *Client) exchange(req *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplySize))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
+	if len(body) > maxReplyBytes {
+		err = fmt.Errorf("%w: it has more than %d MiB", errNotTheAPI, maxReplyBytes>>20)
+	}
 	return reply{resp.StatusCode, resp.Header, body}, err
 }
 
@@ -183,8 +187,14 @@ func (c *Client) do(ctx context.Context, r request, out any) error {
 	replay, stop := withGrace(ctx, replayGrace)
 	defer stop()
 
-	key := uuid.NewString()
-	uncertain := false // whether some try may have taken effect unseen
+	e := cmp.Or(r.entry, &entry{})
+	uncertain := e.resumed // whether some try may have taken effect unseen
+	if e.resumed {
+		// The repeat is only to learn what became of the first request, which waiting does not change.
+		r.busy = nil
+	} else if r.keyed || r.creates {
+		e.newKey()
+	}
 	var last error
 	var streak failures
 	for tries := 0; ; tries++ {
@@ -204,7 +214,7 @@ func (c *Client) do(ctx context.Context, r request, out any) error {
 			}
 		}
 		began := time.Now()
-		err := c.finishTry(live, r, key, out)
+		err := c.finishTry(live, r, e.Key, out)
 		if err == nil {
 			return nil
 		}
@@ -220,7 +230,7 @@ func (c *Client) do(ctx context.Context, r request, out any) error {
 		}
 		if !uncertain && !Transient(err) {
 			// A server may store a refusal under its key and replay it.
-			key = uuid.NewString()
+			e.newKey()
 		}
 	}
 }

@@ -65,7 +65,8 @@ func TestRepliesThatAreNotTheAPIsNeverMeanGone(t *testing.T) {
 			}))+"/v3/")
 			start := time.Now()
 			_, err := client.VM(t.Context(), "11111111-1111-1111-1111-111111111111")
-			if fluence.IgnoreGone(err) == nil || strings.Contains(err.Error(), secretKey) || time.Since(start) > 2*time.Minute {
+			showsKey := strings.Contains(fmt.Sprint(err), secretKey)
+			if fluence.IgnoreGone(err) == nil || showsKey || time.Since(start) > 2*time.Minute {
 				t.Errorf("%s gave %v after %s", name, err, time.Since(start))
 			}
 		})
@@ -78,7 +79,8 @@ func TestARetriedCreateKeepsItsKeyAndHonoursRetryAfter(t *testing.T) {
 		client := clientFor(t, plugintest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			keys = append(keys, r.Header.Get("Idempotency-Key"))
 			w.Header().Set("Retry-After", "7")
-			w.WriteHeader([]int{http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusBadRequest}[len(keys)-1])
+			statuses := []int{http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusBadRequest}
+			w.WriteHeader(statuses[len(keys)-1])
 		})))
 		start := time.Now()
 		_, err := client.CreateVPC(t.Context(), "cluster", "name")
@@ -114,4 +116,37 @@ func TestWaitsShareOnePollAndListsPage(t *testing.T) {
 			t.Errorf("listed %d VPCs of %d: %v", len(all), count, err)
 		}
 	})
+}
+
+func TestListsRepliesAndErrorsAreBounded(t *testing.T) {
+	const endless = `{"items": [{"name": "%s"}], "pagination": {"totalPages": 1000000}}`
+	violations := strings.Repeat(`{"field": "f", "reason": "r"},`, 1000) + "{}"
+	for _, c := range []struct {
+		status      int
+		reply, want string
+		maxRequests int
+	}{
+		{200, fmt.Sprintf(endless, "key"), "beyond 250 pages", 250},
+		{200, fmt.Sprintf(endless, strings.Repeat("k", 17<<20)), "or 64 MiB", 4},
+		{200, strings.Repeat(" ", 33<<20), "more than 32 MiB", 3},
+		{400, `{"code": "c", "error": "\u001b[2J` + strings.Repeat("e", 1<<20) + `"}`, "eee…", 1},
+		{400, `{"code": "c", "violations": [` + violations + `]}`, "and 991 more", 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			requests := 0
+			client := clientFor(t, plugintest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				requests++
+				w.WriteHeader(c.status)
+				fmt.Fprint(w, c.reply)
+			})))
+			_, err := client.SSHKeys(t.Context())
+			text := fmt.Sprint(err)
+			if !strings.Contains(text, c.want) || len(text) > 1000 || strings.Contains(text, "\x1b") {
+				t.Errorf("want a short and plain error with %q, got %.2000q", c.want, text)
+			}
+			if requests > c.maxRequests {
+				t.Errorf("%s: %d requests, want at most %d", c.want, requests, c.maxRequests)
+			}
+		})
+	}
 }

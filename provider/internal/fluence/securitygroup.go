@@ -48,7 +48,7 @@ func (c *Client) CreateSecurityGroup(ctx context.Context, vpcID string, spec Sec
 		}
 	}
 	// The VPC may be parking.
-	return c.securityGroups.create(ctx, body, inTransition)
+	return c.securityGroups.create(ctx, spec.Name, body, inTransition)
 }
 
 // ApplySecurityGroup waits for a group, changes what differs from the spec, and waits until that is live.

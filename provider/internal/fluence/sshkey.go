@@ -1,6 +1,7 @@
 package fluence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,12 +44,12 @@ var keyAlgorithms = []string{
 func ParsePublicKey(text string) (material, comment string, err error) {
 	text = trim(text)
 	if strings.Contains(text, "PRIVATE KEY") || strings.HasPrefix(text, "PuTTY-User-Key-File") {
-		return "", "", errors.New("this is a private key, which must stay on your machine: " +
-			"give the public key, usually the file that ends in .pub")
+		return "", "", errors.New("this is a private key, which must stay on your machine: give the public key, " +
+			"usually the file that ends in .pub")
 	}
 	if strings.ContainsAny(text, "\r\n") {
-		return "", "", errors.New("this has several lines, but must be one OpenSSH public key, " +
-			"such as \"ssh-ed25519 AAAA… comment\"")
+		return "", "", errors.New("this has several lines, but must be one OpenSSH public key, such as " +
+			"\"ssh-ed25519 AAAA… comment\"")
 	}
 	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
 	switch {
@@ -90,30 +91,47 @@ func (c *Client) CreateSSHKey(ctx context.Context, name, publicKey string) (SSHK
 	defer unlock()
 
 	var key SSHKey
-	find := func(ctx context.Context) (bool, error) {
-		keys, err := c.SSHKeys(ctx)
-		i := slices.IndexFunc(keys, func(k SSHKey) bool { return SameKey(k.PublicKey, material) })
-		if i >= 0 {
-			key = keys[i]
+	_, resumed, err := c.sshKeys.createOnce(ctx, name, []string{name, material}, func(e *entry) (_ Receipt, err error) {
+		if e.resumed {
+			key, err = c.findSSHKey(ctx, material)
+		} else {
+			key, err = c.postSSHKey(ctx, name, material, comment, e)
 		}
-		return i >= 0, err
+		return Receipt{ID: key.ID}, err
+	})
+	return *cmp.Or(resumed, &key), err
+}
+
+// findSSHKey returns the account's key with this material, or ErrGone.
+func (c *Client) findSSHKey(ctx context.Context, material string) (SSHKey, error) {
+	keys, err := c.SSHKeys(ctx)
+	if i := slices.IndexFunc(keys, func(k SSHKey) bool { return SameKey(k.PublicKey, material) }); i >= 0 {
+		return keys[i], nil
 	}
-	exists, err := find(ctx)
-	if !exists && err == nil {
-		err = c.do(ctx, request{
-			method: http.MethodPost, path: c.sshKeys.path, creates: true,
-			body: map[string]string{"name": name, "publicKey": strings.TrimSpace(material + " " + comment)},
-			done: func(ctx context.Context) (bool, error) {
-				found, err := find(ctx)
-				return found && key.Name == name, err
-			},
-		}, &key)
-		if hasStatus(err, http.StatusConflict) {
-			exists, _ = find(ctx)
-		}
-	}
-	if exists {
+	return SSHKey{}, cmp.Or(err, ErrGone)
+}
+
+// postSSHKey takes no idempotency key, so it looks before the request, and again after a lost reply.
+func (c *Client) postSSHKey(ctx context.Context, name, material, comment string, e *entry) (SSHKey, error) {
+	key, err := c.findSSHKey(ctx, material)
+	if err == nil {
 		return SSHKey{}, &DuplicateKeyError{Existing: key}
+	}
+	if !errors.Is(err, ErrGone) {
+		return SSHKey{}, err
+	}
+	err = c.do(ctx, request{
+		method: http.MethodPost, path: c.sshKeys.path, creates: true, entry: e,
+		body: map[string]string{"name": name, "publicKey": strings.TrimSpace(material + " " + comment)},
+		done: func(ctx context.Context) (_ bool, err error) {
+			key, err = c.findSSHKey(ctx, material)
+			return err == nil && key.Name == name, IgnoreGone(err)
+		},
+	}, &key)
+	if hasStatus(err, http.StatusConflict) {
+		if existing, findErr := c.findSSHKey(ctx, material); findErr == nil {
+			return SSHKey{}, &DuplicateKeyError{Existing: existing}
+		}
 	}
 	return key, err
 }

@@ -37,6 +37,11 @@ type StorageSpec struct {
 // Storages lists the account's disks.
 func (c *Client) Storages(ctx context.Context) ([]Storage, error) { return c.storages.list(ctx, nil) }
 
+// StoragesNamed returns the disks that had the name when this client first looked, and are still there.
+func (c *Client) StoragesNamed(ctx context.Context, name string) ([]Object, error) {
+	return c.storages.named(ctx, name)
+}
+
 // Storage reads a disk as it is now.
 func (c *Client) Storage(ctx context.Context, id string) (Storage, error) {
 	return c.storages.get(ctx, id)
@@ -50,7 +55,7 @@ func (c *Client) RecentStorage(ctx context.Context, id string) (Storage, error) 
 // CreateStorage asks for a disk and does not wait for it.
 func (c *Client) CreateStorage(ctx context.Context, spec StorageSpec) (Storage, error) {
 	spec.ClusterID = NormalID(spec.ClusterID)
-	return c.storages.create(ctx, spec, nil)
+	return c.storages.create(ctx, spec.Name, spec, nil)
 }
 
 // AwaitStorage waits until a disk is ready.

@@ -1,6 +1,7 @@
 package fluence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,20 +67,49 @@ func (c *Client) CreateSubnet(ctx context.Context, vpcID string, spec SubnetSpec
 		return Subnet{}, err
 	}
 	defer unlock()
+	spec.IPv4CIDR = NormalCIDR(spec.IPv4CIDR)
+	spec.IPv6CIDR = NormalCIDR(spec.IPv6CIDR)
+	var subnet Subnet
+	_, resumed, err := c.subnets.createOnce(ctx, spec.Name, []any{vpcID, spec}, func(e *entry) (_ Receipt, err error) {
+		if e.resumed {
+			subnet, err = c.findNewSubnet(ctx, vpcID, spec, e.Existing)
+		} else {
+			subnet, err = c.placeSubnet(ctx, vpcID, spec, e)
+		}
+		return Receipt{ID: subnet.ID}, err
+	})
+	return *cmp.Or(resumed, &subnet), err
+}
+
+// findNewSubnet returns the subnet that fits the spec and was not among the existing ones, or ErrGone.
+func (c *Client) findNewSubnet(ctx context.Context, vpcID string, spec SubnetSpec, existing []string) (Subnet, error) {
+	all, err := c.subnetsOf(ctx, vpcID)
+	for _, s := range all {
+		if !HasID(existing, s.ID) && spec.describes(s) {
+			return s, nil
+		}
+	}
+	return Subnet{}, cmp.Or(err, ErrGone)
+}
+
+// placeSubnet posts a subnet, in a free range if the spec has none.
+func (c *Client) placeSubnet(ctx context.Context, vpcID string, spec SubnetSpec, e *entry) (Subnet, error) {
 	before, err := c.subnetsOf(ctx, vpcID)
 	if err != nil {
 		return Subnet{}, err
 	}
-	spec.IPv4CIDR, spec.IPv6CIDR = NormalCIDR(spec.IPv4CIDR), NormalCIDR(spec.IPv6CIDR)
+	for _, s := range before {
+		e.Existing = append(e.Existing, s.ID)
+	}
 	if spec.IPv4CIDR != "" || spec.IPv6CIDR != "" {
-		return c.postSubnet(ctx, vpcID, spec, before)
+		return c.postSubnet(ctx, vpcID, spec, before, e)
 	}
 	// The range that Fluence reserves is not published, so each private block gets a try.
 	err = errors.New("no free IPv4 range was found: set one")
 	for _, block := range [][2]byte{{10, 200}, {172, 20}, {192, 168}} {
 		if spec.IPv4CIDR = freeRange(block, before); spec.IPv4CIDR != "" {
 			var subnet Subnet
-			subnet, err = c.postSubnet(ctx, vpcID, spec, before)
+			subnet, err = c.postSubnet(ctx, vpcID, spec, before, e)
 			if !mentions(err, "reserved_default_subnet_cidr_conflict") {
 				return subnet, err
 			}
@@ -94,23 +124,22 @@ func (c *Client) subnetsOf(ctx context.Context, vpcID string) ([]Subnet, error) 
 	return slices.DeleteFunc(found, func(s Subnet) bool { return !SameID(s.VPCID, vpcID) }), err
 }
 
-func (c *Client) postSubnet(ctx context.Context, vpcID string, spec SubnetSpec, before []Subnet) (Subnet, error) {
+func (c *Client) postSubnet(
+	ctx context.Context, vpcID string, spec SubnetSpec, before []Subnet, e *entry,
+) (Subnet, error) {
 	var subnet Subnet
-	r := request{method: http.MethodPost, path: join(c.vpcs.path, vpcID, "subnets"), body: spec, creates: true}
+	r := request{
+		method: http.MethodPost, path: join(c.vpcs.path, vpcID, "subnets"), body: spec, creates: true,
+		entry: e,
+	}
 	// A conflict is a parking VPC, unless the range is plainly taken.
-	r.busy = func(e *Error) bool {
-		return inTransition(e) && !overlaps(spec.IPv4CIDR, before) && !overlaps(spec.IPv6CIDR, before)
+	r.busy = func(refusal *Error) bool {
+		return inTransition(refusal) && !overlaps(spec.IPv4CIDR, before) && !overlaps(spec.IPv6CIDR, before)
 	}
 	r.done = func(ctx context.Context) (bool, error) {
-		now, err := c.subnetsOf(ctx, vpcID)
-		for _, s := range now {
-			isNew := !slices.ContainsFunc(before, func(old Subnet) bool { return old.ID == s.ID })
-			if isNew && spec.describes(s) {
-				subnet = s
-				return true, nil
-			}
-		}
-		return false, err
+		var err error
+		subnet, err = c.findNewSubnet(ctx, vpcID, spec, e.Existing)
+		return err == nil, IgnoreGone(err)
 	}
 	err := c.do(ctx, r, &subnet)
 	// One version of the API refuses an idempotency key here and a later one takes it, so it is sent only on demand.

@@ -42,7 +42,8 @@ func (c *Client) FindDefaultSubnet(ctx context.Context, clusterID string) (Subne
 func (c *Client) DefaultSubnet(ctx context.Context, clusterID string) (Subnet, error) {
 	return remember(ctx, &c.defaults, NormalID(clusterID), func() (Subnet, error) {
 		found, err := c.defaultSubnets(ctx, clusterID)
-		if err == nil && len(found) != 1 {
+		// A probe that a killed run left behind is finished too, which discards its draft.
+		if err == nil && (len(found) != 1 || c.vms.canResume(probeSpec(clusterID))) {
 			found, err = c.probeDefaultSubnets(ctx, clusterID)
 		}
 		switch {
@@ -59,11 +60,15 @@ func (c *Client) DefaultSubnet(ctx context.Context, clusterID string) (Subnet, e
 	})
 }
 
+func probeSpec(clusterID string) VMSpec {
+	return VMSpec{Name: "default-subnet-probe", ClusterID: clusterID}.normal()
+}
+
 // probeDefaultSubnets makes and discards a draft without interfaces, which is free. That makes Fluence create
 // a default subnet where there is none yet, and shows which it chooses where there are several.
 // If the draft shows no choice, the result has all the cluster's default subnets.
 func (c *Client) probeDefaultSubnets(ctx context.Context, clusterID string) ([]Subnet, error) {
-	draft, err := c.createDraft(ctx, VMSpec{Name: "default-subnet-probe", ClusterID: clusterID})
+	draft, _, err := c.createDraft(ctx, probeSpec(clusterID))
 	if err != nil {
 		return nil, fmt.Errorf("making a draft to learn the cluster's default subnet: %w", err)
 	}

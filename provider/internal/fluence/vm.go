@@ -36,7 +36,7 @@ func (f *Failure) String() string {
 	if f == nil {
 		return ""
 	}
-	return f.Code + ": " + f.Message
+	return Printable(f.Code + ": " + f.Message)
 }
 
 func (vm VM) failure() string { return vm.Failure.String() }
@@ -91,25 +91,14 @@ func (c *Client) VM(ctx context.Context, id string) (VM, error) { return c.vms.g
 func (c *Client) RecentVM(ctx context.Context, id string) (VM, error) { return c.vms.recent(ctx, id) }
 
 // VMsNamed returns the VMs that had the name when this client first looked, and are still there.
-func (c *Client) VMsNamed(ctx context.Context, name string) ([]VM, error) {
-	all, err := remember(ctx, &c.constants, "VM names", func() ([]VM, error) { return c.VMs(ctx) })
-	var named []VM
-	for _, old := range all {
-		if old.Name != name {
-			continue
-		}
-		if vm, err := c.RecentVM(ctx, old.ID); IgnoreGone(err) != nil {
-			return nil, err
-		} else if err == nil && vm.Name == name && !vm.Status.Ending() {
-			named = append(named, vm)
-		}
-	}
-	return named, err
+func (c *Client) VMsNamed(ctx context.Context, name string) ([]Object, error) {
+	return c.vms.named(ctx, name)
 }
 
-// createDraft makes a draft, which costs nothing until it is provisioned.
-func (c *Client) createDraft(ctx context.Context, spec VMSpec) (Receipt, error) {
-	spec.ClusterID, spec.ConfigurationID = NormalID(spec.ClusterID), NormalID(spec.ConfigurationID)
+// normal returns the spec as it is sent.
+func (spec VMSpec) normal() VMSpec {
+	spec.ClusterID = NormalID(spec.ClusterID)
+	spec.ConfigurationID = NormalID(spec.ConfigurationID)
 	// Never null or absent, which would install every key of the account.
 	keys := []string{}
 	for _, id := range spec.SSHKeyIDs {
@@ -118,15 +107,46 @@ func (c *Client) createDraft(ctx context.Context, spec VMSpec) (Receipt, error) 
 		}
 	}
 	spec.SSHKeyIDs = keys
+	return spec
+}
+
+// exclusiveParts returns the IDs of the existing disks and address that the VM needs for itself alone.
+func (spec VMSpec) exclusiveParts() []string {
+	var ids []string
+	if spec.BootDisk != nil {
+		ids = append(ids, spec.BootDisk.StorageID)
+	}
+	for _, disk := range spec.DataDisks {
+		ids = append(ids, disk.StorageID)
+	}
+	for _, nic := range spec.Interfaces {
+		ids = append(ids, nic.PublicIPID)
+	}
+	return ids
+}
+
+// createDraft makes a draft, which costs nothing until it is provisioned. If it takes over
+// what a killed run made instead, it also returns that, which may be a running VM by now.
+func (c *Client) createDraft(ctx context.Context, spec VMSpec) (_ Receipt, resumed *VM, _ error) {
+	spec = spec.normal()
 	// The VPC may be parking. With a reserved address, a conflict may instead be the lasting refusal of that.
 	busy := inTransition
 	if slices.ContainsFunc(spec.Interfaces, InterfaceSpec.reserved) {
 		busy = inUse
 	}
-	var receipt Receipt
-	r := request{method: http.MethodPost, path: c.vms.path, body: spec, keyed: true, creates: true, busy: busy}
-	err := c.do(ctx, r, &receipt)
-	return receipt, err
+	return c.vms.createOnce(ctx, spec.Name, spec, func(e *entry) (receipt Receipt, err error) {
+		if !e.resumed {
+			if err := c.DiscardAbandonedDrafts(ctx, spec.exclusiveParts()...); err != nil {
+				return receipt, err
+			}
+		}
+		r := request{
+			method: http.MethodPost, path: c.vms.path, body: spec, keyed: true, creates: true, entry: e,
+			busy: busy,
+		}
+		err = c.do(ctx, r, &receipt)
+		return receipt, err
+	})
 }
 
 // setBootDisk gives a draft an existing disk to boot from.
@@ -162,6 +182,7 @@ func (c *Client) DeleteVM(ctx context.Context, id string, owned Resources) error
 	if err := IgnoreGone(c.endVM(ctx, id)); err != nil {
 		return err
 	}
+	dropOwnNote(ctx, id)
 	return c.deleteResources(ctx, owned)
 }
 
@@ -196,7 +217,7 @@ func (c *Client) endVM(ctx context.Context, id string) error {
 			break
 		}
 		switch {
-		case !Refused(refusal), hasStatus(refusal, http.StatusUnauthorized, http.StatusForbidden):
+		case !Refused(refusal), unauthorised(refusal):
 			return refusal
 		case vm.Status == Failed && !hasStatus(refusal, http.StatusNotFound):
 			return nil

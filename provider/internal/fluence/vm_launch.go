@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 )
@@ -65,16 +64,18 @@ func (c *Client) completeInterfaces(
 
 // launch takes a VM from draft to running. The ID is empty if nothing is left of it.
 func (c *Client) launch(ctx context.Context, l Launch) (vmID string, err error) {
-	receipt, err := c.createDraft(ctx, l.VMSpec)
+	receipt, resumed, err := c.createDraft(ctx, l.VMSpec)
 	if err != nil {
 		return "", err
 	}
 	l.Record(receipt)
 
+	// A killed run may have got further than the draft.
+	vm := *cmp.Or(resumed, &VM{Object: Object{Status: Draft}})
 	if l.ReplicateBootDisk {
-		err = c.replicateBootDisk(ctx, l, &receipt)
+		err = c.replicateBootDisk(ctx, l, &receipt, vm.BootDiskID)
 	}
-	if err == nil {
+	if err == nil && vm.Status == Draft {
 		err = c.provision(ctx, receipt.ID)
 	}
 	if err == nil {
@@ -95,7 +96,7 @@ func (c *Client) launch(ctx context.Context, l Launch) (vmID string, err error) 
 }
 
 // replicateBootDisk swaps a draft's own boot disk, which cannot be replicated, for one that is.
-func (c *Client) replicateBootDisk(ctx context.Context, l Launch, receipt *Receipt) error {
+func (c *Client) replicateBootDisk(ctx context.Context, l Launch, receipt *Receipt, currentDiskID string) error {
 	disk, err := c.CreateStorage(ctx, StorageSpec{
 		ClusterID: l.ClusterID, Name: cmp.Or(l.BootDisk.Name, l.Name), StorageType: "NVME",
 		VolumeGB: l.BootDisk.VolumeGB, Replicated: true, Source: l.BootDisk.Source,
@@ -110,8 +111,10 @@ func (c *Client) replicateBootDisk(ctx context.Context, l Launch, receipt *Recei
 	if _, err := c.AwaitStorage(ctx, disk.ID); err != nil {
 		return err
 	}
-	if err := c.setBootDisk(ctx, receipt.ID, disk.ID); err != nil {
-		return err
+	if !SameID(currentDiskID, disk.ID) {
+		if err := c.setBootDisk(ctx, receipt.ID, disk.ID); err != nil {
+			return err
+		}
 	}
 	if err := c.deleteResources(ctx, replaced); err != nil {
 		return err
@@ -124,19 +127,44 @@ func (c *Client) replicateBootDisk(ctx context.Context, l Launch, receipt *Recei
 // launchWithReservedAddress launches a VM whose interface at the given index names an existing public IP.
 // Fluence's sources disagree on whether a draft can have one, so after a refusal it is attached to the running VM.
 func (c *Client) launchWithReservedAddress(ctx context.Context, l Launch, public int) error {
-	if err := c.awaitFreePublicIP(ctx, l.Interfaces[public].PublicIPID); err != nil {
-		return err
+	// A VM that a killed run made may hold the address already, so that run's way is taken again without waiting.
+	if c.canResumeWithoutPublic(ctx, l, public) {
+		return c.launchThenAttach(ctx, l, public)
+	}
+	if !c.vms.canResume(l.normal()) {
+		address := l.Interfaces[public].PublicIPID
+		if err := c.DiscardAbandonedDrafts(ctx, address); err != nil {
+			return err
+		}
+		if err := c.awaitFreePublicIP(ctx, address); err != nil {
+			return err
+		}
 	}
 	vmID, err := c.launch(ctx, l)
 	if vmID != "" || !refusesReservedAddress(err) {
 		return err
 	}
+	return c.launchThenAttach(ctx, l, public)
+}
 
+// canResumeWithoutPublic reports whether a killed run was in launchThenAttach.
+func (c *Client) canResumeWithoutPublic(ctx context.Context, l Launch, public int) bool {
+	// Working out that run's request takes calls of the API, which an ordinary launch is spared.
+	if !slices.ContainsFunc(c.AbandonedNotes(), func(note Note) bool { return note.Name == l.Name }) {
+		return false
+	}
+	var err error
+	l.Interfaces, err = c.withoutPublic(ctx, l, public)
+	return err == nil && c.vms.canResume(l.normal())
+}
+
+func (c *Client) launchThenAttach(ctx context.Context, l Launch, public int) (err error) {
 	network := Network{Interfaces: l.Interfaces, EnforceDefault: l.EnforceDefault}
 	if l.Interfaces, err = c.withoutPublic(ctx, l, public); err != nil {
 		return err
 	}
-	if vmID, err = c.launch(ctx, l); err != nil {
+	vmID, err := c.launch(ctx, l)
+	if err != nil {
 		return err
 	}
 	return c.ChangeVM(ctx, vmID, func(vm VM) error {
@@ -156,7 +184,7 @@ func (c *Client) launchWithReservedAddress(ctx context.Context, l Launch, public
 // No code is specified for that, so any refusal counts that does not name another cause.
 func refusesReservedAddress(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	if !ok || !Refused(err) || hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
+	if !ok || !Refused(err) || unauthorised(err) {
 		return false
 	}
 	return e.Mentions("publicIp") || !e.Mentions("account", "provision", "disk", "diskInUse", "insufficient_balance")
@@ -171,6 +199,9 @@ func (c *Client) withoutPublic(ctx context.Context, l Launch, public int) ([]Int
 		return others, nil
 	}
 	subnet, err := c.subnetForGroup(ctx, l.ClusterID, removed.SecurityGroupID)
-	temporary := InterfaceSpec{Kind: Private, Default: true, SubnetID: subnet.ID, SecurityGroupID: removed.SecurityGroupID}
+	temporary := InterfaceSpec{
+		Kind: Private, Default: true, SubnetID: subnet.ID,
+		SecurityGroupID: removed.SecurityGroupID,
+	}
 	return []InterfaceSpec{temporary}, err
 }

@@ -41,7 +41,8 @@ func (c *Client) UpdateVM(ctx context.Context, id string, u VMUpdate) (ownedPubl
 			return err
 		}
 		// An unfinished update may have attached an address that is not among the managed interfaces.
-		return c.RemoveInterfaces(ctx, id, func(nic Interface) bool { return HasID(u.OwnedPublicIPIDs, nic.PublicIPID) })
+		hasOwnedAddress := func(nic Interface) bool { return HasID(u.OwnedPublicIPIDs, nic.PublicIPID) }
+		return c.RemoveInterfaces(ctx, id, hasOwnedAddress)
 	})
 	if err != nil || !u.DeleteOwnedAddresses {
 		return u.OwnedPublicIPIDs, err

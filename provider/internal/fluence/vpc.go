@@ -18,7 +18,7 @@ func (c *Client) RecentVPC(ctx context.Context, id string) (VPC, error) {
 
 // CreateVPC asks for a VPC and does not wait for it.
 func (c *Client) CreateVPC(ctx context.Context, clusterID, name string) (VPC, error) {
-	return c.vpcs.create(ctx, map[string]string{"clusterId": NormalID(clusterID), "name": name}, nil)
+	return c.vpcs.create(ctx, name, map[string]string{"clusterId": NormalID(clusterID), "name": name}, nil)
 }
 
 // AwaitVPC waits until a VPC is usable.

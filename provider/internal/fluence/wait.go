@@ -33,7 +33,7 @@ func (x *collection[T]) await(ctx context.Context, id string, done func(T) (bool
 			}
 			last = item
 		case ctx.Err() != nil && last.object().Status != "":
-			return last, fmt.Errorf("%s %s still had the status %q: %w", x.noun, id, last.object().Status, ctx.Err())
+			return last, fmt.Errorf("%s %s still had the status %.80q: %w", x.noun, id, last.object().Status, ctx.Err())
 		case ctx.Err() != nil || !Transient(err):
 			return item, err
 		}

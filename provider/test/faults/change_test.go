@@ -16,11 +16,14 @@ import (
 func TestInterfaceChangesTakeOneRestartAtMost(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		subnet := func(name string) plugintest.Resource {
-			return plugintest.Resource{Type: "cloudless_subnet", Name: name,
-				Config: `{"name": "` + name + `", "vpc_id": "${vpc.id}"}`}
+			return plugintest.Resource{
+				Type: "cloudless_subnet", Name: name,
+				Config: `{"name": "` + name + `", "vpc_id": "${vpc.id}"}`,
+			}
 		}
 		parts := plugintest.Stack{
-			plugintest.InCluster("vpc", "vpc"), subnet("a"), subnet("b"), subnet("c"), plugintest.InCluster("public_ip", "ip"),
+			plugintest.InCluster("vpc", "vpc"), subnet("a"), subnet("b"), subnet("c"),
+			plugintest.InCluster("public_ip", "ip"),
 			plugintest.InCluster("security_group", "group", `"vpc_id": "${vpc.id}"`),
 		}
 		blocks := strings.NewReplacer(
@@ -43,11 +46,12 @@ func TestInterfaceChangesTakeOneRestartAtMost(t *testing.T) {
 				a.t.Errorf("%s: %d restarts", nics, restarts)
 			}
 			vm := a.Do("GET", "/v3/vms/"+before.ID, "")
-			if got := len(vm["interfaceIds"].([]any)); got != strings.Count(nics, ",")+1 || vm["restartRequired"] == true {
+			count := len(vm["interfaceIds"].([]any))
+			if count != strings.Count(nics, ",")+1 || vm["restartRequired"] == true {
 				a.t.Errorf("%s: the VM is %v", nics, vm)
 			}
-			if usesReserved := a.Get("web.public_ip_address") == a.Get("ip.address"); usesReserved != strings.Contains(nics,
-				"R") {
+			usesReserved := a.Get("web.public_ip_address") == a.Get("ip.address")
+			if usesReserved != strings.Contains(nics, "R") {
 				a.t.Errorf("%s: the address is %q", nics, a.Get("web.public_ip_address"))
 			}
 		}
@@ -89,8 +93,12 @@ func TestOnlyARealChangeReplacesAVM(t *testing.T) {
 			""); disk["replicated"] != true || disk["bootMode"] != "EFI" {
 			a.t.Errorf("the boot disk is %v", disk)
 		}
-		for _, edit := range [][]string{{"v=1", "v=2"}, {"EFI", "BIOS"}, {"true", "false"},
-			{`"name"`, `"cloud_init": "x", "name"`}} {
+		for _, edit := range [][]string{
+			{"v=1", "v=2"},
+			{"EFI", "BIOS"},
+			{"true", "false"},
+			{`"name"`, `"cloud_init": "x", "name"`},
+		} {
 			a.plans("replace web", custom.With(edit...)...)
 		}
 		a.plans("replace web", web)
@@ -107,8 +115,10 @@ func TestDriftIsMended(t *testing.T) {
 			plugintest.InCluster("security_group", "group",
 				`"ingress_mode": "allow_listed", "ingress": [{"protocol": "tcp", "ports": "22", "cidr": "::/0"}]`),
 			plugintest.InCluster("vpc", "vpc"),
-			{Type: "cloudless_subnet", Name: "subnet",
-				Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "is_default": true, "egress": false}`},
+			{
+				Type: "cloudless_subnet", Name: "subnet",
+				Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "is_default": true, "egress": false}`,
+			},
 			plugintest.InCluster("storage", "disk", `"volume_gb": 1`),
 		}
 		a.apply(stack...)
@@ -168,14 +178,16 @@ func TestAnotherOrderOrSpellingPlansNothing(t *testing.T) {
 			plugintest.InCluster("security_group", "peers", `"vpc_id": "${vpc.id}"`),
 			plugintest.InCluster("security_group", "group", `"vpc_id": "${vpc.id}"`,
 				`"ingress_mode": "allow_listed", "ingress": [`+ssh+`,`+peers+`]`),
-			plugintest.InCluster("storage", "one", `"volume_gb": 1`), plugintest.InCluster("storage", "two", `"volume_gb": 1`),
+			plugintest.InCluster("storage", "one", `"volume_gb": 1`),
+			plugintest.InCluster("storage", "two", `"volume_gb": 1`),
 			plugintest.VM("web", plugintest.InlineBoot, `"data_disk_ids": ["${one.id}","${two.id}"]`,
 				`"network_interface": [`+inA+`,`+inB+`,{"type": "public"}]`),
 		}
 		a.apply(stack...)
 		a.plans("", stack.With(
 			ssh+`,`+peers, peers+`,`+strings.Replace(ssh, "10.0.0.0", "10.1.2.3", 1), inA+`,`+inB, inB+`,`+inA,
-			`"${one.id}","${two.id}"`, `"${two.id}","${one.id}"`, `"image_id": "${image}"`, `"os_image": "ubuntu-24-04-x64"`,
+			`"${one.id}","${two.id}"`, `"${two.id}","${one.id}"`, `"image_id": "${image}"`,
+			`"os_image": "ubuntu-24-04-x64"`,
 			"${cluster}", strings.ToUpper(strings.ReplaceAll(a.Get("web.cluster_id"), "-", "")))...)
 		// Terraform accepts no plan in which a block that names a subnet has none, so this swap is an update.
 		a.records("update web", stack.With(inB+`,{"type": "public"}`, `{"type": "public"},`+inB)...)
@@ -194,8 +206,10 @@ func TestThePrivateStateOfTheFirstReleaseStillCounts(t *testing.T) {
 		a.fails(nil, "newer provider")
 
 		// With "borrowed", the old half of a replacement spares what the new one names.
-		a.SetPrivate("web", map[string]string{"remote": "true",
-			"borrowed": a.Expand(`"${web.boot_disk_id} ${web.public_ip_id}"`)})
+		a.SetPrivate("web", map[string]string{
+			"remote":   "true",
+			"borrowed": a.Expand(`"${web.boot_disk_id} ${web.public_ip_id}"`),
+		})
 		a.apply()
 		a.holds("web-boot", "web-ip")
 	})

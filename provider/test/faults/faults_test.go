@@ -1,5 +1,6 @@
-// Package faults_test strikes every request of apply and destroy in turn, and checks
-// that nothing is duplicated, lost or left billing.
+// Package faults_test runs the cloud resources against a sandbox that fails, on a simulated clock.
+// The sweep in this file strikes every request of apply and destroy in turn, and checks that nothing is
+// duplicated, lost or left billing. The other files each take one kind of trouble.
 package faults_test
 
 import (
@@ -21,47 +22,69 @@ import (
 
 var seed = flag.Uint64("seed", 1, "chooses the sandbox's timing and how many requests in a row a fault strikes")
 
+// These faults stop the run, which is then repeated.
 const (
-	interruption = "cancellation"
-	heldReply    = 5 * time.Second
+	// interrupt is Ctrl-C or SIGTERM: the CLI cancels the operations and saves their results.
+	interrupt = "interrupt"
+	// secondInterrupt is a signal after which the CLI saves nothing, while the provider goes on for a moment.
+	secondInterrupt = "second interrupt"
+	// killBefore and killAfter are SIGKILL, before and after the request takes effect.
+	killBefore = "kill before"
+	killAfter  = "kill after"
 )
 
-var kinds = []sandboxtest.FaultKind{sandboxtest.TooManyRequests, sandboxtest.Unavailable, sandboxtest.DropReply,
-	interruption}
+// heldReply is so long that the reply to a run that is stopped never arrives.
+const heldReply = 5 * time.Second
+
+var kinds = []sandboxtest.FaultKind{
+	sandboxtest.TooManyRequests, sandboxtest.Unavailable, sandboxtest.DropReply,
+	interrupt, secondInterrupt, killBefore, killAfter,
+}
 
 // The cost grows with the square of a scenario's requests, so there are several small ones.
 // Each is a list of configurations to apply in turn; a destroy follows.
 func scenarios() map[string][]plugintest.Stack {
 	inline := plugintest.Stack{
-		{Type: "cloudless_ssh_key", Name: "key", Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`},
+		sshKey,
 		plugintest.VM("vm", plugintest.InlineBoot, `"ssh_key_ids": ["${key.id}"]`,
 			`"network_interface": [{"type": "public"}]`),
 	}
 	network := plugintest.Stack{
 		plugintest.InCluster("vpc", "vpc"),
-		{Type: "cloudless_subnet", Name: "subnet",
-			Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`},
-		{Type: "cloudless_security_group", Name: "group",
-			Config: `{"name": "group", "vpc_id": "${vpc.id}", "ingress_mode": "deny_all"}`},
+		{
+			Type: "cloudless_subnet", Name: "subnet",
+			Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`,
+		},
+		{
+			Type: "cloudless_security_group", Name: "group",
+			Config: `{"name": "group", "vpc_id": "${vpc.id}", "ingress_mode": "deny_all"}`,
+		},
 	}
 	group := plugintest.InCluster("security_group", "group")
 	reserved := plugintest.Stack{
 		plugintest.InCluster("public_ip", "ip"),
-		plugintest.VM("vm", plugintest.InlineBoot, `"network_interface": [{"type": "public", "public_ip_id": "${ip.id}"}]`),
+		plugintest.VM("vm", plugintest.InlineBoot,
+			`"network_interface": [{"type": "public", "public_ip_id": "${ip.id}"}]`),
 	}
-	private := plugintest.Stack{plugintest.VM("vm", plugintest.InlineBoot, `"network_interface": [{"type": "private"}]`)}
+	private := plugintest.Stack{plugintest.VM("vm", plugintest.InlineBoot,
+		`"network_interface": [{"type": "private"}]`)}
 	return map[string][]plugintest.Stack{
 		"inline":      {inline},
 		"network":     {network},
 		"reserved":    {reserved},
 		"attachments": {append(plugintest.Stack{group}, plugintest.Server("vm", "${group.id}")...)},
+		"replicated":  {private.With(`"volume_gb"`, `"replicated": true, "volume_gb"`)},
 		"update":      {private, private.With(": 25", ": 30", `"private"}`, `"private"}, {"type": "public"}`)},
 	}
 }
 
 func TestNoFaultLosesOrDuplicatesAnything(t *testing.T) {
-	var points atomic.Int64
-	t.Cleanup(func() { t.Logf("%d fault points, seed %d", points.Load(), *seed) })
+	points := make([]atomic.Int64, len(kinds))
+	t.Cleanup(func() {
+		for i, kind := range kinds {
+			t.Logf("%s: %d points, seed %d", kind, points[i].Load(), *seed)
+		}
+	})
 	for name, stacks := range scenarios() {
 		for _, strict := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/strict=%t", name, strict), func(t *testing.T) {
@@ -72,13 +95,18 @@ func TestNoFaultLosesOrDuplicatesAnything(t *testing.T) {
 					BootTime: time.Duration(20+random.IntN(100)) * time.Millisecond,
 					StepTime: time.Duration(5+random.IntN(30)) * time.Millisecond,
 				}}
-				s.want, _ = s.play(t, sandboxtest.Fault{})
-				for _, kind := range kinds {
-					for nth := 1; !t.Failed(); nth++ {
-						if _, struck := s.play(t, sandboxtest.Fault{Kind: kind, Nth: nth, Times: 1 + random.IntN(2)}); !struck {
-							break
+				var requests []sandboxtest.Request
+				s.want, requests = s.play(t, sandboxtest.Fault{})
+				for i, kind := range kinds {
+					for n, request := range requests {
+						// A read changes nothing, so a kill before it equals the kill after it, which is tried.
+						if t.Failed() || (kind == killBefore && strings.HasPrefix(request.Operation, "GET ")) {
+							continue
 						}
-						points.Add(1)
+						fault := sandboxtest.Fault{Kind: kind, Nth: n + 1, Times: 1 + random.IntN(2)}
+						if _, sent := s.play(t, fault); len(sent) > n {
+							points[i].Add(1)
+						}
 					}
 				}
 			})
@@ -93,41 +121,55 @@ type scenario struct {
 	want []string
 }
 
-// play runs the scenario with one fault, and returns the account after each step.
-func (s scenario) play(t *testing.T, fault sandboxtest.Fault) (accounts []string, struck bool) {
+// play runs the scenario with one fault, and returns the account after each step, and all requests.
+func (s scenario) play(t *testing.T, fault sandboxtest.Fault) (accounts []string, requests []sandboxtest.Request) {
 	synctest.Test(t, func(t *testing.T) {
 		point := fmt.Sprintf("%s at request %d (seed %d)", fault.Kind, fault.Nth, *seed)
 		cloud := sandboxtest.New(t, s.options)
 		driver := plugintest.New(t, cloud)
-		ctx, interrupt := context.WithCancel(t.Context())
-		defer interrupt()
-		if fault.Kind == interruption {
-			// The reply is then held back for so long that it never arrives.
-			fault.Kind, fault.Times, fault.After = sandboxtest.Pass, 1, func() { interrupt(); time.Sleep(heldReply) }
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		stop, stops := map[sandboxtest.FaultKind]func(){
+			interrupt: func() {}, secondInterrupt: driver.Abandon, killBefore: driver.Kill, killAfter: driver.Kill,
+		}[fault.Kind]
+		if stops {
+			effect := sandboxtest.Pass
+			if fault.Kind == killBefore {
+				effect = sandboxtest.DropRequest
+			}
+			fault = sandboxtest.Fault{Kind: effect, Nth: fault.Nth, After: func() {
+				stop()
+				cancel()
+				time.Sleep(heldReply)
+			}}
 			defer time.Sleep(heldReply)
 		}
-		hasStruck := cloud.Inject(fault)
+		cloud.Inject(fault)
 
 		for step, stack := range s.stacks {
 			err := driver.Apply(ctx, stack)
 			if ctx.Err() != nil {
 				ctx = t.Context()
+				driver.Recover()
 				err = driver.Apply(ctx, stack)
 			}
 			if err != nil {
 				t.Fatalf("%s, step %d: %v", point, step, err)
 			}
-			accounts = append(accounts, describe(cloud.Objects(), fault.After == nil))
-			if s.want != nil && accounts[step] != withRestarts(s.want[step], fault.After == nil) {
+			accounts = append(accounts, describe(cloud.Objects(), !stops))
+			if s.want != nil && accounts[step] != withRestarts(s.want[step], !stops) {
 				t.Fatalf("%s, step %d: the account has\n%s\nwant\n%s", point, step, accounts[step], s.want[step])
 			}
 		}
 		if left := append(cloud.Billed(), cloud.Objects()...); len(left) > 0 {
 			t.Fatalf("%s: destroy left %v", point, left)
 		}
-		struck = hasStruck()
+		if notes := notesOf(t, driver); len(notes) > 0 {
+			t.Fatalf("%s: the notes %v are left", point, notes)
+		}
+		requests = cloud.Requests()
 	})
-	return accounts, struck
+	return accounts, requests
 }
 
 // describe lists the objects, and after them the number of restarts. An interrupted

@@ -101,7 +101,8 @@ func TestABootDiskThatNamesNoImageDoesNotReplaceAnImportedVM(t *testing.T) {
 func TestAnImportMovesNoRouteWhereTheAddressTookTheDefaultRole(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		stack := plugintest.Stack{plugintest.InCluster("public_ip", "ip"), web}.With(
-			`{"type": "public"}`, `{"type": "private", "default": true}, {"type": "public", "public_ip_id": "${ip.id}"}`)
+			`{"type": "public"}`,
+			`{"type": "private", "default": true}, {"type": "public", "public_ip_id": "${ip.id}"}`)
 		a.imports(stack...).appliesToStateOnly(stack...)
 	})
 }

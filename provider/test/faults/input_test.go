@@ -12,13 +12,17 @@ import (
 func TestBadInputNamesTheAttributeAndTheRule(t *testing.T) {
 	t.Parallel()
 	key := func(text string) plugintest.Resource {
-		return plugintest.Resource{Type: "cloudless_ssh_key", Config: fmt.Sprintf(`{"name": "key", "public_key": %q}`, text)}
+		return plugintest.Resource{
+			Type:   "cloudless_ssh_key",
+			Config: fmt.Sprintf(`{"name": "key", "public_key": %q}`, text),
+		}
 	}
 	image := func(url string) plugintest.Resource {
 		return plugintest.InCluster("storage", "disk", `"volume_gb": 25, "os_image": "`+url+`"`)
 	}
 	rule := func(members string) plugintest.Resource {
-		return plugintest.InCluster("security_group", "group", `"ingress_mode": "allow_listed", "ingress": [{`+members+`}]`)
+		return plugintest.InCluster("security_group", "group",
+			`"ingress_mode": "allow_listed", "ingress": [{`+members+`}]`)
 	}
 	nics := func(blocks string) plugintest.Resource {
 		return plugintest.VM("web", plugintest.InlineBoot, `"network_interface": [`+blocks+`]`)

@@ -55,8 +55,10 @@ func TestASpurious404DropsNothing(t *testing.T) {
 			}
 		}
 		a.Heal()
-		for _, operation := range []string{"DELETE /v3/storages/{storage_id}", "DELETE /v3/public-ips/{public_ip_id}",
-			"POST /v3/vms/{vm_id}/terminate", "GET /v3/vms"} {
+		for _, operation := range []string{
+			"DELETE /v3/storages/{storage_id}", "DELETE /v3/public-ips/{public_ip_id}",
+			"POST /v3/vms/{vm_id}/terminate", "GET /v3/vms",
+		} {
 			a.Inject(sandboxtest.Fault{Kind: sandboxtest.NotFound, Operation: operation})
 		}
 		a.apply()
@@ -133,8 +135,10 @@ func TestDestroyKeepsWhatTheVMDidNotMake(t *testing.T) {
 		owner := a.elsewhere()
 		owner.apply(plugintest.InCluster("storage", "boot", `"volume_gb": 25, "os_image": "${image}"`),
 			plugintest.InCluster("storage", "data", `"volume_gb": 1`), plugintest.InCluster("public_ip", "ip"))
-		a.apply(plugintest.VM("web", owner.Expand(`"boot_disk": {"storage_id": "${boot.id}"}, "data_disk_ids": ["${data.id}"],
-			"network_interface": [{"type": "private", "default": true}, {"type": "public", "public_ip_id": "${ip.id}"}]`)))
+		a.apply(plugintest.VM("web",
+			owner.Expand(`"boot_disk": {"storage_id": "${boot.id}"}, "data_disk_ids": ["${data.id}"],
+			"network_interface": [{"type": "private", "default": true},
+					{"type": "public", "public_ip_id": "${ip.id}"}]`)))
 		a.apply()
 		a.holds("boot", "data", "ip")
 	})
@@ -163,10 +167,14 @@ func TestAnImportedVMOwnsItsPartsOnlyOnceAdopted(t *testing.T) {
 
 func TestWhatWasInTheAccountIsNotTakenOver(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		key := plugintest.Resource{Type: "cloudless_ssh_key", Name: "key",
-			Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`}
-		subnet := plugintest.Resource{Type: "cloudless_subnet", Name: "subnet",
-			Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`}
+		key := plugintest.Resource{
+			Type: "cloudless_ssh_key", Name: "key",
+			Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`,
+		}
+		subnet := plugintest.Resource{
+			Type: "cloudless_subnet", Name: "subnet",
+			Config: `{"name": "subnet", "vpc_id": "${vpc.id}", "ipv4_cidr": "10.9.0.0/24"}`,
+		}
 		owner := a.elsewhere()
 		owner.apply(key, plugintest.InCluster("vpc", "vpc"), subnet, web)
 

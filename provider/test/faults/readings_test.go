@@ -161,7 +161,8 @@ func TestAnInterruptedNewAddressCanBeTakenBack(t *testing.T) {
 		a.apply(private...)
 		ctx, interrupt := context.WithCancel(a.t.Context())
 		a.Inject(sandboxtest.Fault{Operation: "POST /v3/vms/{vm_id}/interfaces", After: interrupt})
-		mentions(a.t, fmt.Sprint(a.Apply(ctx, private.With(`"private"}`, `"private"}, {"type": "public"}`))), "interrupted")
+		mentions(a.t, fmt.Sprint(a.Apply(ctx, private.With(`"private"}`, `"private"}, {"type": "public"}`))),
+			"interrupted")
 		a.apply(private...)
 		a.holds("web", "web-boot")
 	})
@@ -169,13 +170,7 @@ func TestAnInterruptedNewAddressCanBeTakenBack(t *testing.T) {
 
 func TestASecurityGroupMakesTheDefaultNetworkAppear(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		a.answers("GET /v3/subnets", func(_ int64, w http.ResponseWriter, _ *http.Request) bool {
-			hidden := a.Count("POST /v3/vms") == 0
-			if hidden {
-				fmt.Fprint(w, `{"items": []}`)
-			}
-			return hidden
-		})
+		a.hidesSubnetsUntilADraft()
 		a.apply(plugintest.InCluster("security_group", "group"))
 		a.holds("group")
 	})

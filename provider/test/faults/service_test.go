@@ -72,5 +72,16 @@ func (a account) reversesLists(call string) {
 	})
 }
 
+// hidesSubnetsUntilADraft plays a Fluence that makes the default subnet only with a cluster's first VM.
+func (a account) hidesSubnetsUntilADraft() {
+	a.answers("GET /v3/subnets", func(_ int64, w http.ResponseWriter, _ *http.Request) bool {
+		hidden := a.Count("POST /v3/vms") == 0
+		if hidden {
+			fmt.Fprint(w, `{"items": []}`)
+		}
+		return hidden
+	})
+}
+
 // reverts gives the account the sandbox's own reading again.
 func (a account) reverts() { a.Redirect(a.Handler()) }

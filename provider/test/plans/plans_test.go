@@ -53,7 +53,10 @@ func rented() plugintest.Stack {
 		image = `"os_image": "https://example.org/a.img"`
 	)
 	return plugintest.Stack{
-		{Type: "cloudless_ssh_key", Name: "key", Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`},
+		{
+			Type: "cloudless_ssh_key", Name: "key",
+			Config: `{"name": "key", "public_key": "` + plugintest.PublicKey + `"}`,
+		},
 		plugintest.InCluster("vpc", "vpc"),
 		plugintest.InCluster("subnet", "subnet", `"vpc_id": "${vpc.id}", "egress": true, "is_default": false`),
 		plugintest.InCluster("security_group", "group", `"vpc_id": "${vpc.id}"`),
@@ -67,8 +70,10 @@ func rented() plugintest.Stack {
 			`"network_interface": [{"type": "private", "subnet_id": "${subnet.id}", "default": true}]`),
 		plugintest.VM("custom-vm", `"boot_disk": {"volume_gb": 25, `+image+`}`,
 			`"network_interface": [{"type": "public", "default": true}, {"type": "private"}]`),
-		{Type: "cloudless_vm_public_ip_attachment", Name: "address",
-			Config: `{"vm_id": "${vm.id}", "public_ip_id": "${ip.id}"}`},
+		{
+			Type: "cloudless_vm_public_ip_attachment", Name: "address",
+			Config: `{"vm_id": "${vm.id}", "public_ip_id": "${ip.id}"}`,
+		},
 		{
 			Type: "cloudless_security_group_attachment", Name: "firewall",
 			Config: `{"network_interface_id": "${vm.network_interface_ids.0}", "security_group_id": "${group.id}"}`,
@@ -81,14 +86,18 @@ var assumed = plugintest.Stack{
 	{Type: "cloudless_ssh_ports", Name: "ports", Config: `{"host": "host.invalid", "port": 22}`},
 	{Type: "cloudless_nixos_install", Name: "install", Config: `{"host": "host.invalid", "system": "` + system + `",
 		"disk_script": "` + system + `", "ssh": {"config_file": "none"}}`},
-	{Type: "cloudless_nixos_deployment", Name: "deployment", Config: `{"host": "host.invalid", "system": "` + system + `",
+	{
+		Type: "cloudless_nixos_deployment", Name: "deployment",
+		Config: `{"host": "host.invalid", "system": "` + system + `",
 		"substitute_on_target": true, "ssh": {"config_file": "none"}, "initial_ssh": {}, "nixos_rebuild": {},
-		"health_checks": [{"command": "true"}], "secrets": {"a": {"content_wo": "x", "content_wo_version": "1"}}}`},
+		"health_checks": [{"command": "true"}], "secrets": {"a": {"content_wo": "x", "content_wo_version": "1"}}}`,
+	},
 }
 
 func TestEveryResourceIsCovered(t *testing.T) {
 	for name := range plugintest.Schemas() {
-		if !slices.ContainsFunc(append(rented(), assumed...), func(r plugintest.Resource) bool { return r.Type == name }) {
+		hasType := func(r plugintest.Resource) bool { return r.Type == name }
+		if !slices.ContainsFunc(append(rented(), assumed...), hasType) {
 			t.Errorf("%s is in neither stack", name)
 		}
 	}
@@ -135,7 +144,8 @@ func changeEachArgument(t *testing.T, plan func(plugintest.Resource) (tftypes.Va
 			case err != nil:
 				t.Errorf("%s needs an entry in newValues: %v", name, err)
 			case planned.Equal(unchanged) && !listed:
-				t.Errorf("a change of %s plans nothing; if the new value is its default, add another to newValues", name)
+				t.Errorf("a change of %s plans nothing; if the new value is its default, add another to newValues",
+					name)
 			case !planned.Equal(unchanged) && listed:
 				t.Errorf("a change of %s shows in the plan, but is listed: %s", name, reason)
 			}

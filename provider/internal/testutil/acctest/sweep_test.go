@@ -88,8 +88,10 @@ func TestALiveTestNoticesItsLeftoversAndSweepsThem(t *testing.T) {
 
 		createDisk(c, target.Name("data"))
 		state.Modules[0].Resources = map[string]*terraform.ResourceState{"cloudless_vm.web": {
-			Type: "cloudless_vm", Primary: &terraform.InstanceState{Attributes: map[string]string{"boot_disk_id": createDisk(c,
-				"unnamed")}},
+			Type: "cloudless_vm",
+			Primary: &terraform.InstanceState{
+				Attributes: map[string]string{"boot_disk_id": createDisk(c, "unnamed")},
+			},
 		}}
 		if err := fmt.Sprint(target.CheckDestroy(state)); !strings.Contains(err,
 			target.Name("data")) || !strings.Contains(err, "unnamed") {

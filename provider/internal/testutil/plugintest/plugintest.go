@@ -8,11 +8,14 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
@@ -46,14 +49,23 @@ func (s Stack) With(edits ...string) Stack {
 type Driver struct {
 	t        testing.TB
 	endpoint string
-	apiKey   string
+	// served is the endpoint at which the driver passes requests to handler.
+	served  string
+	handler atomic.Pointer[http.Handler]
+	apiKey  string
 	// dataDir stands for the .terraform folder of the configuration.
 	dataDir string
+	// userDir stands for the home, which the drivers of one test share.
+	userDir string
 
 	mu       sync.Mutex
 	state    map[string]instance
 	order    []string
 	warnings []string
+	// lost is set from Kill or Abandon until the next run, and makes the driver drop every result.
+	lost bool
+	// killedWith is a copy of dataDir as it was at the last Kill, until the next run.
+	killedWith string
 }
 
 type instance struct {
@@ -65,14 +77,67 @@ type instance struct {
 
 // New returns a driver with an empty state, whose provider uses the sandbox.
 func New(t testing.TB, cloud *sandboxtest.Cloud) *Driver {
-	return &Driver{
-		t: t, dataDir: t.TempDir(), endpoint: Serve(t, cloud.Handler()), apiKey: sandboxtest.APIKey,
-		state: map[string]instance{},
-	}
+	d := &Driver{t: t, dataDir: t.TempDir(), apiKey: sandboxtest.APIKey, state: map[string]instance{}}
+	d.userDir = filepath.Dir(d.dataDir)
+	d.served = Serve(t, d)
+	d.Redirect(cloud.Handler())
+	return d
 }
 
 // Redirect makes the provider talk to another handler from now on.
-func (d *Driver) Redirect(handler http.Handler) { d.endpoint = Serve(d.t, handler) }
+func (d *Driver) Redirect(handler http.Handler) {
+	d.handler.Store(&handler)
+	d.endpoint = d.served
+}
+
+// ServeHTTP passes the provider's requests on, unless it has been killed.
+func (d *Driver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	d.mu.Lock()
+	killed := d.killedWith != ""
+	d.mu.Unlock()
+	if killed {
+		panic(http.ErrAbortHandler)
+	}
+	(*d.handler.Load()).ServeHTTP(w, r)
+}
+
+// Kill makes the current run end as under SIGKILL: from now on it reaches neither the API, nor
+// state, nor the disk. Its goroutines cannot be killed, so the caller must also cancel its context.
+func (d *Driver) Kill() {
+	files := d.t.TempDir()
+	testenv.Must(d.t, os.CopyFS(files, os.DirFS(d.dataDir)))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.killedWith = files
+	d.lost = true
+}
+
+// Abandon drops the results of the current run while it goes on, as a CLI does after a second interrupt.
+func (d *Driver) Abandon() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lost = true
+}
+
+// Recover readies the driver for a run after Kill or Abandon, once the last one has returned.
+func (d *Driver) Recover() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.dataDir = cmp.Or(d.killedWith, d.dataDir)
+	d.killedWith = ""
+	d.lost = false
+}
+
+// DataDir returns the folder that stands for .terraform.
+func (d *Driver) DataDir() string { return d.dataDir }
+
+// Beside returns a driver with an empty state in the same folder, as another `-state` file would be.
+func (d *Driver) Beside() *Driver {
+	return &Driver{
+		t: d.t, endpoint: d.endpoint, apiKey: d.apiKey, dataDir: d.dataDir, userDir: d.userDir,
+		state: map[string]instance{},
+	}
+}
 
 // UseEndpoint makes the provider talk to a server that listens, from now on.
 func (d *Driver) UseEndpoint(url string) { d.endpoint = url }
@@ -165,13 +230,14 @@ func (d *Driver) Get(reference string) string {
 // Forget sets the attributes with these names to null, at any depth, as state from another provider might have them.
 func (d *Driver) Forget(name string, attributes ...string) {
 	i, _ := d.instance(name)
-	var err error
-	i.value, err = tftypes.Transform(i.value, func(at *tftypes.AttributePath, value tftypes.Value) (tftypes.Value, error) {
+	forget := func(at *tftypes.AttributePath, value tftypes.Value) (tftypes.Value, error) {
 		if last, ok := at.LastStep().(tftypes.AttributeName); ok && slices.Contains(attributes, string(last)) {
 			return tftypes.NewValue(value.Type(), nil), nil
 		}
 		return value, nil
-	})
+	}
+	var err error
+	i.value, err = tftypes.Transform(i.value, forget)
 	testenv.Must(d.t, err)
 	d.store(name, i)
 }
@@ -222,6 +288,9 @@ func (d *Driver) instance(name string) (instance, bool) {
 func (d *Driver) store(name string, i instance) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.lost {
+		return
+	}
 	if i.value.IsNull() {
 		delete(d.state, name)
 		d.order = slices.DeleteFunc(d.order, func(other string) bool { return other == name })
@@ -236,8 +305,10 @@ func (d *Driver) store(name string, i instance) {
 var (
 	catalog    = sandbox.DefaultCatalog()
 	references = regexp.MustCompile(`\$\{[^}]+}`)
-	constants  = map[string]string{"cluster": catalog.Clusters[0].ID(), "size": catalog.Sizes[0].ID(),
-		"image": catalog.Images[0].ID()}
+	constants  = map[string]string{
+		"cluster": catalog.Clusters[0].ID(), "size": catalog.Sizes[0].ID(),
+		"image": catalog.Images[0].ID(),
+	}
 )
 
 // Expand fills in the references in a text.

@@ -37,7 +37,7 @@ type run struct {
 	server tfprotov6.ProviderServer
 }
 
-// environment guards TF_DATA_DIR, which the provider reads when it is configured and each driver sets to its own.
+// environment guards the variables that the provider reads when it is configured, and each driver sets to its own.
 var environment sync.Mutex
 
 func (d *Driver) start() run {
@@ -47,8 +47,10 @@ func (d *Driver) start() run {
 
 	environment.Lock()
 	defer environment.Unlock()
-	testenv.Setenv("TF_DATA_DIR", d.dataDir)
-	defer os.Unsetenv("TF_DATA_DIR")
+	for name, value := range map[string]string{"TF_DATA_DIR": d.dataDir, "XDG_STATE_HOME": d.userDir} {
+		defer testenv.Setenv(name, os.Getenv(name))
+		testenv.Setenv(name, value)
+	}
 	resp, err := r.server.ConfigureProvider(context.Background(), req)
 	testenv.Must(d.t, err)
 	testenv.Must(d.t, r.check(resp.Diagnostics))
@@ -58,13 +60,16 @@ func (d *Driver) start() run {
 // Import brings an object into state.
 func (d *Driver) Import(ctx context.Context, resource Resource, id string) error {
 	r := d.start()
-	resp, err := r.server.ImportResourceState(ctx, &tfprotov6.ImportResourceStateRequest{TypeName: resource.Type, ID: id})
+	resp, err := r.server.ImportResourceState(ctx,
+		&tfprotov6.ImportResourceStateRequest{TypeName: resource.Type, ID: id})
 	if err := cmp.Or(err, r.check(resp.Diagnostics)); err != nil {
 		return err
 	}
 	found := resp.ImportedResources[0]
-	d.store(resource.Name, instance{typeName: resource.Type, value: r.decode(resource.Type, found.State),
-		private: found.Private})
+	d.store(resource.Name, instance{
+		typeName: resource.Type, value: r.decode(resource.Type, found.State),
+		private: found.Private,
+	})
 	return r.read(ctx, resource.Name)
 }
 
@@ -105,8 +110,9 @@ func (r run) plan(ctx context.Context, resource Resource) (plan, error) {
 		prior.value, prior.private = tftypes.NewValue(config.Type(), nil), nil
 	}
 	resp, err := r.server.PlanResourceChange(ctx, &tfprotov6.PlanResourceChangeRequest{
-		TypeName: resource.Type, Config: r.encode(config), PriorState: r.encode(prior.value), PriorPrivate: prior.private,
-		ProposedNewState: r.encode(r.propose(resource.Type, config, prior.value)),
+		TypeName: resource.Type, Config: r.encode(config), PriorState: r.encode(prior.value),
+		PriorPrivate:     prior.private,
+		ProposedNewState: r.encode(r.propose(Schemas()[resource.Type].Block, config, prior.value)),
 	})
 	if err := cmp.Or(err, r.check(resp.Diagnostics)); err != nil {
 		return plan{}, err
@@ -115,26 +121,53 @@ func (r run) plan(ctx context.Context, resource Resource) (plan, error) {
 		TypeName: resource.Type, Config: r.encode(config), PriorState: r.encode(prior.value),
 		PlannedState: resp.PlannedState, PlannedPrivate: resp.PlannedPrivate,
 	}}
+	planned := r.decode(resource.Type, resp.PlannedState)
+	// Terraform ignores the request for a replacement where the attribute has not changed.
+	replaces := slices.ContainsFunc(resp.RequiresReplace, func(at *tftypes.AttributePath) bool {
+		before, _, _ := tftypes.WalkAttributePath(prior.value, at)
+		after, _, _ := tftypes.WalkAttributePath(planned, at)
+		had, _ := before.(tftypes.Value)
+		has, _ := after.(tftypes.Value)
+		return !had.Equal(has)
+	})
 	switch {
 	case !exists:
 		p.action = "create"
-	case prior.tainted || len(resp.RequiresReplace) > 0:
+	case prior.tainted || replaces:
 		p.action = "replace"
-	case !r.decode(resource.Type, resp.PlannedState).Equal(prior.value):
+	case !planned.Equal(prior.value):
 		p.action = "update"
 	}
 	return p, nil
 }
 
 // propose is the configuration with the prior values of the computed attributes that it leaves out.
-func (r run) propose(typeName string, config, prior tftypes.Value) tftypes.Value {
+func (r run) propose(block *tfprotov6.SchemaBlock, config, prior tftypes.Value) tftypes.Value {
+	if config.IsNull() || prior.IsNull() {
+		return config
+	}
 	var proposed, had map[string]tftypes.Value
 	testenv.Must(r.t, cmp.Or(config.As(&proposed), prior.As(&had)))
 	proposed = maps.Clone(proposed)
-	for _, a := range schemas().ResourceSchemas[typeName].Block.Attributes {
-		if a.Computed && proposed[a.Name].IsNull() && !prior.IsNull() {
+	for _, a := range block.Attributes {
+		if a.Computed && proposed[a.Name].IsNull() {
 			proposed[a.Name] = had[a.Name]
 		}
+	}
+	for _, nested := range block.BlockTypes {
+		name := nested.TypeName
+		if nested.Nesting == tfprotov6.SchemaNestedBlockNestingModeSingle {
+			proposed[name] = r.propose(nested.Block, proposed[name], had[name])
+			continue
+		}
+		// Blocks in a list are paired by their position.
+		var blocks, priorBlocks []tftypes.Value
+		testenv.Must(r.t, cmp.Or(proposed[name].As(&blocks), had[name].As(&priorBlocks)))
+		blocks = slices.Clone(blocks)
+		for i := range min(len(blocks), len(priorBlocks)) {
+			blocks[i] = r.propose(nested.Block, blocks[i], priorBlocks[i])
+		}
+		proposed[name] = tftypes.NewValue(proposed[name].Type(), blocks)
 	}
 	return tftypes.NewValue(config.Type(), proposed)
 }
@@ -156,7 +189,8 @@ func (r run) destroy(ctx context.Context, name string) error {
 	i, _ := r.instance(name)
 	null := r.encode(tftypes.NewValue(i.value.Type(), nil))
 	return r.change(ctx, name, &tfprotov6.ApplyResourceChangeRequest{
-		TypeName: i.typeName, Config: null, PlannedState: null, PriorState: r.encode(i.value), PlannedPrivate: i.private,
+		TypeName: i.typeName, Config: null, PlannedState: null, PriorState: r.encode(i.value),
+		PlannedPrivate: i.private,
 	}, i.tainted)
 }
 
@@ -171,8 +205,10 @@ func (r run) change(ctx context.Context, name string, req *tfprotov6.ApplyResour
 		return err
 	}
 	err = r.check(resp.Diagnostics)
-	r.store(name, instance{typeName: req.TypeName, value: r.decode(req.TypeName, resp.NewState), private: resp.Private,
-		tainted: taints && err != nil})
+	r.store(name, instance{
+		typeName: req.TypeName, value: r.decode(req.TypeName, resp.NewState), private: resp.Private,
+		tainted: taints && err != nil,
+	})
 	return err
 }
 

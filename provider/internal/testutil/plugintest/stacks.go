@@ -31,10 +31,15 @@ func Server(name, group string) Stack {
 		InCluster("storage", name+"-disk", `"volume_gb": 1`),
 		InCluster("public_ip", name+"-ip"),
 		VM(name, InlineBoot, `"data_disk_ids": ["${`+name+`-disk.id}"]`),
-		{"cloudless_vm_public_ip_attachment", name + "-address",
-			`{"vm_id": "${` + name + `.id}", "public_ip_id": "${` + name + `-ip.id}"}`},
-		{"cloudless_security_group_attachment", name + "-firewall",
-			`{"network_interface_id": "${` + name + `.network_interface_ids.0}", "security_group_id": "` + group + `"}`},
+		{
+			"cloudless_vm_public_ip_attachment", name + "-address",
+			`{"vm_id": "${` + name + `.id}", "public_ip_id": "${` + name + `-ip.id}"}`,
+		},
+		{
+			"cloudless_security_group_attachment", name + "-firewall",
+			`{"network_interface_id": "${` + name + `.network_interface_ids.0}",
+				"security_group_id": "` + group + `"}`,
+		},
 	}
 }
 
