@@ -11,6 +11,9 @@
 #
 # The boot entry changes only in committing, so a restart at any time before brings the old system back.
 #
+# A step that goes wrong calls fail, which notes the cause and returns 1 to its caller. The functions that end the job
+# have "exit" in their names.
+#
 # The new system may fill any disk. So from activating on, all that a rollback depends on is in variables, and the
 # job's record and logs are written over zeros that have their room already.
 #
@@ -73,6 +76,17 @@ started_at=0
 old_invocations=''
 # The time since which a failure in systemd's journal counts.
 watched_since=''
+
+# A function also sees the local variables of its callers. These are passed on in that way, and no others:
+#
+#   from on_file       index, change, path, mode, owner, digest and units of one of the job's files; and old_place
+#                      and old_identity, which say where it lay before the job and what was there
+#   from on_entry      place and stage of one entry of the journal; locate and open_stage set those of on_file
+#   from place_files   room, the bytes that copies of old files may still take
+#   from open_history  count and serial of the lasting records
+#
+# These hold the answer of the function that ran last: resolved (resolve), now (clock), identity (identify),
+# generations (list_generations), last_job (read_last_job) and tools (pin_tools).
 
 # File descriptors: 5 is the job's record, 6 the pipe for the decision, 7 and 8 are the locks "working" and
 # "running" that report_job waits for, and 9 is the host's lock.
@@ -255,8 +269,8 @@ delete_all() {
 	if exists "$1"; then rm -rf "$@"; fi
 }
 
-# finish RESULT ends the job. Exiting releases the locks, which wakes whoever follows it.
-finish() {
+# exit_with RESULT ends the job. Exiting releases the locks, which wakes whoever follows it.
+exit_with() {
 	delete_all "$job/file-*"
 	if [ -n "$rooted" ]; then
 		release_room
@@ -269,11 +283,11 @@ finish() {
 	exit 0
 }
 
-# refuse CAUSE ends a job that has changed nothing.
-refuse() {
+# exit_refused CAUSE ends a job that has changed nothing.
+exit_refused() {
 	cause=$1
 	record_disks
-	finish "$RESULT_REFUSED"
+	exit_with "$RESULT_REFUSED"
 }
 
 # ---- The journal of files on trial ----
@@ -1283,11 +1297,11 @@ loader_of() {
 	done <"$1/bin/switch-to-configuration"
 }
 
-# refuse_loader CAUSE
-refuse_loader() {
+# exit_refusing_loader CAUSE
+exit_refusing_loader() {
 	record "$KEY_OLD_LOADER" "$old_loader"
 	record "$KEY_NEW_LOADER" "$new_loader"
-	refuse "$1"
+	exit_refused "$1"
 }
 
 changes_loader() {
@@ -1310,10 +1324,10 @@ check_loader() {
 	fi
 	changes_loader || return 0
 	case $new_loader in
-	none) refuse_loader "$CAUSE_LOADER_UNUSED" ;;
-	systemd-boot | rEFInd) [ -d /sys/firmware/efi ] || refuse_loader "$CAUSE_LOADER_UNUSED" ;;
+	none) exit_refusing_loader "$CAUSE_LOADER_UNUSED" ;;
+	systemd-boot | rEFInd) [ -d /sys/firmware/efi ] || exit_refusing_loader "$CAUSE_LOADER_UNUSED" ;;
 	esac
-	[ -n "$INSTALL_BOOTLOADER" ] || refuse_loader "$CAUSE_LOADER_CHANGED"
+	[ -n "$INSTALL_BOOTLOADER" ] || exit_refusing_loader "$CAUSE_LOADER_CHANGED"
 }
 
 # efi_numbers NAME prints the numbers of boot entries in an EFI variable. Its first four bytes are attributes.
@@ -1499,13 +1513,13 @@ add_roots() {
 # check_system repeats what the deployer can only check when it holds the system itself.
 check_system() {
 	local platform=''
-	[ -d "$SYSTEM" ] || refuse "$CAUSE_MISSING"
-	[ -n "$target" ] || refuse "$CAUSE_SPECIALISATION"
-	[ -f "$SYSTEM/nixos-version" ] && [ -x "$target/bin/switch-to-configuration" ] || refuse "$CAUSE_NOT_A_SYSTEM"
+	[ -d "$SYSTEM" ] || exit_refused "$CAUSE_MISSING"
+	[ -n "$target" ] || exit_refused "$CAUSE_SPECIALISATION"
+	[ -f "$SYSTEM/nixos-version" ] && [ -x "$target/bin/switch-to-configuration" ] || exit_refused "$CAUSE_NOT_A_SYSTEM"
 	if [ -f "$SYSTEM/system" ]; then read -r platform <"$SYSTEM/system"; fi
 	if [ -n "$platform" ] && ! listed "$platform" "$PLATFORMS"; then
 		record "$KEY_PLATFORM" "$platform"
-		refuse "$CAUSE_PLATFORM"
+		exit_refused "$CAUSE_PLATFORM"
 	fi
 }
 
@@ -1530,9 +1544,9 @@ tidy_other_jobs() {
 
 # take_host gets the host's lock, or ends the job as stale: it was planned from a report that must still hold.
 take_host() {
-	flock -n 9 || finish "$RESULT_STALE"
+	flock -n 9 || exit_with "$RESULT_STALE"
 	read_last_job
-	[ "$last_job" = "$AFTER" ] || finish "$RESULT_STALE"
+	[ "$last_job" = "$AFTER" ] || exit_with "$RESULT_STALE"
 	echo "$id" >"$RUN_DIR/last-job"
 
 	tidy_other_jobs
@@ -1540,9 +1554,9 @@ take_host() {
 	remove_owners_unit
 	each_path bring_back_generation "$roots/pruned/*"
 	if [ -e "$JOURNAL" ] || [ -e "$JOURNAL_1" ]; then
-		recover "$JOURNAL" || refuse "$CAUSE_FILES"
-		recover "$JOURNAL_1" || refuse "$CAUSE_FILES"
-		finish "$RESULT_STALE"
+		recover "$JOURNAL" || exit_refused "$CAUSE_FILES"
+		recover "$JOURNAL_1" || exit_refused "$CAUSE_FILES"
+		exit_with "$RESULT_STALE"
 	fi
 }
 
@@ -1564,7 +1578,7 @@ prepare() {
 	fi
 	if [ -n "$ACTIVATE$INSTALL" ]; then
 		# shellcheck disable=SC2086 # store paths hold no white space
-		add_roots $SYSTEM $old_running $tools || refuse "$CAUSE_PROFILE"
+		add_roots $SYSTEM $old_running $tools || exit_refused "$CAUSE_PROFILE"
 		check_system
 	fi
 	if [ -n "$INSTALL" ]; then check_loader; fi
@@ -1647,7 +1661,7 @@ check_again() {
 
 # ---- Phase: committing ----
 
-commit() {
+commit_and_exit() {
 	local with_files="${entries:+1}"
 	record "$KEY_PHASE" "$PHASE_COMMITTING"
 	release_room
@@ -1656,16 +1670,16 @@ commit() {
 	elif ! install_system; then
 		record_disks
 		restore_profile
-		give_up
+		exit_failed
 	fi
 	keep_files
 	if [ -n "$INSTALL" ]; then sync_boot ${with_files:+store}; fi
 	if [ -n "$cause" ]; then
 		record_disks
-		finish "$RESULT_LEFT"
+		exit_with "$RESULT_LEFT"
 	fi
 	if [ -n "$ACTIVATE" ]; then true >"$UNCONFIRMED"; fi
-	finish "$RESULT_KEPT"
+	exit_with "$RESULT_KEPT"
 }
 
 # ---- Phases: rolling-back and stuck ----
@@ -1731,7 +1745,7 @@ restore_system() {
 	fi
 }
 
-roll_back() {
+roll_back_and_exit() {
 	local depth=visible result="$RESULT_ROLLED_BACK"
 	record "$KEY_PHASE" "$PHASE_ROLLING_BACK"
 	if mv "$job/rollback-room" "$job/rollback-log"; then exec 1<>"$job/rollback-log" 2>&1; fi
@@ -1750,17 +1764,17 @@ roll_back() {
 		if [ -z "$incomplete" ] && [ -n "$switched" ]; then echo "$old_unconfirmed" >"$UNCONFIRMED"; fi
 	fi
 	if [ -n "$switched$restarted" ]; then restart_dependants; fi
-	finish "$result"
+	exit_with "$result"
 }
 
-# give_up ends a job that has failed. Without ROLLBACK, what has reached the running system stays.
-give_up() {
+# exit_failed ends a job that has failed. Without ROLLBACK, what has reached the running system stays.
+exit_failed() {
 	record_disks
-	if [ -n "$ROLLBACK" ] || [ -z "$switched$restarted" ]; then roll_back; fi
+	if [ -n "$ROLLBACK" ] || [ -z "$switched$restarted" ]; then roll_back_and_exit; fi
 	blank_removed_files
 	mark_committed ''
 	keep_files
-	finish "$RESULT_LEFT"
+	exit_with "$RESULT_LEFT"
 }
 
 # A shutdown leaves no time for more than the files, and needs no more: the boot entry is still the old one.
@@ -1786,11 +1800,11 @@ main() {
 
 	prepare
 	if [ -n "$ROLLBACK" ]; then trap on_shutdown TERM; fi
-	try_out || give_up
-	if [ -n "$AWAIT" ]; then await_decision "$PHASE_TRIAL" || give_up; fi
-	check_again || give_up
+	try_out || exit_failed
+	if [ -n "$AWAIT" ]; then await_decision "$PHASE_TRIAL" || exit_failed; fi
+	check_again || exit_failed
 	trap - TERM
-	commit
+	commit_and_exit
 }
 
 shift
