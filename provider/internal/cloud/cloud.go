@@ -3,7 +3,7 @@
 //
 // Each resource has a file with its schema, its model and its four operations; the VM's are spread over vm*.go.
 // A model's observe method takes in what the API returned. What all resources share is in resource.go (the frame of
-// an operation), plan.go (how a plan is made), semantic.go (values with several spellings), private.go,
+// an operation), plan*.go (how a plan is made), semantic.go (values with several spellings), private.go,
 // gone.go (objects that a refresh cannot see) and killed.go (creates that never returned).
 package cloud
 

@@ -5,21 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
-
-// recordSighting keeps, in private state, where and with which key an object was seen.
-func (r *managed) recordSighting(ctx context.Context, store privateStore, diags *diag.Diagnostics) {
-	editPrivate(ctx, store, diags, func(p *privateState) {
-		p.Remote = p.Remote || !r.client.Local()
-		p.SeenWith = r.client.KeyFingerprint()
-	})
-}
 
 // readFailed handles the outcome of a refresh's request, and reports whether it was an error.
 func (r *managed) readFailed(ctx context.Context, resp *resource.ReadResponse, id types.String, err error) bool {

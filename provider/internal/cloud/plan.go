@@ -55,12 +55,6 @@ func fillUnknown(planned, prior tftypes.Value, chosen func(*tftypes.AttributePat
 	return filled
 }
 
-func valueAt(root tftypes.Value, at *tftypes.AttributePath) (tftypes.Value, bool) {
-	found, _, err := tftypes.WalkAttributePath(root, at)
-	value, ok := found.(tftypes.Value)
-	return value, ok && err == nil
-}
-
 // loadForPlan loads the configuration and the state, and reports whether there are both to compare.
 func loadForPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, config, state model,

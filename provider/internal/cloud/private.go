@@ -91,3 +91,11 @@ func editPrivate(ctx context.Context, store privateStore, diags *diag.Diagnostic
 		diags.Append(store.SetKey(ctx, key, nil)...)
 	}
 }
+
+// recordSighting keeps, in private state, where and with which key an object was seen.
+func (r *managed) recordSighting(ctx context.Context, store privateStore, diags *diag.Diagnostics) {
+	editPrivate(ctx, store, diags, func(p *privateState) {
+		p.Remote = p.Remote || !r.client.Local()
+		p.SeenWith = r.client.KeyFingerprint()
+	})
+}

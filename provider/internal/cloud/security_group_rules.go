@@ -81,7 +81,7 @@ func (m ruleModel) validate(at path.Path, diags *diag.Diagnostics) {
 	}
 }
 
-// A direction is the mode and the rules of ingress or of egress.
+// A direction is the mode and the rules of ingress or of egress. It points into a group's model.
 type direction struct {
 	name  string
 	mode  *types.String

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
@@ -108,4 +109,11 @@ func inPriorSpelling(prior types.String, actual string) types.String {
 		return prior
 	}
 	return text(actual)
+}
+
+// valueAt returns the part of a raw value at a path, if it has one there.
+func valueAt(root tftypes.Value, at *tftypes.AttributePath) (tftypes.Value, bool) {
+	found, _, err := tftypes.WalkAttributePath(root, at)
+	value, ok := found.(tftypes.Value)
+	return value, ok && err == nil
 }

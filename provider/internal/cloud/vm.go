@@ -22,6 +22,7 @@ var (
 
 func newVM() resource.Resource { return &vmResource{managed{typeName: "vm", noun: "VM", billed: true}} }
 
+// Create turns the plan into a fluence.Launch, stores each object as soon as it exists, and reads the results.
 func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m vmModel
 	ctx, end := r.beginCreate(ctx, req, resp, &m)
@@ -30,7 +31,8 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 		return
 	}
 	m.clearUnknownArguments()
-	wanted := slices.Clone(m.Interfaces)
+	// The model is about to take in the address's ID, after which it no longer shows this.
+	makesAddress := slices.ContainsFunc(m.Interfaces, interfaceModel.ownsAddress)
 	launch, err := m.launch(ctx, r.client)
 	if r.failed(&resp.Diagnostics, "create", m.Name, err) {
 		return
@@ -53,7 +55,7 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 		return
 	}
 
-	m.claimInline(wanted)
+	m.claimInline(makesAddress)
 	if m.BootDisk.inline() {
 		// An error here would taint a running VM, and the next refresh reads the disk anyway.
 		disk, _ := r.client.Storage(ctx, m.BootDiskID.ValueString())

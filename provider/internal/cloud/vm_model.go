@@ -50,7 +50,7 @@ type bootDiskModel struct {
 	Replicated  types.Bool   `tfsdk:"replicated"`
 }
 
-// inline reports whether the block describes a disk rather than naming one.
+// inline reports whether the block describes a disk to make, rather than naming one by its ID.
 func (m *bootDiskModel) inline() bool { return m != nil && !isGiven(m.StorageID) }
 
 func (m *bootDiskModel) observe(ctx context.Context, client *fluence.Client, disk fluence.Storage, importing bool) {

@@ -3,7 +3,6 @@ package cloud
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -59,12 +58,12 @@ func ownedAfter(config, state vmModel) fluence.Resources {
 
 // claimInline counts a new VM's inline boot disk and address as its own, in case
 // Fluence made them at provisioning, too late for the draft's receipt.
-func (m *vmModel) claimInline(configured []interfaceModel) {
+func (m *vmModel) claimInline(makesAddress bool) {
 	owned := m.owned()
 	if m.BootDisk.inline() {
 		owned.StorageIDs = withID(owned.StorageIDs, m.BootDiskID)
 	}
-	if slices.ContainsFunc(configured, interfaceModel.ownsAddress) {
+	if makesAddress {
 		owned.PublicIPIDs = withID(owned.PublicIPIDs, m.PublicIPID)
 	}
 	m.setOwned(owned)

@@ -249,13 +249,13 @@ func (c *Client) DropNotes(ids ...string) {
 	})
 }
 
-// dropOwnNote removes the note of an object that this operation made and has deleted again.
-func dropOwnNote(ctx context.Context, id string) {
+// dropOwnNotes removes the chosen ones of this operation's notes, which stand for nothing that exists.
+func dropOwnNotes(ctx context.Context, chosen func(*entry) bool) {
 	if o := operationOf(ctx); o != nil {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		for _, e := range o.entries {
-			if SameID(e.Receipt.ID, id) {
+			if chosen(e) {
 				e.remove()
 			}
 		}

@@ -182,7 +182,7 @@ func (c *Client) DeleteVM(ctx context.Context, id string, owned Resources) error
 	if err := IgnoreGone(c.endVM(ctx, id)); err != nil {
 		return err
 	}
-	dropOwnNote(ctx, id)
+	dropOwnNotes(ctx, func(e *entry) bool { return SameID(e.Receipt.ID, id) })
 	return c.deleteResources(ctx, owned)
 }
 

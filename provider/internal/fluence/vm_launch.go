@@ -24,8 +24,9 @@ type Launch struct {
 	Record func(Receipt)
 }
 
-// LaunchVM makes a draft, provisions it and waits until the VM runs. If Fluence refuses, nothing is left behind.
-// After any other error, the last receipt that was recorded names what is.
+// LaunchVM makes a draft, which is a VM that is described but neither runs nor costs anything,
+// provisions it and waits until the VM runs. If Fluence refuses, nothing is left behind.
+// After any other error, the last receipt that was recorded names what exists.
 func (c *Client) LaunchVM(ctx context.Context, l Launch) error {
 	var err error
 	if l.Interfaces, err = c.completeInterfaces(ctx, l.ClusterID, l.Interfaces); err != nil {
@@ -144,6 +145,8 @@ func (c *Client) launchWithReservedAddress(ctx context.Context, l Launch, public
 	if vmID != "" || !refusesReservedAddress(err) {
 		return err
 	}
+	// A refusal that followed an outage has left a note, but no run will send that request again.
+	dropOwnNotes(ctx, func(e *entry) bool { return !e.resumed && !e.delivered })
 	return c.launchThenAttach(ctx, l, public)
 }
 
@@ -158,6 +161,7 @@ func (c *Client) canResumeWithoutPublic(ctx context.Context, l Launch, public in
 	return err == nil && c.vms.canResume(l.normal())
 }
 
+// launchThenAttach launches a VM without its public interface, and then adds that.
 func (c *Client) launchThenAttach(ctx context.Context, l Launch, public int) (err error) {
 	network := Network{Interfaces: l.Interfaces, EnforceDefault: l.EnforceDefault}
 	if l.Interfaces, err = c.withoutPublic(ctx, l, public); err != nil {

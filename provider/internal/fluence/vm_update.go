@@ -111,31 +111,6 @@ func (c *Client) ensureOwnedAddress(ctx context.Context, vm VM, u *VMUpdate) err
 	return err
 }
 
-// MatchInterfaces finds, for each wanted interface, the index of the existing one that stands for it, or -1.
-// Interfaces are known by what they connect to, so their order means nothing.
-func MatchInterfaces(want []InterfaceSpec, have []Interface) []int {
-	matches := slices.Repeat([]int{-1}, len(want))
-	// Each rule, from the surest to the loosest, pairs what those before it left over.
-	for _, fits := range []func(w InterfaceSpec, h Interface) bool{
-		func(w InterfaceSpec, _ Interface) bool { return w.Kind == Public },
-		func(w InterfaceSpec, h Interface) bool { return w.SubnetID != "" && SameID(w.SubnetID, h.SubnetID) },
-		func(w InterfaceSpec, h Interface) bool { return w.SubnetID == "" && h.Default },
-		func(w InterfaceSpec, _ Interface) bool { return w.SubnetID == "" },
-		// The default private interface cannot be removed, so it moves to the new subnet.
-		func(w InterfaceSpec, h Interface) bool { return w.Default && h.Default },
-	} {
-		for i, w := range want {
-			for j, h := range have {
-				bothFree := matches[i] < 0 && !slices.Contains(matches, j)
-				if bothFree && w.Kind == h.Kind && fits(w, h) {
-					matches[i] = j
-				}
-			}
-		}
-	}
-	return matches
-}
-
 // rewire brings a VM's interfaces in line with a network whose public interface names its address.
 // Call it within ChangeVM.
 func (c *Client) rewire(ctx context.Context, vm VM, network Network) error {
