@@ -9,6 +9,7 @@ linters:
     - durationcheck
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -18,6 +19,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    lll:
+      line-length: 120
     misspell:
       ignore-rules:
         - substituters # a setting of Nix
@@ -117,6 +120,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
 
 formatters:
   enable:
