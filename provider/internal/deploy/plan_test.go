@@ -21,8 +21,10 @@ func summarise(changes Changes) string {
 		word string
 		set  bool
 	}{
-		{"activate", changes.Activate}, {"same", changes.SameSystem},
-		{"install", changes.Install}, {"dormant", changes.Dormant},
+		{"activate", changes.Activate},
+		{"same", changes.SameSystem},
+		{"install", changes.Install},
+		{"dormant", changes.Dormant},
 	} {
 		if flag.set {
 			words = append(words, flag.word)

@@ -18,7 +18,9 @@ func TestAuthorizedKeysAsPeopleSaveThem(t *testing.T) {
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
-	for _, bad := range []string{"", "# none", "~/.ssh/id_ed25519.pub", key.Private, key.Public[:40], "example.org " + key.Public} {
+	for _, bad := range []string{
+		"", "# none", "~/.ssh/id_ed25519.pub", key.Private, key.Public[:40], "example.org " + key.Public,
+	} {
 		if _, err := install.ParseAuthorizedKeys(bad); err == nil || len(bad) > 9 && strings.Contains(err.Error(), bad) {
 			t.Errorf("%q: error = %v, want a refusal that does not quote it", bad, err)
 		}

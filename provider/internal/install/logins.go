@@ -64,7 +64,7 @@ func newLogins(ctx context.Context, request Request) (*logins, error) {
 func (l *logins) add(added login) int {
 	for i, old := range l.all {
 		if old.user == added.user && old.port == added.port {
-			l.all[i].phases = append(old.phases, added.phases...)
+			l.all[i].phases = slices.Concat(old.phases, added.phases)
 			return i
 		}
 	}

@@ -69,7 +69,8 @@ func TestDiskScripts(t *testing.T) {
 		if !reordered.touched(t) {
 			t.Error("the boot disk's file shows no write, so writes to the others would not show either")
 		}
-		m.expect(t, "lsblk -nr -o KNAME,START,MOUNTPOINT /dev/vdd[1-9] | xargs", "vdd1 16384 /mnt/boot vdd2 2048 vdd3 2099200 /mnt")
+		m.expect(t, "lsblk -nr -o KNAME,START,MOUNTPOINT /dev/vdd[1-9] | xargs",
+			"vdd1 16384 /mnt/boot vdd2 2048 vdd3 2099200 /mnt")
 		m.expect(t, "blkid -p -o value -s LABEL -s TYPE -s PART_ENTRY_TYPE /dev/vdd[1-9] | xargs", strings.Join([]string{
 			"ESP vfat c12a7328-f81f-11d2-ba4b-00a0c93ec93b",
 			"21686148-6449-6e6f-744e-656564454649",
@@ -126,7 +127,8 @@ func TestDiskScripts(t *testing.T) {
 		m.attach(t, oldRoot, kept)
 		m.refuses(t, recordDisk("/dev/vdb1"), `/dev/vda1, on another disk than /, has the label "nixos"`)
 		m.attach(t, kept, blank)
-		m.run(t, `printf '0 32768 linear /dev/vda1 0\n32768 2048 linear /dev/vdb 0\n' | dmsetup create --noudevsync wide; dmsetup mknodes`)
+		m.run(t, `printf '0 32768 linear /dev/vda1 0\n32768 2048 linear /dev/vdb 0\n' | `+
+			`dmsetup create --noudevsync wide; dmsetup mknodes`)
 		m.refuses(t, recordDisk("/dev/mapper/wide"), "/ is spread over the disks vda vdb")
 		m.refuses(t, "record-disk.sh", "not on a disk")
 		m.expect(t, "ls /etc/ssh", "")

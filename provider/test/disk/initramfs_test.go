@@ -20,7 +20,9 @@ var programs = []string{
 	"mount", "mountpoint", "sfdisk", "umount",
 }
 
-var kernelModules = []string{"virtio_pci", "virtio_blk", "ext4", "crc32c", "vfat", "nls_cp437", "nls_ascii", "nls_iso8859-1", "dm_mod"}
+var kernelModules = []string{
+	"virtio_pci", "virtio_blk", "ext4", "crc32c", "vfat", "nls_cp437", "nls_ascii", "nls_iso8859-1", "dm_mod",
+}
 
 var scripts = []string{
 	"provider/internal/install/scripts/record-disk.sh",
@@ -80,13 +82,15 @@ func buildInitramfs(t *testing.T, modules string) string {
 		add(path, "usr/bin/"+name)
 		paths = append(paths, path)
 	}
-	libraries := regexp.MustCompile(`(/\S+)(?: => /\S+)? \(0x`).FindAllStringSubmatch(testenv.Output(t, tool(t, "ldd", paths...)), -1)
+	linked := testenv.Output(t, tool(t, "ldd", paths...))
+	libraries := regexp.MustCompile(`(/\S+)(?: => /\S+)? \(0x`).FindAllStringSubmatch(linked, -1)
 	for _, library := range libraries {
 		add(library[1], library[1])
 	}
 
 	base, version, _ := strings.Cut(modules, "/lib/modules/")
-	modprobe := tool(t, "modprobe", append([]string{"--dirname", base, "--set-version", version, "--show-depends", "--all"}, kernelModules...)...)
+	options := []string{"--dirname", base, "--set-version", version, "--show-depends", "--all"}
+	modprobe := tool(t, "modprobe", append(options, kernelModules...)...)
 	// Kernels differ in which character sets they have, so a missing module is no error yet.
 	depends, _ := modprobe.Output()
 	var order []string

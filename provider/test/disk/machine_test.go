@@ -52,7 +52,8 @@ func (d *disk) create(t *testing.T, number int) {
 		offset = mebibyte
 	}
 	if d.label != "" {
-		testenv.Output(t, tool(t, "mkfs.ext4", "-q", "-F", "-L", d.label, "-E", "offset="+strconv.Itoa(offset), d.file, "16M"))
+		mkfs := tool(t, "mkfs.ext4", "-q", "-F", "-L", d.label, "-E", "offset="+strconv.Itoa(offset), d.file, "16M")
+		testenv.Output(t, mkfs)
 	}
 	d.watch(t)
 }

@@ -174,7 +174,7 @@ func TestAnotherOrderOrSpellingPlansNothing(t *testing.T) {
 			inB   = `{"type": "private", "subnet_id": "${b.id}"}`
 		)
 		stack := plugintest.Stack{
-			plugintest.InCluster("vpc", "vpc"), subnetIn("vpc", "a", `"ipv6_cidr": ""`), subnetIn("vpc", "b"),
+			plugintest.InCluster("vpc", "vpc"), subnetInVPC("a", `"ipv6_cidr": ""`), subnetInVPC("b"),
 			plugintest.InCluster("security_group", "peers", `"vpc_id": "${vpc.id}"`),
 			plugintest.InCluster("security_group", "group", `"vpc_id": "${vpc.id}"`,
 				`"ingress_mode": "allow_listed", "ingress": [`+ssh+`,`+peers+`]`),

@@ -47,8 +47,9 @@ func (a account) killedAt(operation string, stack ...plugintest.Resource) {
 func TestADeadDraftLetsGoOfWhatItHolds(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		parts := plugintest.Stack{dataDisk, plugintest.InCluster("security_group", "group")}
-		stack := append(parts[:2:2], plugintest.VM("web", plugintest.InlineBoot, `"data_disk_ids": ["${disk.id}"]`,
-			`"network_interface": [{"type": "private", "security_group_id": "${group.id}"}]`))
+		vm := plugintest.VM("web", plugintest.InlineBoot, `"data_disk_ids": ["${disk.id}"]`,
+			`"network_interface": [{"type": "private", "security_group_id": "${group.id}"}]`)
+		stack := plugintest.Stack{parts[0], parts[1], vm}
 
 		// The VM is then another one, so the draft cannot be taken over.
 		a.killedAt(createDraft, stack...)

@@ -13,8 +13,9 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
-func subnetIn(vpc, name string, arguments ...string) plugintest.Resource {
-	members := append([]string{fmt.Sprintf(`"name": %q, "vpc_id": "${%s.id}"`, name, vpc)}, arguments...)
+// subnetInVPC belongs to the resource named vpc.
+func subnetInVPC(name string, arguments ...string) plugintest.Resource {
+	members := append([]string{fmt.Sprintf(`"name": %q, "vpc_id": "${vpc.id}"`, name)}, arguments...)
 	return plugintest.Resource{Type: "cloudless_subnet", Name: name, Config: "{" + strings.Join(members, ", ") + "}"}
 }
 
@@ -25,7 +26,7 @@ var sshKey = plugintest.Resource{
 func TestAnotherVPCsDefaultSubnetIsNotTakenForThePlatforms(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		owner := a.elsewhere()
-		owner.apply(plugintest.InCluster("vpc", "vpc"), subnetIn("vpc", "subnet", `"is_default": true`))
+		owner.apply(plugintest.InCluster("vpc", "vpc"), subnetInVPC("subnet", `"is_default": true`))
 		for _, order := range []string{"as listed", "reversed"} {
 			if order == "reversed" {
 				a.reversesLists("GET /v3/subnets")
@@ -45,10 +46,10 @@ func TestAnotherVPCsDefaultSubnetIsNotTakenForThePlatforms(t *testing.T) {
 
 func TestTheDefaultFlagGoesBackWithinItsVPC(t *testing.T) {
 	underBothReadings(t, func(a account) {
-		vpc, first := plugintest.InCluster("vpc", "vpc"), subnetIn("vpc", "first")
+		vpc, first := plugintest.InCluster("vpc", "vpc"), subnetInVPC("first")
 		a.apply(vpc, first)
 		a.Do("POST", a.Expand("/v3/subnets/${first.id}/default"), "")
-		a.apply(vpc, first, subnetIn("vpc", "second", `"is_default": true`))
+		a.apply(vpc, first, subnetInVPC("second", `"is_default": true`))
 		a.ResetRequests()
 		a.apply(vpc, first)
 		var moves []string
@@ -64,7 +65,7 @@ func TestTheDefaultFlagGoesBackWithinItsVPC(t *testing.T) {
 }
 
 func TestASubnetIsMadeOnceWhetherAKeyIsRefusedTakenOrDemanded(t *testing.T) {
-	stack := plugintest.Stack{plugintest.InCluster("vpc", "vpc"), subnetIn("vpc", "subnet")}
+	stack := plugintest.Stack{plugintest.InCluster("vpc", "vpc"), subnetInVPC("subnet")}
 	for _, reading := range []string{"refused", "taken", "demanded"} {
 		simulate(t, sandboxtest.Options{LaterAPI: reading != "refused"}, func(a account) {
 			a.answers("POST .*/subnets", func(_ int64, w http.ResponseWriter, r *http.Request) bool {

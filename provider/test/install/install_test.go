@@ -162,7 +162,8 @@ output "host_key" { value = cloudless_nixos_install.web.host_key }
 	wantIn(t, w.Fail("plan", "-var=allow_erase=false"), "needs your consent", "Ubuntu")
 
 	w.Run("apply", "-auto-approve")
-	if got := host.Read("/var/log/at-format") + " " + host.Read("/var/log/at-boot"); got != "open-sesame AGE-SECRET-KEY-1" {
+	got := host.Read("/var/log/at-format") + " " + host.Read("/var/log/at-boot")
+	if got != "open-sesame AGE-SECRET-KEY-1" {
 		t.Errorf("the disk script and the first boot saw %q", got)
 	}
 	if got := w.Output("host_key"); !strings.HasPrefix(hostKey.Public, got) {
