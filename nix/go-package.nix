@@ -20,7 +20,7 @@ buildGoModule (
     };
 
     # `make vendor-hash` renews this.
-    vendorHash = "sha256-t9a/jiwqhfH+YtV8/CpEohfjHEnJZTV5GuZ+uh43v6E=";
+    vendorHash = "sha256-QCmYdV2jAWXzACiQxyuNKXmErjxwKNwRg0aYBgiCkVc=";
 
     # Vendoring sees the tests too, so that one download serves the packages and the checks.
     # Its path depends only on the hash, so editing a test still rebuilds no package.
