@@ -82,12 +82,12 @@ func (d *deployment) run(ctx context.Context, request Request) error {
 	return d.verify(ctx, request)
 }
 
-// A planner is Plan, or a variation of it.
-type planner func(Request, *Status) Changes
+// A planFunc is Plan, or a variation of it.
+type planFunc func(Request, *Status) Changes
 
 // converge has the host carry out what plan finds necessary. It waits for other deployments, and starts over if
 // one of them comes between or the link is lost before the job begins.
-func (d *deployment) converge(ctx context.Context, request Request, plan planner) error {
+func (d *deployment) converge(ctx context.Context, request Request, plan planFunc) error {
 	reconnects := 0
 	waited := false
 	for {
@@ -118,7 +118,7 @@ func (d *deployment) converge(ctx context.Context, request Request, plan planner
 }
 
 // attempt runs the steps once.
-func (d *deployment) attempt(ctx context.Context, request Request, plan planner) error {
+func (d *deployment) attempt(ctx context.Context, request Request, plan planFunc) error {
 	changes, err := d.prepare(ctx, request, plan)
 	if err != nil || !changes.NeedsJob() {
 		return err
@@ -143,7 +143,7 @@ func (d *deployment) attempt(ctx context.Context, request Request, plan planner)
 }
 
 // prepare finds out what the host needs, and copies the system if that is part of it.
-func (d *deployment) prepare(ctx context.Context, request Request, plan planner) (Changes, error) {
+func (d *deployment) prepare(ctx context.Context, request Request, plan planFunc) (Changes, error) {
 	planFrom := func(status *Status, err error) (Changes, error) {
 		if err != nil {
 			return Changes{}, err

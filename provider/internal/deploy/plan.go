@@ -32,8 +32,8 @@ func Plan(request Request, status *Status) Changes {
 	unconfirmed := status.Unconfirmed == status.Running && request.Rebuild == nil
 	tooManyGenerations := request.KeepGenerations > 0 && status.Generations > request.KeepGenerations
 
-	activate := action.Activates() && (request.Reactivate || bootsAnother || !runsTarget(status) || unconfirmed)
-	installAgain := request.Reactivate || request.Reinstall || tooManyGenerations
+	activate := action.Activates() && (request.Repeat || bootsAnother || !runsTarget(status) || unconfirmed)
+	installAgain := request.Repeat || request.Reinstall || tooManyGenerations
 	install := action.Installs() && (activate || bootsAnother || installAgain)
 
 	forFiles := action.Activates() && !activate && activationLacksAFile(request, status)
@@ -123,7 +123,7 @@ func (c Changes) NeedsSystem() bool { return c.Activate || c.Install }
 
 // ChangesSystem reports whether the host gets a system to run or to boot. Pruning generations does not count.
 func (c Changes) ChangesSystem() bool {
-	newBootSystem := c.Install && (c.Request.Reactivate || c.Before.Boot != string(c.Request.System))
+	newBootSystem := c.Install && (c.Request.Repeat || c.Before.Boot != string(c.Request.System))
 	return (c.Activate && !c.SameSystem) || newBootSystem
 }
 

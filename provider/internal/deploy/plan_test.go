@@ -87,7 +87,7 @@ func TestPlan(t *testing.T) {
 		"nixos-rebuild never clears that mark": {
 			func(r *Request, s *Status) { r.Rebuild, s.Unconfirmed = &Rebuild{}, wantedSystem }, "empty",
 		},
-		"reactivate":            {func(r *Request, _ *Status) { r.Reactivate = true }, "activate install"},
+		"repeat":                {func(r *Request, _ *Status) { r.Repeat = true }, "activate install"},
 		"reinstall":             {func(r *Request, _ *Status) { r.Reinstall = true }, "install"},
 		"test never reinstalls": {func(r *Request, _ *Status) { r.Reinstall, r.Action = true, Test }, "empty"},
 		"too many generations":  {func(r *Request, _ *Status) { r.KeepGenerations = 2 }, "install"},

@@ -40,9 +40,9 @@ type Request struct {
 	Reboot RebootPolicy
 	// InstallBootloader puts the boot loader itself on the disk whenever its entries are written.
 	InstallBootloader bool
-	// Reactivate carries out Action even if the host has the system already.
+	// Repeat carries out Action even if the host has the system already.
 	// Reinstall does that only for the profile and the boot loader.
-	Reactivate, Reinstall bool
+	Repeat, Reinstall bool
 	// ReactivateForFiles activates the system as a change to a file with Reactivate does.
 	ReactivateForFiles bool
 	// KeepGenerations of zero keeps all.
@@ -131,7 +131,7 @@ func (r Request) confirmTimeout() time.Duration {
 
 // fulfilled returns what is left to ask for once the host has been given the system.
 func (r Request) fulfilled() Request {
-	r.Reactivate = false
+	r.Repeat = false
 	r.Reinstall = false
 	r.ReactivateForFiles = false
 	r.Previous = r.System

@@ -217,6 +217,7 @@ func (t *Trial) Reject(ctx context.Context, reason error) (Outcome, error) {
 	}
 	t.decision = hostjob.Reject
 	if ctx.Err() != nil {
+		// A call under ctx would fail at once. Counting the job as lost has follow send the rejection without it.
 		t.lost = ctx.Err()
 	} else {
 		var ok bool

@@ -27,6 +27,8 @@ type applier struct {
 	prior *deploymentModel
 	// private is the private state that goes with prior. Without that it has only an identity.
 	private deploymentPrivate
+	// written lists the paths of the files that the host was sent.
+	written []string
 	diags   *diag.Diagnostics
 }
 
@@ -40,7 +42,7 @@ type applied struct {
 	contents *deploy.Contents
 }
 
-// Create saves nothing when it fails, so the next apply simply tries again.
+// Create saves no state when it fails, so the next apply simply tries again.
 func (r *deploymentResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	a := applier{deploymentResource: r, private: deploymentPrivate{Identity: rand.Text()}, diags: &resp.Diagnostics}
 	a.diags.Append(req.Config.Get(ctx, &a.config)...)
@@ -117,13 +119,18 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 
 	name := trimmed(a.plan.Host)
 	log := progressLog(ctx, name)
-	host, err := deploy.Open(ctx, routes, func(event deploy.Event) { log(event.String()) })
+	host, err := deploy.Open(ctx, routes, func(event deploy.Event) {
+		if event.Kind == deploy.PlacingFile {
+			a.written = append(a.written, event.Subject)
+		}
+		log(event.String())
+	})
 	if err != nil {
 		a.diags.AddError(deploy.Explain(err))
 		return applied{}
 	}
 	defer host.Close()
-	outcome, err := host.Deploy(ctx, request)
+	outcome, err := a.deploy(ctx, host, request)
 	for _, warning := range outcome.Warnings {
 		a.diags.AddWarning("Deployment to "+name, warning)
 	}
@@ -148,6 +155,34 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 	return result
 }
 
+// deploy carries the request out, removes the leftovers of earlier failures, and notes its own.
+func (a *applier) deploy(ctx context.Context, host *deploy.Host, request deploy.Request) (deploy.Outcome, error) {
+	if a.prior == nil {
+		a.private.Leftovers = readLeftovers(host.Key())
+	}
+	if len(a.private.Leftovers) > 0 {
+		remove, err := a.leftoversToRemove(ctx, host, request.Files)
+		if err != nil {
+			return deploy.Outcome{}, err
+		}
+		request.Remove = slices.Compact(slices.Sorted(slices.Values(slices.Concat(request.Remove, remove))))
+	}
+
+	outcome, err := host.Deploy(ctx, request)
+	if err == nil {
+		a.private.Leftovers = nil
+	} else {
+		a.addLeftovers(outcome)
+	}
+	if a.prior == nil || err == nil {
+		if err := writeLeftovers(host.Key(), a.private.Leftovers); err != nil {
+			a.diags.AddWarning("Cannot note the files that are on the host",
+				"One that the next apply no longer wants stays there: "+err.Error())
+		}
+	}
+	return outcome, err
+}
+
 func (a *applier) request(ctx context.Context) deploy.Request {
 	request := a.plan.request(ctx)
 	request.Store = a.store
@@ -155,7 +190,7 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 	request.Identity = a.private.Identity
 	request.Files = a.loadFiles(ctx)
 	request.Remove = slices.Sorted(maps.Keys(a.private.Fingerprints))
-	request.Reactivate = a.private.Unfinished
+	request.Repeat = a.private.Unfinished
 	// Turning install_bootloader on must take effect even though the host has the system.
 	request.Reinstall = request.InstallBootloader && (a.prior == nil || !a.prior.InstallBootloader.ValueBool())
 	if a.prior != nil {
@@ -236,7 +271,12 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 		})
 	}
 
-	private := deploymentPrivate{Identity: a.private.Identity, Target: result.Target, Unfinished: failed}
+	private := deploymentPrivate{
+		Identity:   a.private.Identity,
+		Target:     result.Target,
+		Unfinished: failed,
+		Leftovers:  a.private.Leftovers,
+	}
 	private.recordSent(files, result.Digests, a.private)
 	return state, private
 }

@@ -96,8 +96,8 @@ func (p *planner) sameArguments(ctx context.Context, req resource.ModifyPlanRequ
 // hostMatchesState reports whether applying the state's own arguments again would do nothing.
 func (p *planner) hostMatchesState(ctx context.Context) bool {
 	request := p.state.request(ctx)
-	request.Reactivate = p.private.Unfinished
-	if !deploy.Plan(request, p.lastStatus(p.deployedTarget())).Empty() {
+	request.Repeat = p.private.Unfinished
+	if len(p.private.Leftovers) > 0 || !deploy.Plan(request, p.lastStatus(p.deployedTarget())).Empty() {
 		return false
 	}
 	// Plan cannot judge the files, since state holds neither their content nor their digests.

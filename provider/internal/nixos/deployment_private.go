@@ -41,6 +41,9 @@ type deploymentPrivate struct {
 	SourcesFingerprint fingerprint `json:"sources,omitzero"`
 	OthersFingerprint  fingerprint `json:"others,omitzero"`
 
+	// Leftovers are files that the host may have beside those of Fingerprints.
+	Leftovers []leftover `json:"leftovers,omitempty"`
+
 	// Unsettled says that the last refresh met another deployment, or what one left behind.
 	Unsettled bool `json:"unsettled,omitempty"`
 	// Link is where the last refresh found `system` to lead. Terraform plans again just
