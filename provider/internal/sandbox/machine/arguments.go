@@ -70,8 +70,9 @@ func (h *Host) arguments(c Config, efi *firmware) []string {
 		"-machine", "q35,memory-backend=memory", "-m", strconv.Itoa(c.MemoryMB),
 		// Unreserved, a size may have more memory than this machine, for as long as its guest does not use it.
 		"-object", fmt.Sprintf("memory-backend-ram,id=memory,size=%dM,reserve=off", c.MemoryMB),
-		// Five-level paging is slow to emulate.
-		"-cpu", "max,la57=off", "-smp", strconv.Itoa(c.CPUs),
+		// Five-level paging and byte-wise string copies are slow to emulate. An emulated MWAIT spins,
+		// and the EFI firmware parks there every CPU that the guest has not started.
+		"-cpu", "max,la57=off,erms=off,monitor=off", "-smp", strconv.Itoa(c.CPUs),
 		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", monitorFD), "-mon", "chardev=monitor,mode=control",
 		"-chardev", "file,id=console,append=on,path=" + consoleFile, "-serial", "chardev:console",
 		// The GRUB of some cloud images resets a machine that has no display adapter.
