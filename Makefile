@@ -18,22 +18,48 @@ override FLUENCE_OPENAPI := $(shell cd "$$(dirname "$(FLUENCE_OPENAPI)")" && pwd
 export FLUENCE_OPENAPI
 endif
 
-.PHONY: help demo test race lint fmt fuzz
+.PHONY: help demo demo-vm vm-rig test test-second-nix test-vm race lint fmt fuzz
 .PHONY: test-kernel bench bench-docs bench-cloud docs check-docs
-.PHONY: vendor-hash check-flake install check-release acceptance sweep need-api-key
+.PHONY: vendor-hash check-contract check-flake install check-release acceptance sweep need-api-key
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 18
 
+BUILD_FOR_DEMO := go build -o .tools/build/ ./provider/cmd/terraform-provider-cloudless ./provider/cmd/cloudless-sandbox
+DEMO_ENV := PATH="$(CURDIR)/.tools/build:$$PATH" CLOUDLESS_DEMO_PLUGIN="$(CURDIR)/.tools/build/terraform-provider-cloudless"
+
 demo: ## Rent, deploy to, roll back and destroy a VM in the sandbox
 	@scripts/tools.sh demo
 	@echo "Building the provider and the sandbox."
-	@go build -o .tools/build/ ./provider/cmd/terraform-provider-cloudless ./provider/cmd/cloudless-sandbox
-	@PATH="$(CURDIR)/.tools/build:$$PATH" CLOUDLESS_DEMO_PLUGIN="$(CURDIR)/.tools/build/terraform-provider-cloudless" scripts/demo.sh
+	@$(BUILD_FOR_DEMO)
+	@$(DEMO_ENV) scripts/demo.sh
 
-test: test-kernel ## Run every test, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
+demo-vm: vm-rig ## The same on a machine that boots in QEMU, from the install over a stock image on
+	@echo "Building the provider and the sandbox."
+	@$(BUILD_FOR_DEMO)
+	@$(DEMO_ENV) scripts/demo-vm.sh
+
+vm-rig: ## Build the stock image, installer and system programs that demo-vm and test-vm boot
+	@scripts/tools.sh demo vm
+	@scripts/vm-rig/build.sh
+
+test: test-kernel ## Run every test but test-vm's, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
 	@scripts/tools.sh test
 	@scripts/test.sh $(TESTFLAGS)
+
+test-second-nix: ## Run the tests that can mix two Nix versions, with the bin folder in CLOUDLESS_TEST_NIX as the second
+	@scripts/tools.sh test
+	@scripts/test-second-nix.sh $(TESTFLAGS)
+
+# demo-vm takes Terraform through the same story.
+test-vm: vm-rig ## Install, deploy, roll back and reboot in QEMU, with OpenTofu; TESTFLAGS go to `go test`
+	@scripts/tools.sh test-vm
+	CLOUDLESS_TEST_CLI=$${CLOUDLESS_TEST_CLI:-tofu} go test -tags=vm -count=1 -timeout=40m -v $(TESTFLAGS) ./provider/test/vm
+
+check-contract: ## Check the API client and the sandbox against the specification in FLUENCE_OPENAPI
+	@test -s "$$FLUENCE_OPENAPI" || { echo "Set FLUENCE_OPENAPI to Fluence's OpenAPI file; see docs/sandbox.md." >&2; exit 1; }
+	@scripts/tools.sh test
+	TF_ACC= go test -count=1 -timeout=20m -parallel=4 $(TESTFLAGS) ./provider/internal/{cloud,fluence,sandbox} ./provider/test/faults
 
 race: ## Run every test under the race detector, which needs a C compiler
 	@$(MAKE) test CGO_ENABLED=1 TESTFLAGS='-race -timeout=60m $(TESTFLAGS)'

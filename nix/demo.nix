@@ -3,7 +3,7 @@ let
   source = import ./source.nix {
     name = "cloudless-demo-source";
     include = [
-      "scripts/demo\\.sh"
+      "scripts/demo(-common)?\\.sh"
       "(examples/sandbox|nix/stand-in)/.*"
     ];
     exclude = [ ".*\\.md" ];

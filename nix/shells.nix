@@ -31,7 +31,9 @@ in
       ]
       ++ lib.optionals hostPlatform.isLinux [
         pkgs.dbus
+        pkgs.debootstrap
         pkgs.dosfstools
+        pkgs.dpkg
         pkgs.e2fsprogs
         pkgs.kmod
         pkgs.lvm2

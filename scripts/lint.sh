@@ -13,14 +13,14 @@ check() {
   "$@" || status=1
 }
 
-scripts=(.ci/run)
+scripts=(.ci/run scripts/vm-rig/installer/{init,usr/bin/nixos-install})
 while IFS= read -r -d '' script; do
   scripts+=("$script")
 done < <(find . -name .tools -prune -o -name .terraform -prune -o -name '*.sh' -print0)
 
-check go vet ./...
+check go vet -tags=vm ./...
 check go mod tidy -diff
-check golangci-lint run
+check golangci-lint run --build-tags=vm
 check shellcheck --external-sources "${scripts[@]}"
 check statix check --ignore .tools .
 check terraform fmt -check -diff -recursive

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# What demo.sh and demo-vm.sh share. Each sets $work, its temporary folder, before it reads this file.
+# CLOUDLESS_DEMO_CLI names the CLI. CLOUDLESS_DEMO_PLUGIN names the provider, for a CLI that does not carry it.
+: "${work:?}"
+cli=${CLOUDLESS_DEMO_CLI:-$(command -v terraform || command -v tofu)}
+log=$work/log
+address=''
+
+# Nothing below reads or writes the user's own Terraform, SSH or Nix files.
+isolate() {
+  unset SSH_AUTH_SOCK TF_PLUGIN_CACHE_DIR TF_DATA_DIR TF_WORKSPACE TF_CLI_ARGS "${!TF_CLI_ARGS_@}" "${!TF_VAR_@}" "${!XDG_@}"
+  export HOME=$work TF_CLI_CONFIG_FILE=$work/cli.tfrc TF_IN_AUTOMATION=1 TF_INPUT=0 CHECKPOINT_DISABLE=1
+  export NIX_REMOTE=$work/store NIX_CONFIG=$'substituters =\nbuild-users-group =\nsandbox-paths ='
+  : >"$TF_CLI_CONFIG_FILE"
+
+  [ -n "${CLOUDLESS_DEMO_PLUGIN-}" ] || return 0
+  local platform registry folder
+  # The CLI holds the provider to the checksum that init saw, so a build in the checkout must not change it.
+  cp "$CLOUDLESS_DEMO_PLUGIN" "$work/provider"
+  platform=$("$cli" version | sed -n 's/^on //p')
+  for registry in registry.terraform.io registry.opentofu.org; do
+    folder=$work/mirror/$registry/cloudless/cloudless/$("$CLOUDLESS_DEMO_PLUGIN" -version)/$platform
+    mkdir -p "$folder"
+    ln -s "$work/provider" "$folder/terraform-provider-cloudless"
+  done
+  printf 'provider_installation {\n  filesystem_mirror {\n    path = "%s"\n  }\n}\n' "$work/mirror" >"$TF_CLI_CONFIG_FILE"
+}
+
+say() { printf '%3ds  %s\n' $SECONDS "$*"; }
+
+fail() {
+  cat "$log" >&2
+  echo "The demo failed: $*" >&2
+  exit 1
+}
+
+quietly() { "$@" >"$log" 2>&1 || fail "$*"; }
+
+# Usage: expect_page TEXT
+expect_page() {
+  local page
+  page=$(curl --silent --show-error --noproxy '*' --max-time 30 --retry 10 --retry-all-errors --retry-delay 1 \
+    "http://$address:8080/" 2>"$log") || fail "the page cannot be fetched"
+  [[ $page == *"$1"* ]] || fail "the page says \"$page\", not \"$1\""
+  say "http://$address:8080/ says: $page"
+}
+
+# Makes the key that logs in to the VM.
+make_key() {
+  quietly ssh-keygen -q -t ed25519 -N '' -C demo -f "$work/id_ed25519"
+  export TF_VAR_private_key_file=$work/id_ed25519
+}
+
+destroy() {
+  say "Destroying everything: ${cli##*/} destroy"
+  quietly "$cli" destroy -auto-approve
+  cloudless-sandbox bill >"$log"
+  grep -qi '^nothing' "$log" || fail "something is still billed"
+  say "$(cat "$log")"
+}
