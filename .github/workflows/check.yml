@@ -26,7 +26,7 @@ jobs:
       - run: nix flake check --print-build-logs --keep-going
 
   test:
-    name: make test
+    name: make test in nix develop
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -37,3 +37,40 @@ jobs:
       - name: Allow the user namespaces that test hosts run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: nix develop --command make test
+
+  # The systemd suite takes root and the distribution's own /usr, so the job above skips it.
+  test-as-root:
+    name: make test as root, with the distribution's packages
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+          cache: false
+      # scripts/tools.sh takes Terraform and OpenTofu from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Allow the user namespaces that test hosts run in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo env "PATH=$PATH" make test
+
+  vm:
+    name: make test-vm demo-vm
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    env:
+      CLOUDLESS_SANDBOX_ACCEL: tcg
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Allow the user namespaces that the rig is built in
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make --jobs=2 --output-sync=target test-vm demo-vm
