@@ -51,7 +51,7 @@ func TestAServersLifeFromAStockImage(t *testing.T) {
 	expectText(t, s.cloud.Console("web"), "Stand-in for the NixOS installer", "Booting `NixOS'")
 	expectText(t, s.Output("host_key"), hostKey)
 	s.expect("cat /proc/cmdline", "BOOT_IMAGE=/kernels/", "init="+first+"/init")
-	s.expect("findmnt -no LABEL,FSTYPE /; findmnt -no LABEL,FSTYPE /boot", "nixos ext4", "ESP   vfat")
+	s.expect("findmnt -no LABEL,FSTYPE /; findmnt -no LABEL,FSTYPE /boot", "nixos ext4", "ESP vfat")
 	s.expectCarriedNetwork(addresses)
 
 	s.step("deploy")
@@ -66,7 +66,7 @@ func TestAServersLifeFromAStockImage(t *testing.T) {
 	s.expect("cat /var/log/switch.log", "test "+lockout)
 	s.expectSystem(second, 2)
 	if menu := s.run("root", "cat /boot/grub/grub.cfg"); strings.Contains(menu, lockout) {
-		t.Fatalf("GRUB offers the system that was rolled back:\n%s", menu)
+		t.Errorf("GRUB offers the system that was rolled back:\n%s", menu)
 	}
 
 	s.step("reboot through the API")
@@ -89,7 +89,7 @@ func TestAServersLifeFromAStockImage(t *testing.T) {
 
 	s.step("destroy")
 	if left := s.leftOnThisMachine(); len(left) < 3 {
-		t.Fatalf("before the destroy there are %v, want two disks and a process", left)
+		t.Errorf("before the destroy there are %v, want two disks and a process", left)
 	}
 	s.Run("destroy", "-auto-approve")
 	if billed, objects := s.cloud.Billed(), s.cloud.Objects(); len(billed)+len(objects) > 0 {
@@ -109,7 +109,7 @@ func (s *server) expectCarriedNetwork(addresses []string) {
 	s.t.Helper()
 	files := s.run("root", networkFiles)
 	if strings.Count(files, "/etc/systemd/network/90-cloudless-") != len(addresses) {
-		s.t.Fatalf("networkd uses %q, want a file of the install for each of %v", files, addresses)
+		s.t.Errorf("networkd uses %q, want a file of the install for each of %v", files, addresses)
 	}
 	s.expect("hostname -I", addresses...)
 }

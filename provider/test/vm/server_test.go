@@ -174,7 +174,7 @@ func expectText(t *testing.T, output string, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(output, text) {
-			t.Fatalf("want %q in:\n%s", text, output)
+			t.Errorf("want %q in:\n%s", text, output)
 		}
 	}
 }
