@@ -112,7 +112,12 @@ in
     })
 
     (lib.mkIf config.services.cloud-init.enable {
-      systemd.services.cloud-init-local.postStart = builtins.readFile ./choose-network.sh;
+      systemd.services.cloud-init-local = {
+        # cloud-init's networkd files name each interface as it is called at that moment. If udev has yet to
+        # rename eth0, they match nothing afterwards, and static addresses and the choice of default route are lost.
+        serviceConfig.ExecStartPre = [ "-${config.systemd.package}/bin/udevadm settle" ];
+        postStart = builtins.readFile ./choose-network.sh;
+      };
     })
   ];
 }

@@ -81,6 +81,14 @@ let
         && lib.elem "sshd.service" plain.config.systemd.services.cloud-init.before;
       expected = true;
     };
+    testCloudInitSeesTheFinalInterfaceNames = {
+      expr =
+        let
+          inherit (plain.config.systemd.services.cloud-init-local.serviceConfig) ExecStartPre;
+        in
+        lib.any (lib.hasSuffix "/bin/udevadm settle") ExecStartPre;
+      expected = true;
+    };
     testCloudInitRunsByHandAsItsUnitsRunIt = {
       expr =
         let
