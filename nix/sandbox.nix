@@ -13,7 +13,7 @@ let
   # The first has no graphical front ends, but runs only guests of its own architecture.
   qemu = if pkgs.stdenv.hostPlatform.isx86_64 then pkgs.qemu_test else pkgs.qemu;
   guestPath = pkgs.lib.makeBinPath (
-    import ./guest-tools.nix { inherit pkgs; } ++ pkgs.lib.optional withQemu qemu
+    import ./guest-tools.nix { inherit pkgs; } ++ pkgs.lib.optionals withQemu [ qemu ]
   );
 in
 import ./script.nix { inherit pkgs; } {

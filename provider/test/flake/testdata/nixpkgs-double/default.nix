@@ -22,13 +22,18 @@ let
     // import ./terraform.nix { inherit pkgs machine; }
     // {
       inherit pkgs lib;
-      stdenv.hostPlatform = { inherit system isLinux; };
+      stdenv.hostPlatform = {
+        inherit system isLinux;
+        isx86_64 = builtins.match "x86_64-.*" system != null;
+      };
       callPackage =
         file: arguments:
         let
           function = import file;
+          result = function (builtins.intersectAttrs (builtins.functionArgs function) pkgs // arguments);
+          override = changes: pkgs.callPackage file (arguments // changes);
         in
-        function (builtins.intersectAttrs (builtins.functionArgs function) pkgs // arguments);
+        if builtins.isAttrs result then result // { inherit override; } else result;
     };
 
   final = builtins.foldl' (

@@ -22,12 +22,18 @@ in
 builtins.mapAttrs linked {
   bash = "bash sh";
   coreutils = "base64 basename basenc cat chmod chown cp cut date dirname env head id install ln ls mkdir mkfifo mktemp mv printf readlink realpath rm rmdir sha256sum sleep sort stat tail tee timeout touch tr uname wc";
+  cpio = "cpio";
   curl = "curl";
+  findutils = "find xargs";
   gitMinimal = "git";
   gnugrep = "grep";
   gnused = "sed";
+  gnutar = "tar";
+  gzip = "gzip";
   nix = "nix nix-build nix-env nix-instantiate nix-store";
   openssh = "ssh ssh-keygen sshd";
+  qemu = "qemu-img qemu-system-x86_64";
+  qemu_test = "qemu-img qemu-system-x86_64";
   util-linux = "flock mount nsenter setsid unshare";
   zstd = "zstd";
 }
