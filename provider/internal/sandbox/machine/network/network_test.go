@@ -339,3 +339,34 @@ func FuzzGuestFrame(f *testing.F) {
 		}
 	})
 }
+
+func icmp6(from, to string, kind uint8, body gopacket.SerializableLayer) []byte {
+	ip := &layers.IPv6{
+		Version: 6, HopLimit: 255, NextHeader: layers.IPProtocolICMPv6,
+		SrcIP: net.ParseIP(from), DstIP: net.ParseIP(to),
+	}
+	icmp := &layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(kind, 0)}
+	_ = icmp.SetNetworkLayerForChecksum(ip)
+	return buildFrame(routerMAC, layers.EthernetTypeIPv6, ip, icmp, body)
+}
+
+func TestIPv6FindsItsRouterAndCrossesSubnets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewSwitch(Options{})
+		sender := plug(t, s, "vpc", "fd00:1::2/64", Policy{Egress: AllowAll()})
+		host := plug(t, s, "vpc", "fd00:2::2/64", open())
+
+		question := &layers.ICMPv6NeighborSolicitation{TargetAddress: net.ParseIP("fd00:1::1")}
+		sender.guest.send(icmp6("fd00:1::2", "ff02::1:ff00:1", layers.ICMPv6TypeNeighborSolicitation, question))
+		frame := gopacket.NewPacket(sender.guest.next(), layers.LayerTypeEthernet, gopacket.Default)
+		answer, ok := frame.Layer(layers.LayerTypeICMPv6NeighborAdvertisement).(*layers.ICMPv6NeighborAdvertisement)
+		aboutRouter := ok && answer.TargetAddress.Equal(question.TargetAddress)
+		if !aboutRouter || !bytes.Equal(answer.Options[0].Data, routerMAC) {
+			t.Errorf("got %v", frame)
+		}
+
+		echo := &layers.ICMPv6Echo{}
+		crosses(t, true, sender.guest, host.guest, icmp6("fd00:1::2", "fd00:2::2", layers.ICMPv6TypeEchoRequest, echo))
+		crosses(t, true, host.guest, sender.guest, icmp6("fd00:2::2", "fd00:1::2", layers.ICMPv6TypeEchoReply, echo))
+	})
+}
