@@ -76,7 +76,9 @@ func TestAServersLifeFromAStockImage(t *testing.T) {
 	s.expect("readlink /run/booted-system", second)
 	s.expectSystem(second, 2)
 	s.choose("second")
-	s.Run("plan", "-detailed-exitcode")
+	// The failed apply recorded its system in the install, which acts on none after its creation. Nothing else differs.
+	expectText(t, s.Run("plan"),
+		"cloudless_nixos_install.web will be updated in-place", "0 to add, 1 to change, 0 to destroy")
 
 	s.step("deploy a system that needs a reboot")
 	fourth := s.choose("needsReboot")
