@@ -3,7 +3,6 @@
 package disk
 
 import (
-	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,21 +28,6 @@ var scripts = []string{
 	"provider/internal/install/scripts/progress.sh",
 	"nix/nixos/make-disk.sh",
 	"nix/nixos/link-boot-disk.sh",
-}
-
-// findKernel returns a kernel image and its lib/modules/VERSION folder.
-func findKernel(t *testing.T) (image, modules string) {
-	t.Helper()
-	unpacked := func(pattern string) string {
-		matches, _ := filepath.Glob(filepath.Join(testenv.Root(t), ".tools", "kernel", pattern))
-		return cmp.Or(matches...)
-	}
-	image = cmp.Or(os.Getenv("CLOUDLESS_TEST_KERNEL"), unpacked("boot/vmlinuz-*"))
-	modules = cmp.Or(os.Getenv("CLOUDLESS_TEST_MODULES"), unpacked("lib/modules/*"))
-	if image == "" || modules == "" {
-		t.Fatal("there is no kernel to boot: run `make test-kernel`, or use `nix develop`")
-	}
-	return image, modules
 }
 
 // tool prepares a program that Debian may keep off an ordinary user's PATH.

@@ -82,7 +82,7 @@ type machine struct {
 // boot creates the disks and starts a machine that has them all, unattached.
 func boot(t *testing.T, disks ...*disk) *machine {
 	t.Helper()
-	kernel, modules := findKernel(t)
+	kernel, modules := testenv.Kernel(t)
 	m := &machine{console: filepath.Join(t.TempDir(), "console")}
 	args := []string{
 		// Without a source of randomness, every new UUID takes a second.

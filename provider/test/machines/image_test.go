@@ -3,8 +3,6 @@
 package machines
 
 import (
-	"cmp"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -19,21 +17,6 @@ const kernelArguments = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.
 
 var kernelModules = []string{"virtio_pci", "virtio_blk", "virtio_net", "isofs", "button", "evdev", "af_packet"}
 
-// findKernel returns a kernel image and its lib/modules/VERSION folder.
-func findKernel(t *testing.T) (image, modules string) {
-	t.Helper()
-	unpacked := func(pattern string) string {
-		matches, _ := filepath.Glob(filepath.Join(testenv.Root(t), ".tools", "kernel", pattern))
-		return cmp.Or(matches...)
-	}
-	image = cmp.Or(os.Getenv("CLOUDLESS_TEST_KERNEL"), unpacked("boot/vmlinuz-*"))
-	modules = cmp.Or(os.Getenv("CLOUDLESS_TEST_MODULES"), unpacked("lib/modules/*"))
-	if image == "" || modules == "" {
-		t.Fatal("there is no kernel to boot: run `make test-kernel`, or use `nix develop`")
-	}
-	return image, modules
-}
-
 // shell runs a script in a folder, with the programs that Debian keeps off an ordinary user's PATH.
 func shell(t *testing.T, dir, script string, args ...string) string {
 	t.Helper()
@@ -47,7 +30,7 @@ func shell(t *testing.T, dir, script string, args ...string) string {
 // the script that its shell runs.
 func buildImage(t *testing.T) string {
 	t.Helper()
-	kernel, modules := findKernel(t)
+	kernel, modules := testenv.Kernel(t)
 	dir := t.TempDir()
 
 	base, version, _ := strings.Cut(modules, "/lib/modules/")
