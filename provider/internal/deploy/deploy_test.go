@@ -115,7 +115,7 @@ func TestWrongArchitectureIsRefusedBeforeTheCopy(t *testing.T) {
 
 	// The host checks too, for a system that the deployer does not hold.
 	f.host.Copy(f.store, string(request.System))
-	f.store.Run("nix-store", "--delete", string(request.System))
+	f.store.Delete(string(request.System))
 	request.Previous = request.System
 	_, err = f.run(request)
 	wantError[*PlatformError](t, err)
@@ -152,7 +152,7 @@ func TestSystemThatTheDeployerLacksMustBeWholeOnTheHost(t *testing.T) {
 	request := f.build(system{})
 	path := string(request.System)
 	f.host.Copy(f.store, path)
-	f.store.Run("nix-store", "--delete", path)
+	f.store.Delete(path)
 
 	// A copy that broke off leaves files that Nix does not know.
 	partial := "/nix/store/" + strings.Repeat("a", 32) + "-nixos-system"

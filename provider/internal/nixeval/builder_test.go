@@ -371,7 +371,7 @@ func TestTheSystemsOfRecentPlansSurviveGarbageCollection(t *testing.T) {
 		return f.system(f.dir+"#echo", Request{Build: true, Values: text(t, value)}).Path
 	}
 	kept := func(paths []nixstore.Path) (count int) {
-		f.store.Run("nix-store", "--gc")
+		f.store.CollectGarbage()
 		for _, path := range paths {
 			if f.has(path) {
 				count++

@@ -214,7 +214,7 @@ func TestRootsAreBoundedByCountAndAge(t *testing.T) {
 			paths = append(paths, nixstore.Path(s.Add(testhost.Package{Path: testhost.StorePath(name, "")})))
 		}
 		survivors := func() []nixstore.Path {
-			s.Run("nix-store", "--gc")
+			s.CollectGarbage()
 			return slices.DeleteFunc(slices.Clone(paths), func(path nixstore.Path) bool {
 				_, err := os.Stat(s.Path(string(path)))
 				return err != nil

@@ -49,7 +49,7 @@ func TestPathsGoWholeWhenTheirBaseIsOfNoUse(t *testing.T) {
 		"deleted on the host":       func(r *rig, base string) { r.host.Run(`rm -rf "$1"`, base) },
 		"collected on the host":     func(r *rig, _ string) { r.host.Run(`nix-store --gc`) },
 		"shorter on the deployer":   func(r *rig, base string) { damage(r.t, r.store.Path(base), nil) },
-		"collected on the deployer": func(r *rig, _ string) { r.store.Run("nix-store", "--gc") },
+		"collected on the deployer": func(r *rig, _ string) { r.store.CollectGarbage() },
 		"changed on the deployer": func(r *rig, base string) {
 			rebuilt := system("2", 1, size)[0].Files["data"].Contents
 			damage(r.t, r.store.Path(base), slices.Concat(noise("liba", 100), rebuilt[:size-100]))
@@ -122,7 +122,7 @@ func TestTheDeployerKeepsTwoSystemsAsBasesUntilItForgets(t *testing.T) {
 		if result := r.push(request); i > 0 && result.Sent > mb/10 {
 			t.Errorf("deploy %d, after a local garbage collection: %s", i+1, result.Progress)
 		}
-		r.store.Run("nix-store", "--gc")
+		r.store.CollectGarbage()
 	}
 	kept := func() []string {
 		return slices.DeleteFunc(slices.Clone(systems), func(system string) bool {
@@ -134,7 +134,7 @@ func TestTheDeployerKeepsTwoSystemsAsBasesUntilItForgets(t *testing.T) {
 		t.Errorf("of %v, the deployer keeps %v", systems, kept())
 	}
 	testenv.Must(t, Forget(r.store.Root))
-	if r.store.Run("nix-store", "--gc"); len(kept()) > 0 {
+	if r.store.CollectGarbage(); len(kept()) > 0 {
 		t.Errorf("the deployer still keeps %v", kept())
 	}
 }

@@ -32,7 +32,7 @@ func TestPlanShowsPackagesAndDriftAndDestroyLeavesTheHost(t *testing.T) {
 	// The deployer holds neither the system in state nor the one that the host was given by hand.
 	manual := f.store.System(nginx("1.25.0"))
 	f.host.Switch(f.store, manual)
-	f.store.Run("nix-store", "--delete", "--ignore-liveness", manual)
+	f.store.Delete(manual)
 	second := f.store.System(nginx("1.27.0"))
 	f.set(second)
 	out := f.apply()
@@ -47,7 +47,7 @@ func TestPlanShowsPackagesAndDriftAndDestroyLeavesTheHost(t *testing.T) {
 	f.relay.Refuse(true)
 	wantText(t, f.Run("destroy", "-auto-approve"), "1 destroyed")
 	wantEqual(t, "running system", f.host.Running(), second)
-	f.store.Run("nix-store", "--gc")
+	f.store.CollectGarbage()
 	if _, err := os.Stat(f.store.Path(second)); !os.IsNotExist(err) {
 		t.Errorf("the deployer still roots the system: %v", err)
 	}

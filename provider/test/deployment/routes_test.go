@@ -60,7 +60,7 @@ func TestSystemMayComeFromTheDeployersCacheOrTheHosts(t *testing.T) {
 		path := f.store.System(spec)
 		f.store.Run("nix", "--extra-experimental-features", "nix-command",
 			"copy", "--to", "file://"+dir+"?compression=none", path)
-		f.store.Run("nix-store", "--delete", path)
+		f.store.Delete(path)
 		return path
 	}
 	const settings = "substituters = file://%s\nrequire-sigs = false\n"
@@ -77,7 +77,7 @@ func TestSystemMayComeFromTheDeployersCacheOrTheHosts(t *testing.T) {
 	onDeployer := cache(nginx("1.27.0"), dir)
 	f.set(onDeployer)
 	f.Run("plan", "-out=plan")
-	f.store.Run("nix-store", "--delete", onDeployer)
+	f.store.Delete(onDeployer)
 	f.apply("plan")
 	f.wantOn(onDeployer, onDeployer)
 }
@@ -86,7 +86,7 @@ func TestGenerationThatOnlyTheHostHasIsDeployed(t *testing.T) {
 	f := newFixture(t)
 	first := f.store.System(nginx("1.26.0"))
 	f.host.Switch(f.store, first)
-	f.store.Run("nix-store", "--delete", "--ignore-liveness", first)
+	f.store.Delete(first)
 	f.set(f.store.System(nginx("1.27.0")))
 	f.apply()
 

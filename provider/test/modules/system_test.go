@@ -31,7 +31,7 @@ func TestSystemTakesAnyValueAndWaitsForUnknownOnes(t *testing.T) {
 
 	expectText(t, p.Run("plan", "-out=saved"),
 		`now = "/nix/store/`, `disk_script = "/nix/store/`, "later = (known after apply)")
-	p.store.Run("nix-store", "--gc")
+	p.store.CollectGarbage()
 	p.Run("apply", "saved")
 	for output, wanted := range map[string]string{
 		"now": `{"map":{"a b":[]},"none":null,"numbers":[9007199254740993,-1.5],"set":[true],` +

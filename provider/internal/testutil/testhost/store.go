@@ -73,6 +73,29 @@ func (s *Store) Run(name string, args ...string) string {
 	return testenv.Output(s.t, s.Command(name, args...))
 }
 
+// CollectGarbage removes every path that has no GC root.
+func (s *Store) CollectGarbage() {
+	s.t.Helper()
+	s.collect("--gc")
+}
+
+// Delete removes a path, which must have no GC root.
+func (s *Store) Delete(storePath string) {
+	s.t.Helper()
+	s.collect("--delete", storePath)
+}
+
+// collect runs Nix's garbage collector in a PID namespace of its own. Nix keeps each path that any process in
+// /proc uses, whatever its store, and tests that run at the same time build the same paths.
+func (s *Store) collect(args ...string) {
+	s.t.Helper()
+	collector := s.Command("nix-store", args...)
+	namespaces := []string{"--map-root-user", "--pid", "--fork", "--mount-proc"}
+	cmd := exec.CommandContext(s.t.Context(), testenv.Tool(s.t, "unshare"), append(namespaces, collector.Args...)...)
+	cmd.Env = collector.Env
+	testenv.Output(s.t, cmd)
+}
+
 // Path returns where a store path's files lie.
 func (s *Store) Path(storePath string) string { return filepath.Join(s.Root, storePath) }
 
