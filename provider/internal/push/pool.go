@@ -30,7 +30,7 @@ type Pool struct {
 	transfers atomic.Int64
 
 	buffers       freeList[[]byte]
-	compressors   freeList[*zstd.Encoder]
+	compressors   freeList[compressor]
 	deltaEncoders freeList[*delta.Encoder]
 }
 
@@ -42,7 +42,7 @@ func NewPool() *Pool {
 		deltaBatches:  semaphore.NewWeighted(maxDeltaBatches),
 		compressions:  semaphore.NewWeighted(int64(workers)),
 		buffers:       freeList[[]byte]{limit: 4},
-		compressors:   freeList[*zstd.Encoder]{limit: workers},
+		compressors:   freeList[compressor]{limit: 2 * workers},
 		deltaEncoders: freeList[*delta.Encoder]{limit: maxDeltaStreams},
 	}
 }
@@ -71,19 +71,38 @@ func (p *Pool) recycle(buffer []byte) {
 
 // compress returns a new buffer that holds data as one zstd frame.
 func (p *Pool) compress(data []byte) []byte {
-	_ = p.compressions.Acquire(context.Background(), 1) // fails only when its context ends
+	level := p.awaitWorker()
 	defer p.compressions.Release(1)
-	compressor, ok := p.compressors.take(func(*zstd.Encoder) bool { return true })
+	c, ok := p.compressors.take(func(c compressor) bool { return c.level == level })
 	if !ok {
-		compressor = newCompressor()
+		c = newCompressor(level)
 	}
-	defer p.compressors.put(compressor)
-	return compressor.EncodeAll(data, p.newBuffer(len(data)))
+	defer p.compressors.put(c)
+	return c.encoder.EncodeAll(data, p.newBuffer(len(data)))
 }
 
-func newCompressor() *zstd.Encoder {
+// awaitWorker takes a place among the compressions, and returns the level to compress at.
+// The workers can fill one link at the default level. Where several pushes have to queue for them,
+// the deployer's CPU is the limit, and the fastest level saves much of it for a few more bytes.
+func (p *Pool) awaitWorker() zstd.EncoderLevel {
+	if p.compressions.TryAcquire(1) {
+		return zstd.SpeedDefault
+	}
+	_ = p.compressions.Acquire(context.Background(), 1) // fails only when its context ends
+	if p.transfers.Load() > 1 {
+		return zstd.SpeedFastest
+	}
+	return zstd.SpeedDefault
+}
+
+type compressor struct {
+	level   zstd.EncoderLevel
+	encoder *zstd.Encoder
+}
+
+func newCompressor(level zstd.EncoderLevel) compressor {
 	encoder, err := zstd.NewWriter(nil,
-		zstd.WithEncoderLevel(zstd.SpeedDefault),
+		zstd.WithEncoderLevel(level),
 		zstd.WithEncoderConcurrency(1),
 		zstd.WithWindowSize(maxChunkSize),
 		zstd.WithLowerEncoderMem(true),
@@ -92,7 +111,7 @@ func newCompressor() *zstd.Encoder {
 	if err != nil {
 		panic(err) // only for options that the library does not know
 	}
-	return encoder
+	return compressor{level: level, encoder: encoder}
 }
 
 // A freeList keeps the last few large objects that were put in it for reuse.
