@@ -70,7 +70,7 @@ func TestTwoMachines(t *testing.T) {
 
 	t.Log("subnets of a VPC reach each other, as far as their groups allow")
 	web.expect("cat /tmp/eth0.router /tmp/eth1.router; ip route add 10.2.0.0/24 via 10.1.0.1", "198.18.0.1 10.1.0.1")
-	web.expect(onDB("grep -o db /seed/meta-data"), "db")
+	web.expect(onDB("cut -d , -f 2 /seed/meta-data"), `"local-hostname":"db"`)
 	web.expect("echo 'echo open; exit' | nc -w 2 10.2.0.2 80 2>/dev/null", "")
 	web.expect(onDB("ping -c 1 -W 20 10.1.0.2 | grep -c ttl"), "1")
 
