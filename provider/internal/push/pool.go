@@ -42,7 +42,7 @@ func NewPool() *Pool {
 		deltaBatches:  semaphore.NewWeighted(maxDeltaBatches),
 		compressions:  semaphore.NewWeighted(int64(workers)),
 		buffers:       freeList[[]byte]{limit: 4},
-		compressors:   freeList[compressor]{limit: 2 * workers},
+		compressors:   freeList[compressor]{limit: 2 * workers}, // each worker may use either of two levels
 		deltaEncoders: freeList[*delta.Encoder]{limit: maxDeltaStreams},
 	}
 }
@@ -95,6 +95,7 @@ func (p *Pool) awaitWorker() zstd.EncoderLevel {
 	return zstd.SpeedDefault
 }
 
+// A compressor is an encoder with its level, which the encoder itself does not tell.
 type compressor struct {
 	level   zstd.EncoderLevel
 	encoder *zstd.Encoder
