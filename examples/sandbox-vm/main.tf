@@ -31,10 +31,22 @@ variable "disk_script" {
   type        = string
 }
 
+variable "age_key_file" {
+  description = "The key with which the system's activation decrypts /run/secrets/token, if it has such a secret."
+  type        = string
+  default     = null
+}
+
 variable "confirm_timeout" {
   description = "How long the host waits for a deploy to be confirmed. An emulated machine needs more than a real one."
   type        = string
   default     = "3m"
+}
+
+locals {
+  has_secret    = var.age_key_file != null
+  secrets       = local.has_secret ? { "age.key" = { source_file = var.age_key_file } } : null
+  secret_checks = local.has_secret ? [{ command = "test -s /run/secrets/token" }] : []
 }
 
 provider "cloudless" {
@@ -106,6 +118,7 @@ resource "cloudless_nixos_install" "web" {
   host        = cloudless_vm.web.public_ip_address
   instance_id = cloudless_vm.web.id
   ssh         = { user = "ubuntu" }
+  secrets     = local.secrets
 
   timeouts {
     create = "20m"
@@ -117,8 +130,9 @@ resource "cloudless_nixos_deployment" "web" {
   host        = cloudless_vm.web.public_ip_address
   instance_id = cloudless_vm.web.id
   ssh         = { host_key = cloudless_nixos_install.web.host_key }
+  secrets     = local.secrets
 
-  health_checks   = [{ url = "http://${cloudless_vm.web.public_ip_address}:8080/" }]
+  health_checks   = concat([{ url = "http://${cloudless_vm.web.public_ip_address}:8080/" }], local.secret_checks)
   confirm_timeout = var.confirm_timeout
   reboot          = "if_needed"
 

@@ -4,6 +4,8 @@
 # of their work. Whatever is left out here is left out because software emulation makes every step of a boot slow.
 set -euo pipefail
 shopt -s extglob
+# shellcheck source=scripts/vm-rig/disk-functions.sh
+. /rig/disk-functions.sh
 
 kernel_version=$(basename /usr/lib/modules/*)
 kernel=/boot/vmlinuz-$kernel_version
@@ -117,12 +119,9 @@ make_initrd() {
   archive /initrd >/out/initrd
 }
 
-# Usage: write_at FILE OFFSET <BYTES
-write_at() { dd of="$1" seek="$2" oflag=seek_bytes bs=1M conv=notrunc status=none; }
-
 # Makes a disk with the partitions of Ubuntu's cloud image, which boots by BIOS and by EFI.
 make_stock_disk() {
-  local mib=$((1024 * 1024)) grub_modules=(part_gpt ext2 linux normal serial)
+  local grub_modules=(part_gpt ext2 linux normal serial)
   truncate --size 2G /stock.raw
   sfdisk --quiet /stock.raw <<TABLE
 label: gpt
@@ -138,13 +137,8 @@ TABLE
   mcopy -s -i /esp.raw /esp/EFI ::
   write_at /stock.raw $((2 * mib)) </esp.raw
 
-  # grub-install needs a block device, so its work is done here. The boot sector loads GRUB's first sector,
-  # number 2048, which loads the rest from number 2049. Each holds that number at a fixed offset.
-  head -c 440 /usr/lib/grub/i386-pc/boot.img | write_at /stock.raw 0
-  printf '\x00\x08' | write_at /stock.raw 92
   grub-mkimage --format i386-pc --prefix '(,gpt1)/boot/grub' --output /core.img biosdisk "${grub_modules[@]}"
-  write_at /stock.raw $mib </core.img
-  printf '\x01\x08' | write_at /stock.raw $((mib + 500))
+  embed_grub /stock.raw /core.img
 }
 
 make_stock() {
@@ -199,8 +193,10 @@ make_installer() {
 # Makes the files from which system/default.nix builds systems.
 make_system_parts() {
   cp -a /common /system
-  add_packages /system nix-bin grub-common grub2-common grub-pc-bin grub-efi-amd64-bin
-  rm /system/usr/bin/grub-!(editenv) /system/usr/sbin/grub-!(install)
+  add_packages /system age jq mtools nix-bin grub-common grub2-common grub-pc-bin grub-efi-amd64-bin 'systemd-boot-*'
+  # mtools converts file names to this code page.
+  printf '%s\n' /usr/lib/x86_64-linux-gnu/gconv/{IBM850.so,gconv-modules.cache} | copy_files /system
+  rm /system/usr/bin/age-keygen /system/usr/bin/grub-!(editenv|mkimage) /system/usr/sbin/grub-!(install)
   rm -r /system/usr/share/grub
   cp -R /rig/nix/. /system
   ldconfig -r /system
@@ -211,9 +207,19 @@ make_system_parts() {
 
   add_modules /modules "${modules[@]}"
   mv /modules/usr /out/kernel-modules
-  cp "$kernel" /out/bzImage
+  install -D -m 644 "$kernel" /out/kernel/bzImage
+  jq --null-input --arg linux "${kernel_version%%[+-]*}" \
+    --arg systemd "$(systemctl --version | sed -nE '1s/.*\(([0-9.]+).*/\1/p')" \
+    --arg grub "$(grub-mkimage --version | sed -E 's/.* ([0-9.]+).*/\1/')" '$ARGS.named' >/out/versions.json
   printf '%s' "$kernel_parameters" >/out/kernel-params
   install -D /usr/bin/busybox /out/busybox/busybox
+}
+
+# Makes a key, and a secret that is encrypted for it, for the systems whose activation needs one.
+make_secret() {
+  mkdir /out/secret
+  age-keygen --output /out/secret/age.key 2>/dev/null
+  echo 'the decrypted token' | age --encrypt --identity /out/secret/age.key --output /out/secret/token.age
 }
 
 mkdir /out
@@ -224,3 +230,4 @@ make_initrd
 make_stock
 make_installer
 make_system_parts
+make_secret

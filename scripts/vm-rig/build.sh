@@ -11,9 +11,9 @@ umask 022
 suite=trixie
 # debootstrap adds their dependencies and Debian's essential packages.
 packages=(
-  busybox-static cloud-init cpio curl dbus dosfstools e2fsprogs fdisk grub-efi-amd64-bin grub-pc-bin grub2-common
-  iproute2 kexec-tools kmod linux-image-cloud-amd64 mtools netplan.io nix-bin openssh-server procps sudo systemd
-  systemd-sysv udev xz-utils zstd
+  age busybox-static cloud-init cpio curl dbus dosfstools e2fsprogs fdisk grub-efi-amd64-bin grub-pc-bin grub2-common
+  iproute2 jq kexec-tools kmod linux-image-cloud-amd64 mtools netplan.io nix-bin openssh-server procps sudo systemd
+  systemd-boot-efi systemd-boot-tools systemd-sysv udev xz-utils zstd
 )
 
 if [ "$(uname -sm)" != "Linux x86_64" ]; then
@@ -70,8 +70,11 @@ flock 9
 
 rig=$tools/vm-rig
 debs=$tools/vm-rig-packages
-# The files in system/ are no input: Nix reads them each time that it builds a system.
-key=$(cd "$source" && find . -path ./system -prune -o -type f -exec sha256sum {} + | LC_ALL=C sort | checksum)
+# The files in system/ and installed/ are no input: they are read each time that a system or its disk is made.
+key=$(
+  cd "$source"
+  find . \( -path ./system -o -path ./installed \) -prune -o -type f -exec sha256sum {} + | LC_ALL=C sort | checksum
+)
 if [ "$(cat "$rig/key" 2>/dev/null)" = "$key" ]; then exit 0; fi
 
 if ! unshare --map-root-user --mount true; then

@@ -21,6 +21,7 @@ import (
 // only if cloud-init applies the seed's network again at the second boot, with the rule for a public interface that
 // is not the default one.
 func TestCloudInitAppliesTheSeedAndALaterInterface(t *testing.T) {
+	t.Parallel()
 	const (
 		timeout  = 20 * time.Minute
 		userData = "#cloud-config\nruncmd: ['echo once >>/etc/mark; echo user data has run >/dev/console']\n"

@@ -3,6 +3,7 @@
 package vm
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,12 +30,16 @@ const bootTimeout = 10 * time.Minute
 
 func TestMain(m *testing.M) { tftest.Main(m) }
 
-// A server is examples/sandbox-vm in a workspace, with a sandbox of its own.
+// A server is a workspace that rents one VM, named "web", from a sandbox of its own.
 type server struct {
 	*tftest.Workspace
 	cloud *sandboxtest.Cloud
 	// address is the VM's public IP, once it is rented.
 	address string
+	// loader is the boot loader of the systems that choose builds.
+	loader loader
+	// first is the store path of version 1.
+	first string
 
 	rig        string
 	store      *testhost.Store
@@ -44,10 +49,42 @@ type server struct {
 	t          *testing.T
 }
 
-// newServer prepares a server whose VM will boot the stock stand-in as the catalog's image of that slug.
-func newServer(t *testing.T, slug string) *server {
+// A loader is a boot loader, with the firmware and the disk layout that it is tested on.
+type loader struct {
+	name string
+	// slug names an image of the catalog, which decides the firmware.
+	slug string
+	// program and esp are the arguments `loader` and `esp` of system.nix.
+	program string
+	esp     bool
+}
+
+const (
+	biosSlug = "ubuntu-22-04-x64"
+	efiSlug  = "ubuntu-24-04-x64"
+)
+
+// A system holds arguments of scripts/vm-rig/system/system.nix, which describes each.
+type system struct {
+	Version       int               `json:"version,string"`
+	KernelParams  []string          `json:"kernelParams,omitempty"`
+	InitrdPadding int               `json:"initrdPadding,omitempty"`
+	Fault         fault             `json:"fault,omitempty"`
+	NeedsKey      bool              `json:"needsKey,omitempty"`
+	SSHD          string            `json:"sshd,omitempty"`
+	Units         map[string]string `json:"units,omitempty"`
+	Etc           map[string]string `json:"etc,omitempty"`
+	OnActivate    string            `json:"onActivate,omitempty"`
+}
+
+// A fault is a way in which a system's boot fails: "panic", "no-root", "no-network" or "hang".
+type fault string
+
+// newServer prepares what it takes to build systems. The caller then starts the sandbox with startCloud.
+func newServer(t *testing.T, l loader) *server {
 	t.Helper()
 	s := &server{
+		loader:     l,
 		rig:        filepath.Join(testenv.Root(t), ".tools", "vm-rig"),
 		store:      testhost.NewStore(t, testhost.Nix{}),
 		key:        testhost.NewKey(t),
@@ -58,23 +95,18 @@ func newServer(t *testing.T, slug string) *server {
 	if _, err := os.Stat(s.rig); err != nil {
 		t.Fatalf("the rig is not built: run the tests with `make test-vm` (%v)", err)
 	}
-	s.cloud = sandboxtest.Start(t, sandboxtest.Options{
-		Machines: &machine.Options{
-			Images: map[string]string{slug: filepath.Join(s.rig, "stock.qcow2")},
-			Accel:  os.Getenv("CLOUDLESS_SANDBOX_ACCEL"),
-		},
-	})
-	s.Workspace = tftest.NewWorkspace(t, append(s.cloud.Env(), s.store.Env()...)...)
-	s.set("image", slug)
-	s.set("private_key_file", s.key.File)
-	s.set("installer", filepath.Join(s.rig, "installer.tar.gz"))
-	s.set("disk_script", s.build("diskScript"))
-
-	configuration, err := os.ReadFile(filepath.Join(testenv.Root(t), "examples", "sandbox-vm", "main.tf"))
-	testenv.Must(t, err)
-	s.Write("main.tf", string(configuration))
-	s.Run("init")
 	return s
+}
+
+// startCloud starts a sandbox whose VMs boot a disk image, and makes an empty workspace that uses it.
+func (s *server) startCloud(image string) {
+	s.t.Helper()
+	s.cloud = sandboxtest.Start(s.t, sandboxtest.Options{
+		Machines: &machine.Options{Images: map[string]string{s.loader.slug: image}},
+	})
+	s.Workspace = tftest.NewWorkspace(s.t, append(s.cloud.Env(), s.store.Env()...)...)
+	s.set("image", s.loader.slug)
+	s.set("private_key_file", s.key.File)
 }
 
 // step names what the test does next. Each step needs those before it, so they cannot be subtests.
@@ -85,19 +117,46 @@ func (s *server) step(name string) {
 
 func (s *server) set(variable, value string) { s.Env = append(s.Env, "TF_VAR_"+variable+"="+value) }
 
-// build returns the store path of an attribute of scripts/vm-rig/system.
-func (s *server) build(attribute string) string {
+// buildAttribute returns the store path of an attribute of scripts/vm-rig/system.
+func (s *server) buildAttribute(attribute string, arguments ...string) string {
 	s.t.Helper()
-	return s.store.Run("nix-build", filepath.Join(testenv.Root(s.t), "scripts", "vm-rig", "system"),
-		"--no-out-link", "--attr", attribute, "--argstr", "rig", s.rig, "--argstr", "authorizedKey", s.key.Public)
+	return s.store.Run("nix-build", append(arguments,
+		filepath.Join(testenv.Root(s.t), "scripts", "vm-rig", "system"),
+		"--no-out-link", "--attr", attribute, "--argstr", "rig", s.rig, "--argstr", "authorizedKey", s.key.Public)...)
+}
+
+// build returns the store path of a system with the server's boot loader.
+func (s *server) build(wanted system) string {
+	s.t.Helper()
+	settings, err := json.Marshal(struct {
+		system
+		Loader string `json:"loader"`
+		ESP    bool   `json:"esp"`
+	}{wanted, s.loader.program, s.loader.esp})
+	testenv.Must(s.t, err)
+	return s.buildAttribute("custom", "--argstr", "settings", string(settings))
 }
 
 // choose builds a system, puts it in the configuration and returns its store path.
-func (s *server) choose(variant string) string {
+func (s *server) choose(wanted system) string {
 	s.t.Helper()
-	system := s.build(variant)
-	s.set("system", system)
-	return system
+	path := s.build(wanted)
+	s.set("system", path)
+	return path
+}
+
+// console returns what the VM has written to its serial port, over all its boots.
+func (s *server) console() string { return s.cloud.Console("web") }
+
+// awaitConsole returns once the serial console has shown a text that many times.
+func (s *server) awaitConsole(text string, times int) {
+	s.t.Helper()
+	for deadline := time.Now().Add(bootTimeout); strings.Count(s.console(), text) < times; {
+		if time.Now().After(deadline) {
+			s.t.Fatalf("the console has not shown %q %d times", text, times)
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
 }
 
 // ssh prepares a login with OpenSSH. The first one records the host key, and later ones fail if the host shows another.

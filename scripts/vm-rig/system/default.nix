@@ -1,12 +1,14 @@
-# The systems of the VM rig, and the disk script. To add a variant, add a line that gives system.nix other arguments.
+# The systems of the VM rig, and the disk script.
 {
   # The folder that ../build.sh leaves.
   rig,
   # The public key that logs in as root.
   authorizedKey,
+  # The arguments of system.nix for the attribute `custom`, as JSON.
+  settings ? "{}",
 }:
 let
-  system = settings: import ./system.nix ({ inherit rig authorizedKey; } // settings);
+  system = arguments: import ./system.nix ({ inherit rig authorizedKey; } // arguments);
 in
 {
   first = system { version = "1"; };
@@ -15,10 +17,7 @@ in
     version = "3";
     sshd = "PubkeyAuthentication no";
   };
-  needsReboot = system {
-    version = "4";
-    kernelParams = [ "loglevel=3" ];
-  };
+  custom = system (builtins.fromJSON settings);
 
   # The script of nix/nixos/disk.nix, which here runs with the installer's programs.
   diskScript = import ./run.nix rig "cloudless-disk" { script = ../../../nix/nixos/make-disk.sh; } ''

@@ -8,6 +8,8 @@ mount -t tmpfs -o mode=755 tmpfs /run
 mount -o bind /nix/store /nix/store
 mount -o remount,ro,bind /nix/store
 
+echo "running activation script..."
 $system/activate || echo "The activation failed." >&2
 ln -s $system /run/booted-system
+echo "starting systemd..."
 exec /usr/lib/systemd/systemd

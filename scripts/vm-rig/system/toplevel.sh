@@ -2,18 +2,20 @@
 # Writes a system's store path from the variables that system.nix sets.
 # shellcheck disable=SC2154 # Nix sets the variables
 set -eu
-mkdir -p "$out/bin"
+mkdir -p "$out/bin" "$out/specialisation"
 cd "$out"
 
 printf %s "$version" >nixos-version
 printf %s "$system" >system
 printf %s "$kernelParams" >kernel-params
-echo 'systemd 2' >init-interface-version
+printf 'systemd 2' >init-interface-version
 echo '{}' >switch-inhibitors
+printf '%s\n' "$bootspec" >boot.json
 ln -s "$kernel" kernel
 ln -s "$initrd" initrd
 ln -s "$modules" kernel-modules
 ln -s "$programs" sw
+ln -s "$systemd" systemd
 
 cp -R "$debianEtc" etc
 chmod -R u+w etc
@@ -27,7 +29,17 @@ fill_in() { sed -e "1s|.*|#!$busybox sh|" -e "s|@out@|$out|" "$1"; }
 fill_in "$initScript" >init
 fill_in "$activationScript" >activate
 printf '%s\n' "$onActivate" >>activate
-chmod +x init activate
-install "$switch" bin/switch-to-configuration
-install "$installBootloader" bin/install-bootloader
-install "$linkBootDisk" bin/link-boot-disk
+
+# The provider reads this wrapper, so it is spelt as nixpkgs' makeWrapper spells it.
+install "$switch" bin/.switch-to-configuration-wrapped
+cat >bin/switch-to-configuration <<WRAPPER
+#! $programs/bin/bash -e
+export OUT='$out'
+export TOPLEVEL='$out'
+export DISTRO_ID='nixos'
+export INSTALL_BOOTLOADER='$installBootloader'
+export PRE_SWITCH_CHECK='$preSwitchCheck'
+export SYSTEMD='$systemd'
+exec -a "\$0" "$out/bin/.switch-to-configuration-wrapped"  "\$@"
+WRAPPER
+chmod +x init activate bin/switch-to-configuration

@@ -2,8 +2,9 @@
 # Stand-in for NixOS's switch-to-configuration, with its order of steps, its messages and its statuses.
 # Each call is recorded in /var/log/switch.log, with the cgroup that it ran in.
 #
-# A system needs `activate` and etc/systemd/system. It may have bin/install-bootloader, etc/settle, and
-# etc/systemd/user with services that each user's manager is to start.
+# A system needs `activate` and etc/systemd/system. It may have etc/settle, and etc/systemd/user with services that
+# each user's manager is to start. A system that really boots runs this through a wrapper as NixOS's, which sets
+# TOPLEVEL, PRE_SWITCH_CHECK and INSTALL_BOOTLOADER.
 set -u
 PATH=/usr/sbin:/usr/bin
 action=$1
@@ -21,15 +22,19 @@ exec 9>>/run/nixos/switch-to-configuration.lock
 flock -n 9 || fail 11 "Could not acquire lock"
 echo "$action $system $(sed -n 's|^0::.*/||p' /proc/self/cgroup)" >>/var/log/switch.log
 
+if [ -n "${TOPLEVEL-}" ] && [ "${NIXOS_NO_CHECK-}" != 1 ]; then
+  "$PRE_SWITCH_CHECK" "$TOPLEVEL" "$action" 9>&- || fail 1 "Pre-switch checks failed"
+fi
 case $action in
 switch | boot)
-  if [ -x "$system/bin/install-bootloader" ]; then
-    "$system/bin/install-bootloader" "$system" 9>&- || fail 1 "Failed to install bootloader"
+  if [ -n "${TOPLEVEL-}" ]; then
+    "$INSTALL_BOOTLOADER" "$TOPLEVEL" 9>&- || fail 1 "Failed to install bootloader"
   else
     ln -sfn "$system" /boot/default
   fi
   ;;
 esac
+if [ -n "${TOPLEVEL-}" ] && [ "${NIXOS_NO_SYNC-}" != 1 ]; then sync --file-system /nix/store; fi
 case $action in
 switch | test) ;;
 *) exit 0 ;;
