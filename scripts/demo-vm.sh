@@ -96,9 +96,13 @@ grep -q 'rolled back' "$log" || fail "the host did not say that it went back"
 say "The apply fails, and the host goes back by itself: $(sed -n 's/^Error: //p' "$log")"
 expect_page "version 2"
 
-say "Rebooting, to see which version GRUB starts."
-quietly as root 'touch /run/before-reboot && systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot'
-await root 'test ! -e /run/before-reboot'
+say "Deploying version 4, whose kernel panics. It needs a reboot, so GRUB boots it once, on trial."
+build panic result
+if "$cli" apply -auto-approve -no-color >"$log" 2>&1; then fail "version 4 was accepted"; fi
+grep -q 'rolled back' "$log" || fail "the host did not say that it went back"
+panic=$(cloudless-sandbox console web | grep -ao 'Kernel panic[[:print:]]*') || fail "the console shows no panic"
+say "The console says: $panic"
+say "The host restarts into GRUB's default by itself, and the apply fails: $(sed -n 's/^Error: //p' "$log")"
 expect_page "version 2"
 
 quietly as root 'mkdir -p /mnt && mount -o ro LABEL=data /mnt && grep "before the install" /mnt/note'

@@ -95,6 +95,7 @@ module "nixos" {
   install_bootloader           = var.install_bootloader
   rollback                     = var.rollback
   activation_timeout           = var.activation_timeout
+  boot_timeout                 = var.boot_timeout
   confirm_timeout              = var.confirm_timeout
   health_checks                = var.health_checks
   ignore_failed_units          = var.ignore_failed_units

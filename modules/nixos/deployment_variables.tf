@@ -53,6 +53,12 @@ variable "activation_timeout" {
   default     = null
 }
 
+variable "boot_timeout" {
+  description = "How long a system that boots on trial has to be confirmed, such as `5m`."
+  type        = string
+  default     = null
+}
+
 variable "confirm_timeout" {
   description = "How long after activation the host waits to be confirmed before it goes back, such as `60s`."
   type        = string

@@ -42,6 +42,7 @@ resource "cloudless_nixos_deployment" "this" {
   reboot               = var.reboot
   install_bootloader   = var.install_bootloader
   activation_timeout   = var.activation_timeout
+  boot_timeout         = var.boot_timeout
   confirm_timeout      = var.confirm_timeout
   health_checks        = var.health_checks
   ignore_failed_units  = var.ignore_failed_units

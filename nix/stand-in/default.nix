@@ -18,7 +18,7 @@
   packages ? { },
   # Further store paths for the closure.
   references ? [ ],
-  # { "etc/motd" = "text"; }, inside the system's store path.
+  # { "etc/motd" = "text"; }, inside the system's store path. Those in a folder `bin` are programs.
   files ? { },
   # Systems that agree on one of these share that store path.
   kernel ? "6.18",
@@ -127,6 +127,6 @@ tree "nixos-system-${name}-${version}" (
     (script "sw/bin/systemctl" (builtins.readFile ./systemctl.sh))
   ]
   ++ each ((if page == null then { } else web) // units) unitFiles
-  ++ each files (path: content: [ (text path content) ])
+  ++ each files (path: content: [ ((if baseNameOf (dirOf path) == "bin" then script else text) path content) ])
   ++ each specialised (key: toplevel: [ (link "specialisation/${key}" toplevel) ])
 )

@@ -2,15 +2,21 @@
 # while these fail as soon as it is evaluated, which `make check-flake` does anywhere.
 { config, lib, ... }:
 let
-  inherit (config.nodes) deployer host;
+  inherit (config.nodes) deployer host grub;
   inherit (host.system.build) releases;
 
-  systems = map (release: "${release.system.build.toplevel}") (lib.attrValues releases);
+  grubReleases = lib.attrValues grub.system.build.releases;
+  systems = map (release: "${release.system.build.toplevel}") (lib.attrValues releases ++ grubReleases);
   hostAndReleases = [ host ] ++ lib.attrValues releases;
   storeOf = node: map toString node.virtualisation.additionalPaths;
 
   scriptNames = path: lib.hasInfix (builtins.unsafeDiscardStringContext path) config.testScriptString;
   sameAsHost = get: lib.all (node: get node == get host) hostAndReleases;
+
+  bootOf = node: {
+    inherit (node.boot) kernelParams;
+    initrd = "${node.system.build.initialRamdisk}";
+  };
 
   rootKeys = node: node.users.users.root.openssh.authorizedKeys.keys;
   opensSsh = node: !node.networking.firewall.enable || lib.elem 22 node.networking.firewall.allowedTCPPorts;
@@ -39,6 +45,18 @@ let
     "the keyless release lacks only the key" = rootKeys releases.keyless == [ ] && opensSsh releases.keyless;
     "the firewalled release lacks only the port" =
       rootKeys releases.firewalled != [ ] && !opensSsh releases.firewalled;
+    "no release of the host needs a reboot" = sameAsHost bootOf;
+
+    "the second host boots through GRUB" =
+      !grub.virtualisation.directBoot.enable && grub.system.boot.loader.id == "grub";
+    "the second host has a store of its own" = !grub.virtualisation.mountHostNixStore && grub.nix.enable;
+    "the deployer finds the second host by name" =
+      lib.hasInfix "${grub.networking.primaryIPAddress} grub\n" deployer.networking.extraHosts;
+    "the second host and its releases let the deployer in" = lib.all acceptsLogin ([ grub ] ++ grubReleases);
+    "each release of the second host needs a reboot" = lib.all (node: bootOf node != bootOf grub) grubReleases;
+    "their kernel parameters leave room for a trial" = lib.all (
+      node: lib.stringLength (toString node.boot.kernelParams) <= 750
+    ) grubReleases;
   };
 in
 {

@@ -4,6 +4,11 @@ terraform {
   }
 }
 
+variable "host" {
+  description = "The name of the node to deploy to."
+  type        = string
+}
+
 variable "system" {
   description = "The store path of the release to deploy."
   type        = string
@@ -11,7 +16,8 @@ variable "system" {
 
 resource "cloudless_nixos_deployment" "host" {
   system          = var.system
-  host            = "root@host"
+  host            = "root@${var.host}"
   ssh             = { private_key_file = "/root/key" }
+  reboot          = "if_needed"
   confirm_timeout = "30s"
 }

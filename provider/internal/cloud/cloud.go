@@ -90,6 +90,19 @@ func NewAccount(apiKey, endpoint types.String) (*Account, diag.Diagnostics) {
 // FluenceAccount lets the types of this package find the account in the provider's data.
 func (a *Account) FluenceAccount() *Account { return a }
 
+// MachineReset returns a function that restarts the VM with that ID. It returns nil for what cannot be the ID of a
+// Fluence VM, and where there is no account to ask.
+func (a *Account) MachineReset(id string) func(context.Context) error {
+	if !fluence.IsID(id) {
+		return nil
+	}
+	client, err := a.client()
+	if err != nil {
+		return nil
+	}
+	return func(ctx context.Context) error { return client.RestartVM(ctx, id) }
+}
+
 // connect returns the account in the provider's data and its client. Both are nil during
 // validation, and the client is nil while the provider's settings are unknown.
 func connect(providerData any, diags *diag.Diagnostics) (*Account, *fluence.Client) {

@@ -23,7 +23,8 @@ const SystemAdvice = "Give the path of data.cloudless_nixos_system, " +
 const (
 	pruneAdvice = "Set keep_generations to drop old generations and their kernels; " +
 		"`nix-collect-garbage` on the host then frees the store."
-	sudoAdvice = "Every activation rewrites /etc/sudoers, so a right that cloud-init or an administrator gave " +
+	bootLogAdvice = "`journalctl --boot -1` on the host has the log of that boot."
+	sudoAdvice    = "Every activation rewrites /etc/sudoers, so a right that cloud-init or an administrator gave " +
 		"does not last. Declare the user in the system, in the group wheel and with " +
 		"security.sudo.wheelNeedsPassword = false, or log in as root."
 )
@@ -113,6 +114,50 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 		"Keep the boot loader that the host has. One for EFI needs a host that boots by EFI, " +
 			"and must come first in its boot order: see boot.loader.efi.canTouchEfiVariables.",
 	},
+	hostjob.CauseTrialEntry: {
+		"the boot entry for a trial boot could not be written",
+		"Cannot prepare the trial boot",
+		"The host was not restarted. /boot must hold the new kernel beside the old ones. " + pruneAdvice +
+			` If the old system's boot loader is at fault, apply once with reboot = "never".`,
+	},
+	hostjob.CauseNoRestart: {
+		"the host refused to restart",
+		"Reboot failed",
+		"`systemd-inhibit --list` on the host shows what may hold it up.",
+	},
+	hostjob.CauseBootFailed: {
+		"the new system's kernel panicked or its initrd failed, before systemd started",
+		"The new system did not boot",
+		"The host's console shows the cause. Check the kernel, its parameters, the initrd's modules and the " +
+			"file systems. If the console shows no try at the new system, the boot loader has passed over its entry.",
+	},
+	hostjob.CauseBootCrashed: {
+		"the new system started, but crashed or was restarted before it was confirmed",
+		"The new system crashed",
+		bootLogAdvice + " A panic shows only on its console.",
+	},
+	hostjob.CauseBootOffline: {
+		"the new system booted without a network",
+		"The new system has no network",
+		"Check its network settings, and that its kernel has the driver and the same name for the interface. " +
+			bootLogAdvice,
+	},
+	hostjob.CauseBootTimeout: {
+		"the new system booted, but was not confirmed in time",
+		"The trial boot was not confirmed",
+		"Check that the system runs sshd, opens its port and keeps its address. " + bootLogAdvice +
+			" If it needs longer, raise boot_timeout.",
+	},
+	CauseBootHung: {
+		"the new system hung while it booted, and its VM had to be restarted",
+		"The new system hung",
+		"The host's console shows where. If the system only needs longer, raise boot_timeout.",
+	},
+	CauseBootLost: {
+		"the host has not come back from its trial boot",
+		"The host did not come back",
+		"Its kernel or initrd may hang. Restart the machine from outside.",
+	},
 	hostjob.CauseDied: {
 		"the supervisor on the host was killed",
 		"The deployment was killed on the host",
@@ -128,7 +173,7 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 	CauseHealth: {
 		"a health check failed",
 		"Health check failed",
-		"If the service needs longer, raise the check's timeout and confirm_timeout.",
+		"If the service needs longer, raise the check's timeout and confirm_timeout, or boot_timeout for a reboot.",
 	},
 	CauseRestarted: {
 		"the host restarted during the deployment",
@@ -221,9 +266,9 @@ func adviceFor(err error) (summary, advice string) {
 		return "Nix failed on the host", "Nothing was activated."
 	case is[*HealthError](err):
 		return "Health check failed",
-			"The health check came after a reboot, without rollback or without any change, so the host stays as it is."
+			"The health check came without rollback or without any change, so the host stays as it is."
 	case is[*RebootError](err):
-		return "Reboot failed", "The new system is the boot default, and a reboot cannot be rolled back. " +
+		return "Reboot failed", "This was no trial boot, so the new system is the boot default. " +
 			"If the host stays away, choose the previous generation in the boot menu on its console."
 	case is[*rebuild.ExitError](err):
 		return "nixos-rebuild failed", "nixos-rebuild rolls nothing back."
@@ -237,7 +282,9 @@ func adviceFor(err error) (summary, advice string) {
 
 // describeHost says where a failed deployment left the host, if that is known.
 func (o Outcome) describeHost(name string, err error) string {
-	switch {
+	switch failure, _ := errors.AsType[*Failure](err); {
+	case failure != nil && failure.Cause == CauseBootLost:
+		return fmt.Sprintf("The default of %s is still %s.", name, o.Previous)
 	case o.Ending == Unconfirmed:
 		return "The deployment was not confirmed, so the host goes back to its previous system by itself. " +
 			"Restarting it has the same effect. The next plan shows what it runs."

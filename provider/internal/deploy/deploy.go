@@ -51,6 +51,10 @@ type deployment struct {
 	outcome Outcome
 	// systemChanged says that a job gave the host a system, and not only files.
 	systemChanged bool
+	// obstacle is why the latest plan could not have been a trial boot, if the request wants one.
+	obstacle string
+	// booted says that a trial boot has brought the system up.
+	booted bool
 	// healthy says that the health checks have passed since the host last changed.
 	healthy bool
 }
@@ -74,7 +78,7 @@ func (d *deployment) run(ctx context.Context, request Request) error {
 	}
 
 	rebootForChange := request.Reboot == RebootAlways && d.systemChanged
-	if mustBoot || rebootForChange || request.rebootDue(d.outcome.Status) {
+	if !d.booted && (mustBoot || rebootForChange || request.rebootDue(d.outcome.Status)) {
 		if err := d.reboot(ctx, request); err != nil {
 			return err
 		}
@@ -136,6 +140,7 @@ func (d *deployment) attempt(ctx context.Context, request Request, plan planFunc
 	d.outcome = d.outcome.followedBy(outcome)
 	if err == nil {
 		d.systemChanged = d.systemChanged || changes.ChangesSystem()
+		d.booted = d.booted || changes.TrialBoot
 		d.healthy = trial.healthy
 		d.outcome.Warnings = append(d.outcome.Warnings, d.host.hostKeyWarnings(changes)...)
 	}
@@ -152,6 +157,7 @@ func (d *deployment) prepare(ctx context.Context, request Request, plan planFunc
 			return Changes{}, ErrBusy
 		}
 		changes := plan(request, status)
+		d.obstacle = obstacleIn(status)
 		d.outcome.Status = status
 		d.outcome.Target = cmp.Or(status.Target, d.outcome.Target)
 		d.outcome.Digests = changes.Digests()

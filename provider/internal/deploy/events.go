@@ -31,6 +31,7 @@ const (
 	RemovingFile             // Subject: the path
 	Activating               // Subject: the system
 	Installing               // Subject: the system, which gets the profile and the boot entry without activation
+	Arming                   // Subject: the system that a trial boot would return to
 	Working                  // Duration since the job began
 	LostTrial                // Err that broke the link while a job runs
 	LoggingIn                // Duration that the host waits for a confirmation
@@ -41,9 +42,12 @@ const (
 	Rebuilding      // Subject: the action of nixos-rebuild
 	RebuildOutput   // Subject: a line that nixos-rebuild printed
 	Rebooting
+	BootingOnTrial // Subject: the system, Duration that the host waits for a confirmation
 	Rebooted
-	Installed // Subject: the system that starts at the next boot
-	Running   // Subject: the system
+	AwaitingOldSystem // a trial boot has failed
+	Resetting         // the host hangs in a trial boot
+	Installed         // Subject: the system that starts at the next boot
+	Running           // Subject: the system
 )
 
 // String words the event as a line for a log.
@@ -67,6 +71,8 @@ func (e Event) String() string {
 		return "activating " + e.Subject
 	case Installing:
 		return "setting the profile and the boot loader"
+	case Arming:
+		return "preparing a trial boot; the default is " + e.Subject
 	case Working:
 		return fmt.Sprintf("the host is still at work (%s)", e.Duration.Round(time.Second))
 	case LostTrial:
@@ -87,6 +93,12 @@ func (e Event) String() string {
 		return "nixos-rebuild: " + e.Subject
 	case Rebooting:
 		return "rebooting"
+	case BootingOnTrial:
+		return fmt.Sprintf("booting %s once; the host waits %s for a confirmation", e.Subject, e.Duration.Round(time.Second))
+	case AwaitingOldSystem:
+		return "waiting for the host to boot its old system"
+	case Resetting:
+		return "the host has not come back by itself; restarting its VM"
 	case Rebooted:
 		return "the host is back"
 	case Installed:

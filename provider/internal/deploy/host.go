@@ -134,7 +134,7 @@ func (h *Host) Holds(ctx context.Context, system nixstore.Path) (bool, error) {
 // that runs is changed, so a whole fleet may be staged at once. With Request.Rebuild it only checks the platform.
 //
 // It returns what Inspect would for request.Query(). The inspection and the copy's first question travel together,
-// which saves a round trip; so the status may be from before the copy.
+// which saves a round trip; so the status may be from before the copy, unless the request wants a trial boot.
 func (h *Host) Stage(ctx context.Context, request Request) (*Status, error) {
 	if err := request.Validate(); err != nil {
 		return nil, err
@@ -152,7 +152,12 @@ func (h *Host) Stage(ctx context.Context, request Request) (*Status, error) {
 		// The copy has replaced a lost connection, and the inspection went with that.
 		return h.Inspect(ctx, request.Query())
 	}
-	return h.session.Status(ctx)
+	status, err := h.session.Status(ctx)
+	if err == nil && request.WantsTrialBoot() && status.Target == "" {
+		// Only a host that holds the system can say whether that needs a reboot.
+		return h.Inspect(ctx, request.Query())
+	}
+	return status, err
 }
 
 func (h *Host) copySystem(ctx context.Context, request Request) error {

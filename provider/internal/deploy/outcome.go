@@ -73,6 +73,9 @@ const (
 	CauseLogin     hostjob.Cause = "login"
 	CauseHealth    hostjob.Cause = "health"
 	CauseRestarted hostjob.Cause = "restarted"
+	// CauseBootHung means that a trial boot ended only with Request.Reset, and CauseBootLost that it has not ended.
+	CauseBootHung hostjob.Cause = "boot-hung"
+	CauseBootLost hostjob.Cause = "boot-lost"
 )
 
 // A Failure is why a job did not succeed.
@@ -92,17 +95,17 @@ func (e *Failure) Error() string {
 	text := cmp.Or(causes[e.Cause].text, string(e.Cause))
 	if e.Cause == hostjob.CauseActivation {
 		text += fmt.Sprintf(" with exit status %d", e.ExitCode)
-		if len(e.FailedUnits) > 0 {
-			text += ", and these units failed"
-		}
-	}
-	if len(e.FailedUnits) > 0 {
-		text += ": " + strings.Join(e.FailedUnits, ", ")
 	}
 	if e.Err != nil {
 		text += ": " + e.Err.Error()
 	}
-	return text
+	if len(e.FailedUnits) == 0 {
+		return text
+	}
+	if e.Cause != hostjob.CauseUnits {
+		text += ", and these units failed"
+	}
+	return text + ": " + strings.Join(e.FailedUnits, ", ")
 }
 
 func (e *Failure) Unwrap() error { return e.Err }

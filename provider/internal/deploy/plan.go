@@ -14,6 +14,8 @@ type Changes struct {
 
 	// Activate runs the system now. Install sets the profile, prunes generations and runs the boot loader.
 	Activate, Install bool
+	// TrialBoot restarts the host into the system, and leaves Install until that boot is confirmed.
+	TrialBoot bool
 	// SameSystem says that Activate is set only so that the system which runs reads a file anew.
 	SameSystem bool
 	// Dormant says that the system does not run once the changes are made, so its users and units may be missing.
@@ -39,7 +41,16 @@ func Plan(request Request, status *Status) Changes {
 	forFiles := action.Activates() && !activate && activationLacksAFile(request, status)
 	changes := planJob(request, status, activate || forFiles, install)
 	changes.SameSystem = forFiles
+
+	reboots := status.TargetNeedsReboot || (request.Reboot == RebootAlways && changes.ChangesSystem())
+	if reboots && canBootOnTrial(request, status) {
+		return planForNextBoot(request, status)
+	}
 	return changes
+}
+
+func canBootOnTrial(request Request, status *Status) bool {
+	return request.WantsTrialBoot() && status.Fallback != ""
 }
 
 // activationLacksAFile reports whether a file that activation reads is to change, or has never been read by it.
@@ -49,9 +60,33 @@ func activationLacksAFile(request Request, status *Status) bool {
 	})
 }
 
-// planForNextBoot is Plan for a system that cannot be switched to, and is installed for a reboot instead.
+// planForNextBoot is Plan for a system that is not switched to, but booted.
 func planForNextBoot(request Request, status *Status) Changes {
-	return planJob(request, status, false, true)
+	changes := planJob(request, status, false, true)
+	changes.TrialBoot = canBootOnTrial(request, status)
+	return changes
+}
+
+// planInTrialBoot returns what is left of the armed changes for a host that has booted on trial. It has their files,
+// except those that lay in memory or that the boot has changed, and its units have started with them.
+func planInTrialBoot(armed Changes, status *Status) Changes {
+	request := armed.Request.fulfilled()
+	activate := !runsTarget(status) || activationLacksAFile(request, status)
+	changes := planJob(request, status, activate, true)
+	// Both plans list the request's files first, and in its order.
+	for i, file := range request.Files {
+		planned := &changes.Files[i]
+		if planned.Change == hostjob.Keep && !status.Files[file.Path].OwnerPending {
+			continue
+		}
+		// To stage a file again, the host first takes back the one that was armed.
+		if armed.Files[i].Change == hostjob.Write {
+			*planned = armed.Files[i]
+		} else if planned.Change == hostjob.Keep {
+			planned.Change = hostjob.Adjust
+		}
+	}
+	return changes
 }
 
 // planJob adds the files to what has been decided about the system.
@@ -124,7 +159,7 @@ func (c Changes) NeedsSystem() bool { return c.Activate || c.Install }
 // ChangesSystem reports whether the host gets a system to run or to boot. Pruning generations does not count.
 func (c Changes) ChangesSystem() bool {
 	newBootSystem := c.Install && (c.Request.Repeat || c.Before.Boot != string(c.Request.System))
-	return (c.Activate && !c.SameSystem) || newBootSystem
+	return (c.Activate && !c.SameSystem) || newBootSystem || c.TrialBoot
 }
 
 func (c Changes) changesFiles() bool {

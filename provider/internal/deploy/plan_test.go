@@ -24,6 +24,7 @@ func summarise(changes Changes) string {
 		{"activate", changes.Activate},
 		{"same", changes.SameSystem},
 		{"install", changes.Install},
+		{"trial-boot", changes.TrialBoot},
 		{"dormant", changes.Dormant},
 	} {
 		if flag.set {
@@ -58,6 +59,11 @@ func TestPlan(t *testing.T) {
 		s.Files[db] = file
 	}
 	newSystem := func(s *Status) { s.Running, s.Boot, s.Target = otherSystem, otherSystem, "" }
+	// newKernel is a host that holds the system, and could boot it on trial.
+	newKernel := func(r *Request, s *Status) {
+		r.Reboot = RebootIfNeeded
+		s.Running, s.Boot, s.Fallback, s.TargetNeedsReboot = otherSystem, otherSystem, otherSystem, true
+	}
 
 	// Each case starts from a host that matches its request.
 	for name, test := range map[string]struct {
@@ -71,6 +77,35 @@ func TestPlan(t *testing.T) {
 		},
 		"test": {func(r *Request, s *Status) { newSystem(s); r.Action = Test }, "activate"},
 		"boot": {func(r *Request, s *Status) { newSystem(s); r.Action = Boot }, "install dormant"},
+
+		"a new kernel": {newKernel, "install trial-boot dormant"},
+		"a new kernel and secret": {
+			func(r *Request, s *Status) { newKernel(r, s); s.Files[db] = onHost("old") },
+			"install trial-boot dormant write:db db.service",
+		},
+		"a new kernel that only waits for its reboot": {
+			func(r *Request, s *Status) { newKernel(r, s); s.Running, s.Boot = wantedSystem, wantedSystem },
+			"install trial-boot",
+		},
+		"a new kernel and no reboot": {
+			func(r *Request, s *Status) { newKernel(r, s); r.Reboot = RebootNever }, "activate install",
+		},
+		"a new kernel and no rollback": {
+			func(r *Request, s *Status) { newKernel(r, s); r.NoRollback = true }, "activate install",
+		},
+		"a new kernel and no fallback": {
+			func(r *Request, s *Status) { newKernel(r, s); s.Fallback = "" }, "activate install",
+		},
+		"the same kernel": {
+			func(r *Request, s *Status) { newKernel(r, s); s.TargetNeedsReboot = false }, "activate install",
+		},
+		"the same kernel and always a reboot": {
+			func(r *Request, s *Status) { newKernel(r, s); s.TargetNeedsReboot, r.Reboot = false, RebootAlways },
+			"install trial-boot dormant",
+		},
+		"the same system and always a reboot": {
+			func(r *Request, s *Status) { r.Reboot, s.Fallback = RebootAlways, otherSystem }, "empty",
+		},
 
 		"another runs":          {func(_ *Request, s *Status) { s.Running = otherSystem }, "activate install"},
 		"another boots":         {func(_ *Request, s *Status) { s.Boot = otherSystem }, "activate install"},

@@ -30,6 +30,9 @@ func (e *RebootError) Unwrap() error { return e.Err }
 func (d *deployment) reboot(ctx context.Context, request Request) error {
 	d.outcome.Ending = Applied
 	d.healthy = false
+	if d.obstacle != "" {
+		d.outcome.Warnings = append(d.outcome.Warnings, "The reboot had no rollback, because "+d.obstacle+".")
+	}
 	status, err := d.host.Reboot(ctx, d.outcome.Status, request.Query())
 	if err != nil {
 		return err
@@ -95,10 +98,14 @@ func (h *Host) requestReboot(ctx context.Context, id hostjob.ID) (delivered bool
 
 // inspectAnew is Inspect over a new connection.
 func (h *Host) inspectAnew(ctx context.Context, query Query) (*Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, rebootStepTimeout+20*h.conn.RoundTrip())
+	limit := rebootStepTimeout + 20*h.conn.RoundTrip()
+	dialing, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := h.reconnect(ctx); err != nil {
+	if err := h.reconnect(dialing); err != nil {
 		return nil, err
 	}
+	// A host that is still starting its services is slow to run a command.
+	ctx, cancel = context.WithTimeout(ctx, 2*limit)
+	defer cancel()
 	return h.Inspect(ctx, query)
 }

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -17,6 +18,7 @@ import (
 const (
 	DefaultConfirmTimeout    = time.Minute
 	DefaultActivationTimeout = 10 * time.Minute
+	DefaultBootTimeout       = 5 * time.Minute
 )
 
 // A Request describes what a host is to run. Zero values take the defaults. No step changes it.
@@ -59,6 +61,10 @@ type Request struct {
 	IgnoreFailedUnits []string
 
 	ActivationTimeout, ConfirmTimeout time.Duration
+	// BootTimeout is how long a system that boots on trial has to be confirmed.
+	BootTimeout time.Duration
+	// Reset, if set, restarts the machine from outside. It is called once if the host hangs in a trial boot.
+	Reset func(context.Context) error
 }
 
 // Rebuild holds what nixos-rebuild needs beyond the rest of a Request.
@@ -120,6 +126,9 @@ const (
 
 func (r Request) mayReboot() bool { return r.Reboot == RebootIfNeeded || r.Reboot == RebootAlways }
 
+// WantsTrialBoot reports whether a reboot, should one be due, is to be a trial boot where the host allows that.
+func (r Request) WantsTrialBoot() bool { return r.mayReboot() && !r.NoRollback && r.Rebuild == nil }
+
 // rebootDue reports whether the host must restart to bring all of the system that it has into use.
 func (r Request) rebootDue(status *Status) bool {
 	return r.mayReboot() && r.Action.RebootRequired(status)
@@ -140,7 +149,7 @@ func (r Request) fulfilled() Request {
 
 // Query returns what Plan needs to know of a host.
 func (r Request) Query() Query {
-	query := Query{System: r.System, Specialisation: r.Specialisation}
+	query := Query{System: r.System, Specialisation: r.Specialisation, TrialBoot: r.WantsTrialBoot()}
 	for _, file := range r.Files {
 		query.Files = append(query.Files, hostjob.FileQuery{Path: file.Path, Owner: file.Owner, Group: file.Group})
 	}
@@ -185,7 +194,7 @@ func (e *RequestError) Unwrap() error { return e.Err }
 func (r Request) Validate() error {
 	_, err := nixstore.ParsePath(string(r.System))
 	faults := []error{err, CheckSpecialisation(r.Specialisation), r.CheckAction()}
-	if r.KeepGenerations < 0 || r.ActivationTimeout < 0 || r.ConfirmTimeout < 0 {
+	if r.KeepGenerations < 0 || r.ActivationTimeout < 0 || r.ConfirmTimeout < 0 || r.BootTimeout < 0 {
 		faults = append(faults, errors.New("no limit can be negative"))
 	}
 	for _, check := range r.HealthChecks {

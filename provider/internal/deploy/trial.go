@@ -30,6 +30,9 @@ type Trial struct {
 	host    *Host
 	changes Changes
 	job     hostjob.Job
+	// boot is set if the job decides on a trial boot. ended is set once the outcome is known for good.
+	boot  *trialBoot
+	ended func() (Outcome, error)
 	// session started the job. It is root, and so can still reject a system that refuses logins or sudo.
 	// It is nil once it is lost or used.
 	session *hostjob.Session
@@ -55,17 +58,34 @@ type Trial struct {
 
 // Activate has the host make the changes, and returns once they are in effect or have failed. They must have been
 // planned from the latest status that Inspect or Stage gave. After an error nothing was changed.
+//
+// With Changes.TrialBoot it returns once the host has booted the system, or is back in its old one. The request's
+// BootTimeout then takes the place of its ConfirmTimeout.
 func (h *Host) Activate(ctx context.Context, changes Changes) (*Trial, error) {
 	if err := changes.Request.Validate(); err != nil {
 		return nil, err
 	}
+	trial, err := h.start(ctx, changes, newJob(ctx, changes), nil)
+	if err != nil || !changes.TrialBoot {
+		return trial, err
+	}
+	return h.bootOnTrial(ctx, trial), nil
+}
+
+// endedTrial returns a trial whose methods only say how it has ended.
+func endedTrial(outcome Outcome, err error) *Trial {
+	return &Trial{ended: func() (Outcome, error) { return outcome, err }}
+}
+
+// start sends a job, and returns once that waits for a decision or has ended.
+func (h *Host) start(ctx context.Context, changes Changes, job hostjob.Job, boot *trialBoot) (*Trial, error) {
 	if h.session == nil || h.session.Conn() != h.conn {
 		return nil, ErrStale
 	}
-	t := &Trial{host: h, changes: changes, job: newJob(ctx, changes), session: h.session, began: time.Now()}
+	t := &Trial{host: h, changes: changes, job: job, boot: boot, session: h.session, began: time.Now()}
 	h.session = nil
 	h.cleanups = append(h.cleanups, t.session.Close)
-	h.announce(changes)
+	h.announce(job)
 
 	t.report, t.lost = t.session.Start(ctx, t.job, t.watch())
 	if t.lost != nil {
@@ -85,7 +105,7 @@ func (h *Host) Activate(ctx context.Context, changes Changes) (*Trial, error) {
 
 func newJob(ctx context.Context, changes Changes) hostjob.Job {
 	request := changes.Request
-	return hostjob.Job{
+	job := hostjob.Job{
 		ID:                hostjob.NewID(),
 		After:             changes.Before.LastJob,
 		System:            request.System,
@@ -105,6 +125,12 @@ func newJob(ctx context.Context, changes Changes) hostjob.Job {
 		ActivationTimeout: leaveTimeForRollback(ctx, cmp.Or(request.ActivationTimeout, DefaultActivationTimeout)),
 		ConfirmTimeout:    request.confirmTimeout(),
 	}
+	if changes.TrialBoot {
+		job.Fallback = changes.Before.Fallback
+		job.Await = true
+		job.BootTimeout = leaveTimeForRollback(ctx, cmp.Or(request.BootTimeout, DefaultBootTimeout))
+	}
+	return job
 }
 
 // leaveTimeForRollback shortens a limit so that a third of the time before ctx's deadline remains.
@@ -115,8 +141,8 @@ func leaveTimeForRollback(ctx context.Context, limit time.Duration) time.Duratio
 	return limit
 }
 
-func (h *Host) announce(changes Changes) {
-	for _, file := range changes.Files {
+func (h *Host) announce(job hostjob.Job) {
+	for _, file := range job.Files {
 		switch file.Change {
 		case hostjob.Write, hostjob.Adjust:
 			h.emit(Event{Kind: PlacingFile, Subject: file.Path})
@@ -124,16 +150,23 @@ func (h *Host) announce(changes Changes) {
 			h.emit(Event{Kind: RemovingFile, Subject: file.Path})
 		}
 	}
-	switch system := string(changes.Request.System); {
-	case changes.Activate:
+	switch system := string(job.System); {
+	case job.Activate:
 		h.emit(Event{Kind: Activating, Subject: system})
-	case changes.Install:
+	case job.Fallback != "":
+		h.emit(Event{Kind: Arming, Subject: job.Fallback})
+	case job.Install && job.ArmedBy == "":
 		h.emit(Event{Kind: Installing, Subject: system})
 	}
 }
 
 // undecided reports whether the host waits for a decision.
-func (t *Trial) undecided() bool { return t.lost == nil && t.report.Result == "" }
+func (t *Trial) undecided() bool { return t.ended == nil && t.lost == nil && t.report.Result == "" }
+
+// neverRan reports whether the host has said that the job did nothing, and could be sent again.
+func (t *Trial) neverRan() bool {
+	return t.lost == nil && (t.report.Result == hostjob.Stale || t.report.Result == hostjob.Unstarted)
+}
 
 // Check returns what speaks against confirming: the job has failed, a new login does not work, or a health check
 // does not pass. It may be called again, and then repeats the health checks.
@@ -156,7 +189,7 @@ func (t *Trial) check(ctx context.Context) error {
 		return &Failure{Cause: hostjob.CauseUnconfirmed}
 	}
 	// A host that failed and could not switch back only asks whether it can be reached, or must restart.
-	systemRuns := !t.changes.Dormant && t.report.Phase != hostjob.PhaseStuck
+	systemRuns := !t.changes.Dormant && !t.changes.TrialBoot && t.report.Phase != hostjob.PhaseStuck
 	if !t.loggedIn {
 		t.host.emit(Event{Kind: LoggingIn, Duration: time.Until(t.deadline)})
 		var err error
@@ -252,6 +285,10 @@ func (t *Trial) follow(ctx context.Context) {
 		return
 	}
 	longest := t.job.ActivationTimeout + t.job.ConfirmTimeout + t.host.routes.Timeout
+	if t.boot != nil && t.decision != hostjob.Confirm {
+		// By then the host has restarted, or must be reset.
+		longest = max(time.Until(t.boot.hungAt), rebootStepTimeout)
+	}
 	retrying, cancel := context.WithTimeout(ctx, longest)
 	defer cancel()
 	var sudo sudoRefusal
@@ -310,6 +347,24 @@ func (t *Trial) watch() hostjob.Watch {
 
 // outcome says how a job that waits for no decision has ended, as far as that is known.
 func (t *Trial) outcome(ctx context.Context) (Outcome, error) {
+	if t.ended != nil {
+		return t.ended()
+	}
+	outcome, err := t.outcomeOfJob(ctx)
+	// A system that boots on trial and is not kept leaves by a restart.
+	if t.boot == nil || outcome.Ending == Applied || outcome.Ending == Unknown {
+		return outcome, err
+	}
+	failure := t.objection
+	if t.lost == nil && t.report.Cause != "" && t.report.Cause != hostjob.CauseDied {
+		failure = t.failure(ctx)
+	}
+	outcome, err = t.boot.returnFrom(ctx, failure)
+	t.ended = func() (Outcome, error) { return outcome, err }
+	return outcome, err
+}
+
+func (t *Trial) outcomeOfJob(ctx context.Context) (Outcome, error) {
 	before := t.changes.Before
 	outcome := Outcome{Status: before, Target: before.Target, Digests: t.changes.Digests()}
 	if t.lost != nil {
@@ -354,7 +409,7 @@ func (t *Trial) outcome(ctx context.Context) (Outcome, error) {
 
 func endingOfFailure(report *hostjob.Report) Ending {
 	switch {
-	case report.Restarting:
+	case report.Restarting && report.Cause != hostjob.CauseNoRestart:
 		return Restarting
 	case report.Result == hostjob.Left:
 		return Applied
@@ -399,6 +454,11 @@ func (t *Trial) failure(ctx context.Context) *Failure {
 		objection := cmp.Or(t.objection, &Failure{Cause: hostjob.CauseUnconfirmed, Err: ctx.Err()})
 		failure.Cause = objection.Cause
 		failure.Err = objection.Err
+		if t.boot != nil && failure.Cause == hostjob.CauseUnconfirmed {
+			failure.Cause = hostjob.CauseBootTimeout
+		}
+	case hostjob.CauseBootTimeout, hostjob.CauseBootOffline:
+		failure.Err = timeoutOfBoot(t.job.BootTimeout, report.PendingUnits)
 	case hostjob.CauseTimeout:
 		failure.Err = fmt.Errorf("it was stopped after %.0f s", t.job.ActivationTimeout.Seconds())
 		if units := report.PendingUnits; len(units) > 0 {

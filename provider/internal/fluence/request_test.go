@@ -150,3 +150,29 @@ func TestListsRepliesAndErrorsAreBounded(t *testing.T) {
 		})
 	}
 }
+
+func TestARestartWithAnUnknownOutcomeIsRepeatedOnlyIfItWasLost(t *testing.T) {
+	const id = "11111111-1111-1111-1111-111111111111"
+	for tookEffect, want := range map[bool]int{true: 1, false: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			status, calls := "launched", 0
+			client := clientFor(t, plugintest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodPost && r.URL.Path == "/v3/vms/"+id+"/restart" {
+					calls++
+					if tookEffect {
+						status = "restarting"
+					}
+					if calls == 1 {
+						w.WriteHeader(http.StatusServiceUnavailable)
+						return
+					}
+				}
+				fmt.Fprintf(w, `{"id": %q, "status": %q}`, id, status)
+			})))
+			testenv.Must(t, client.RestartVM(t.Context(), id))
+			if calls != want {
+				t.Errorf("where the first call took effect (%t), %d were made, want %d", tookEffect, calls, want)
+			}
+		})
+	}
+}

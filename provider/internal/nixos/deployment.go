@@ -23,6 +23,13 @@ const defaultReadTimeout = 10 * time.Second
 type deploymentResource struct {
 	defaults *Defaults
 	store    nixstore.Store
+	// cloud is nil until the provider is configured.
+	cloud machineResetter
+}
+
+// A machineResetter knows a way to restart some machines from outside. It gives nil for an instance_id of any other.
+type machineResetter interface {
+	MachineReset(instanceID string) func(context.Context) error
 }
 
 var (
@@ -42,6 +49,7 @@ func (r *deploymentResource) Configure(
 	_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse,
 ) {
 	r.defaults = defaultsFrom(req.ProviderData)
+	r.cloud, _ = req.ProviderData.(machineResetter)
 }
 
 // Read never fails because of a host: an error here would block destroy while the bill runs.

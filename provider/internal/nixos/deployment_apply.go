@@ -187,6 +187,9 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 	request := a.plan.request(ctx)
 	request.Store = a.store
 	request.Pool = a.defaults.pool
+	if a.cloud != nil {
+		request.Reset = a.cloud.MachineReset(trimmed(a.plan.InstanceID))
+	}
 	request.Identity = a.private.Identity
 	request.Files = a.loadFiles(ctx)
 	request.Remove = slices.Sorted(maps.Keys(a.private.Fingerprints))

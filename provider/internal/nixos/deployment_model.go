@@ -34,6 +34,7 @@ type deploymentModel struct {
 	InstallBootloader         types.Bool     `tfsdk:"install_bootloader"`
 	Rollback                  types.Bool     `tfsdk:"rollback"`
 	ConfirmTimeout            types.String   `tfsdk:"confirm_timeout"`
+	BootTimeout               types.String   `tfsdk:"boot_timeout"`
 	ActivationTimeout         types.String   `tfsdk:"activation_timeout"`
 	HealthChecks              types.List     `tfsdk:"health_checks"`
 	IgnoreFailedUnits         types.Set      `tfsdk:"ignore_failed_units"`
@@ -78,6 +79,7 @@ func (m deploymentModel) request(ctx context.Context) deploy.Request {
 		HealthChecks:      m.healthChecks(ctx),
 		IgnoreFailedUnits: unitNames(m.IgnoreFailedUnits),
 		ActivationTimeout: duration(m.ActivationTimeout),
+		BootTimeout:       duration(m.BootTimeout),
 		ConfirmTimeout:    duration(m.ConfirmTimeout),
 	}
 }

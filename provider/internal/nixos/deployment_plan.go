@@ -74,6 +74,7 @@ func (r *deploymentResource) ModifyPlan(
 	}
 	p.plan.hostFacts = p.facts(ctx, planned)
 	p.warnOfRebuild(ctx, planned)
+	p.warnOfRebootWithoutTrial(ctx, planned)
 	p.defaults.warnOfKeys(ctx, p.diags, p.plan.Host, p.plan.SSH)
 	files, _ := p.plan.files(ctx)
 	deployed, _ := p.state.files(ctx)
@@ -224,25 +225,30 @@ func (p *planner) suppliedElsewhere() bool {
 
 // hostHolds asks the host for a system that the deployer lacks, such as an earlier generation.
 // A host that cannot be asked does not hold it.
-func (p *planner) hostHolds(ctx context.Context, system nixstore.Path) bool {
+func (p *planner) hostHolds(ctx context.Context, system nixstore.Path) (held bool) {
+	p.askHost(ctx, func(ctx context.Context, host *deploy.Host) { held, _ = host.Holds(ctx, system) })
+	return held
+}
+
+// askHost calls ask if the host is known and lets us in.
+func (p *planner) askHost(ctx context.Context, ask func(context.Context, *deploy.Host)) {
 	var prior *deploymentModel
 	if p.sameMachine() {
 		prior = &p.state
 	}
 	routes, err := p.routes(ctx, p.plan, prior)
 	if err != nil || p.plan.InstanceID.IsUnknown() {
-		return false
+		return
 	}
 	limit, _ := p.plan.Timeouts.Read(unlogged, defaultReadTimeout)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	host, err := deploy.Open(ctx, routes, nil)
 	if err != nil {
-		return false
+		return
 	}
 	defer host.Close()
-	held, _ := host.Holds(ctx, system)
-	return held
+	ask(ctx, host)
 }
 
 func (p *planner) refuseSystem(err error) {
@@ -332,4 +338,25 @@ func (p *planner) warnOfRebuild(ctx context.Context, system plannedSystem) {
 			"login, no check of the disk and no delta copy, and ignore_failed_units does not apply. Drift detection, "+
 			"the pinned host key, secrets, runtime values, health checks and reboots still do.\n\n"+
 			"Set rollback = false (use_nixos_rebuild = true in modules/nixos) to accept this.")
+}
+
+// warnOfRebootWithoutTrial asks a host that may be rebooted whether it could go back from that.
+func (p *planner) warnOfRebootWithoutTrial(ctx context.Context, system plannedSystem) {
+	request := p.plan.request(ctx)
+	request.System = system.path
+	if !request.WantsTrialBoot() {
+		return
+	}
+	if p.sameMachine() && system.target != "" && !p.state.RebootRequired.ValueBool() &&
+		!deploy.Plan(request, p.lastStatus(system.target)).ChangesSystem() {
+		return
+	}
+	p.askHost(ctx, func(ctx context.Context, host *deploy.Host) {
+		if obstacle, _ := host.TrialBootObstacle(ctx, request); obstacle != "" {
+			p.diags.AddAttributeWarning(path.Root("reboot"), "A reboot would have no rollback",
+				fmt.Sprintf("%s cannot boot a system on trial, because %s.\n\nIf this deployment reboots it, the new "+
+					"system is the boot default by then. Have its console at hand, or set reboot = \"never\".",
+					trimmed(p.plan.Host), obstacle))
+		}
+	})
 }

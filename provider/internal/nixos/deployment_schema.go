@@ -64,7 +64,8 @@ func deploymentTarget() map[string]schema.Attribute {
 		},
 		"instance_id": schema.StringAttribute{
 			MarkdownDescription: "Identifies the machine. A change from one value to another means a new one: its " +
-				"host key is learnt, and it is deployed to. Setting or dropping it keeps the pinned key.",
+				"host key is learnt, and it is deployed to. Setting or dropping it keeps the pinned key. " +
+				"The Fluence VM of this ID is restarted if it hangs in a trial boot.",
 			Optional: true,
 		},
 		"ssh":         sshAttribute(),
@@ -112,8 +113,8 @@ func deploymentActivation() map[string]schema.Attribute {
 			"only until the next boot.",
 			string(deploy.Switch), string(deploy.Boot), string(deploy.Test)),
 		"reboot": choice("`never` (the default); `if_needed` when the kernel, initrd, modules or parameters "+
-			"changed or a switch inhibitor applies; or `always` when the system changed. What happens after a "+
-			"reboot is not rolled back.",
+			"changed or a switch inhibitor applies; or `always` when the system changed. With `rollback`, the "+
+			"system boots once on trial, and becomes the default only when it is confirmed.",
 			string(deploy.RebootNever), string(deploy.RebootIfNeeded), string(deploy.RebootAlways)),
 		"specialisation": schema.StringAttribute{
 			MarkdownDescription: "Activates this specialisation of the system. The profile gets the base system.",
@@ -144,6 +145,13 @@ func deploymentActivation() map[string]schema.Attribute {
 		"activation_timeout": schema.StringAttribute{
 			MarkdownDescription: "The host stops an activation that takes longer, and goes back. Defaults to " +
 				"`10m`, and is at most two thirds of what is left of `timeouts`.",
+			Optional:   true,
+			Validators: durationRule(),
+		},
+		"boot_timeout": schema.StringAttribute{
+			MarkdownDescription: "A system that boots on trial restarts into the old one unless confirmed within this " +
+				"time of its kernel starting. The boot, the new login and all health checks must fit in it. Defaults " +
+				"to `5m`, and is at most two thirds of what is left of `timeouts`.",
 			Optional:   true,
 			Validators: durationRule(),
 		},

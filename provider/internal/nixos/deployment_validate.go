@@ -1,6 +1,7 @@
 package nixos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,22 +47,22 @@ func (m deploymentModel) validateAction(ctx context.Context, diags *diag.Diagnos
 	}
 }
 
+// validateCheckTimeouts compares each check with the longest time that the host may wait for a confirmation.
 func (m deploymentModel) validateCheckTimeouts(ctx context.Context, diags *diag.Diagnostics) {
-	// Without rollback, and after a reboot, the checks run outside the time for the confirmation.
-	mayRunOutside := m.Rollback.Equal(types.BoolValue(false)) || m.reboot() != deploy.RebootNever
-	if m.ConfirmTimeout.IsUnknown() || mayRunOutside {
+	if m.Rollback.Equal(types.BoolValue(false)) || m.ConfirmTimeout.IsUnknown() || m.BootTimeout.IsUnknown() ||
+		m.Reboot.IsUnknown() {
 		return
 	}
-	window := deploy.DefaultConfirmTimeout
-	if !m.ConfirmTimeout.IsNull() {
-		window = duration(m.ConfirmTimeout)
+	name, window := "confirm_timeout", cmp.Or(duration(m.ConfirmTimeout), deploy.DefaultConfirmTimeout)
+	bootWindow := cmp.Or(duration(m.BootTimeout), deploy.DefaultBootTimeout)
+	if m.reboot() != deploy.RebootNever && bootWindow > window {
+		name, window = "boot_timeout", bootWindow
 	}
 	for i, check := range m.healthChecks(ctx) {
-		if window > 0 && check.Timeout > window {
+		if check.Timeout > window {
 			diags.AddAttributeWarning(path.Root("health_checks").AtListIndex(i).AtName("timeout"),
 				"A health check cannot use its whole timeout",
-				fmt.Sprintf("The host goes back after confirm_timeout, which is %s. Raise that above %s.",
-					window, check.Timeout))
+				fmt.Sprintf("The host goes back after %s, which is %s. Raise that above %s.", name, window, check.Timeout))
 		}
 	}
 }

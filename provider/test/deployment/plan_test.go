@@ -226,6 +226,8 @@ func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {
 		{"action = \"test\"\nreboot = \"always\"", "A reboot would undo the deployment"},
 		{"action = \"boot\"\nspecialisation = \"a\"", "A specialisation needs activation"},
 		{`confirm_timeout = 60`, `"60" is not a duration`},
+		{`boot_timeout = "soon"`, `"soon" is not a duration`},
+		{"reboot = \"always\"\nhealth_checks = [{ command = \"true\", timeout = \"6m\" }]", "after boot_timeout"},
 		{`keep_generations = 0`, "keep_generations value must be between 1"},
 		{`health_checks = [{ url = "example.org" }]`, "starts with http:// or https://"},
 		{`health_checks = [{ timeout = "1s" }]`, "one (and only one) of"},
@@ -250,6 +252,22 @@ func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {
 		cases[i].arguments += "\nsystem = \"./result\""
 	}
 	f.wantRefused("validate", cases)
+}
+
+func TestPlanWarnsOfARebootThatCannotBeATrial(t *testing.T) {
+	const warning = "A reboot would have no rollback"
+	f := newFixture(t)
+	first := f.store.System(system{BootLoader: "limine"})
+	f.set(first, `reboot = "if_needed"`)
+	wantText(t, f.apply(), warning, "neither GRUB nor systemd-boot")
+
+	second := f.store.System(system{BootLoader: "limine", Kernel: "7.0"})
+	f.set(second, `reboot = "if_needed"`)
+	wantText(t, f.Run("plan"), warning)
+	f.set(second, `reboot = "if_needed"`, "rollback = false")
+	wantEqual(t, "a warning without rollback", strings.Contains(f.Run("plan"), warning), false)
+	f.set(first, `reboot = "if_needed"`, `boot_timeout = "1m"`)
+	wantEqual(t, "a warning for the same system", strings.Contains(f.Run("plan"), warning), false)
 }
 
 // wantRefused puts every case in one configuration, since the CLI reports all their errors at once.

@@ -80,10 +80,9 @@ resource "cloudless_vm" "web" {
 }
 
 resource "cloudless_nixos_deployment" "web" {
-  system      = var.system
-  host        = cloudless_vm.web.public_ip_address
-  instance_id = cloudless_vm.web.id
-  ssh         = { host_key = var.host_key }
+  system = var.system
+  host   = cloudless_vm.web.public_ip_address
+  ssh    = { host_key = var.host_key }
 
   %s
 }

@@ -17,6 +17,10 @@ in
     version = "3";
     sshd = "PubkeyAuthentication no";
   };
+  panic = system {
+    version = "4";
+    fault = "panic";
+  };
   custom = system (builtins.fromJSON settings);
 
   # The script of nix/nixos/disk.nix, which here runs with the installer's programs.

@@ -55,6 +55,16 @@ type Job struct {
 	Rollback, Await bool
 	// ActivationTimeout bounds each program that the supervisor runs.
 	ActivationTimeout, ConfirmTimeout time.Duration
+
+	// A trial boot takes two jobs, both with Install, Rollback and Await.
+	//
+	// The first has Fallback, from Status.Fallback. It leaves that system the default, and once it is confirmed it
+	// restarts the host into System, which then has the job's Write and Adjust files.
+	// The second has ArmedBy, the ID of the first. It installs System, or restarts the host.
+	Fallback string
+	ArmedBy  ID
+	// BootTimeout is the uptime at which a trial boot that is not confirmed restarts the host.
+	BootTimeout time.Duration
 }
 
 // A Change is what a job does to a file.

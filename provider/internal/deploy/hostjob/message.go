@@ -88,6 +88,10 @@ func (m message) status() *Status {
 		LastJob:            ID(m.text(keyLastJob)),
 		Unconfirmed:        m.text(keyUnconfirmed),
 		Target:             m.text(keyTarget),
+		TargetNeedsReboot:  m.has(keyTargetNeedsReboot),
+		Fallback:           m.text(keyFallback),
+		Obstacle:           Obstacle(m.text(keyObstacle)),
+		TrialBoot:          ID(m.text(keyTrialBoot)),
 		Files:              m.files(),
 		Closure:            m.closure(),
 	}

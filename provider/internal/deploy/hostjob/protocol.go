@@ -36,6 +36,8 @@ const (
 	// A job takes this much room for each log and for its record before the new system can fill the disk.
 	logBytes    = 2 * outputBytes
 	recordBytes = 16 << 10
+	// parameterBytes is what a trial boot leaves to a system of the 2,048 bytes of the kernel's command line.
+	parameterBytes = 750
 	// startLine ends the parts of a job.
 	startLine = "start"
 	// noInodes stands in a line of keyDisk.
@@ -66,6 +68,10 @@ const (
 	keyLastJob            key = "last-job"
 	keyUnconfirmed        key = "unconfirmed"
 	keyTarget             key = "target"
+	keyTargetNeedsReboot  key = "target-needs-reboot"
+	keyFallback           key = "fallback"
+	keyObstacle           key = "obstacle"
+	keyTrialBoot          key = "trial-boot"
 	keyFile               key = "file" // DIGEST MODE OWNERSHIP PATH
 	keyClosurePath        key = "closure-path"
 	keyClosureSize        key = "closure-size" // in the order of the paths
@@ -122,27 +128,30 @@ func addWords[Word ~string](to variables, prefix string, words ...Word) {
 // vocabulary returns the definitions of this package as the scripts get them.
 func vocabulary() variables {
 	words := variables{
-		"VERSION":        strconv.Itoa(Version),
-		"CURRENT_SYSTEM": string(RunningLink),
-		"PROFILE":        string(BootLink),
-		"RUN_DIR":        RunDir,
-		"UNCONFIRMED":    RunDir + "/unproven",
-		"STATE_DIR":      StateDir,
-		"JOURNAL":        StateDir + "/journal",
-		"JOURNAL_1":      Journal1Path,
-		"HISTORY_DIR":    StateDir + "/history",
-		"SECRETS_DIR":    SecretsDir,
-		"HISTORY_LENGTH": strconv.Itoa(historyLength),
-		"OUTPUT_BYTES":   strconv.Itoa(outputBytes),
-		"LOG_BYTES":      strconv.Itoa(logBytes),
-		"RECORD_BYTES":   strconv.Itoa(recordBytes),
-		"START":          startLine,
-		"NO_INODES":      noInodes,
+		"VERSION":          strconv.Itoa(Version),
+		"CURRENT_SYSTEM":   string(RunningLink),
+		"PROFILE":          string(BootLink),
+		"RUN_DIR":          RunDir,
+		"UNCONFIRMED":      RunDir + "/unproven",
+		"STATE_DIR":        StateDir,
+		"JOURNAL":          StateDir + "/journal",
+		"JOURNAL_1":        Journal1Path,
+		"HISTORY_DIR":      StateDir + "/history",
+		"TRIAL_DIR":        StateDir + "/trial",
+		"TRIAL_TIMER_LOCK": RunDir + "/trial-timer",
+		"PARAMETER_BYTES":  strconv.Itoa(parameterBytes),
+		"SECRETS_DIR":      SecretsDir,
+		"HISTORY_LENGTH":   strconv.Itoa(historyLength),
+		"OUTPUT_BYTES":     strconv.Itoa(outputBytes),
+		"LOG_BYTES":        strconv.Itoa(logBytes),
+		"RECORD_BYTES":     strconv.Itoa(recordBytes),
+		"START":            startLine,
+		"NO_INODES":        noInodes,
 	}
 	addWords(words, "KEY", keyWaiting, keyEnd,
 		keyRunning, keyRunningNeedsReboot, keyBoot, keyBootNeedsReboot, keyGenerationLink, keyGenerations, keyMachine,
 		keyBootID, keyBusy, keyInterrupted, keyLastJob, keyUnconfirmed, keyTarget, keyFile, keyClosurePath,
-		keyClosureSize,
+		keyClosureSize, keyTargetNeedsReboot, keyFallback, keyObstacle, keyTrialBoot,
 		keyProtocol, keyID, keyStarted, keySystem, keyManaged, keyAlive, keyPhase, keyResult, keyCause, keyNow,
 		keyConfirmBy, keyPrevious, keyRestored, keyRestarting, keyExitCode, keyFailedUnit, keyStillFailed,
 		keyPendingUnit, keyPlatform, keyOldLoader, keyNewLoader, keyDisk, keyNote, keyOutput, keyRollbackOutput)
@@ -150,11 +159,14 @@ func vocabulary() variables {
 	addWords(words, "CHANGE", Write, Keep, Remove)
 	addWords(words, "DECISION", Confirm, Reject, LockedOut)
 	addWords(words, "PHASE", PhasePreparing, PhaseFiles, PhaseActivating, PhaseTrial, PhaseCommitting,
-		PhaseRollingBack, PhaseStuck)
-	addWords(words, "RESULT", Kept, Stale, Unstarted, Refused, RolledBack, Superseded, Left)
+		PhaseRollingBack, PhaseStuck, PhaseArming, PhaseArmed)
+	addWords(words, "RESULT", Kept, Booting, Stale, Unstarted, Refused, RolledBack, Superseded, Left)
 	addWords(words, "CAUSE", CauseMissing, CauseNotASystem, CauseSpecialisation, CauseNoRoom, CausePlatform,
 		CauseLoaderChanged, CauseLoaderUnused, CauseFiles, CauseOwner, CauseActivation, CauseInhibited, CauseTimeout,
-		CauseNotRunning, CauseUnits, CauseRejected, CauseUnconfirmed, CauseSuperseded, CauseProfile, CauseBootLoader)
+		CauseNotRunning, CauseUnits, CauseRejected, CauseUnconfirmed, CauseSuperseded, CauseProfile, CauseBootLoader,
+		CauseTrialEntry, CauseNoRestart, CauseBootFailed, CauseBootCrashed, CauseBootOffline, CauseBootTimeout)
+	addWords(words, "OBSTACLE", ObstacleOtherLoader, ObstacleLoaderChanges, ObstacleNoFallback, ObstacleGrubMenu,
+		ObstacleGrubCannotWrite, ObstacleNoEFIVariables, ObstacleOldSystemd, ObstacleLongParameters)
 	return words
 }
 
@@ -178,6 +190,9 @@ func (j *Job) settings() variables {
 		"STAGED":              flag(j.Dormant),
 		"ROLLBACK":            flag(j.Rollback),
 		"AWAIT":               flag(j.Await),
+		"FALLBACK":            j.Fallback,
+		"ARMED_BY":            string(j.ArmedBy),
+		"BOOT_SECONDS":        seconds(j.BootTimeout),
 		"ACTIVATION_SECONDS":  seconds(j.ActivationTimeout),
 		"CONFIRM_SECONDS":     seconds(j.ConfirmTimeout),
 	}
@@ -200,7 +215,7 @@ func (j *Job) fileTable() string {
 
 // arguments returns the query as answer_query of scripts/report.sh takes it.
 func (q Query) arguments() []string {
-	args := []string{string(q.System), q.Specialisation, string(q.ClosureOf), q.Known}
+	args := []string{string(q.System), q.Specialisation, string(q.ClosureOf), q.Known, flag(q.TrialBoot)}
 	for _, file := range q.Files {
 		args = append(args, file.Path, file.Owner, file.Group)
 	}

@@ -21,6 +21,10 @@ const (
 	// PhaseStuck waits for a decision too: a job that failed could not switch back. Confirm or Reject say that
 	// a new login still works; after LockedOut or no answer, the host restarts into its old system.
 	PhaseStuck Phase = "stuck"
+
+	// The first job of a trial boot has these two after PhasePreparing. PhaseArmed waits for a decision.
+	PhaseArming Phase = "arming"
+	PhaseArmed  Phase = "armed"
 )
 
 // A Result is how a job ended.
@@ -30,6 +34,8 @@ type Result string
 const (
 	// Kept is success.
 	Kept Result = "kept"
+	// Booting means that the host restarts for a trial boot. When that ends, the job's Record gets another result.
+	Booting Result = "booting"
 	// Stale means that the job did nothing, because the host changed after the status that it was planned from.
 	Stale Result = "stale"
 	// Unstarted means that the host knows nothing of the job: it never arrived, or the host has restarted.
@@ -89,6 +95,22 @@ const (
 	CauseDied       Cause = "died"
 )
 
+// The causes that only a trial boot has.
+const (
+	// CauseTrialEntry means that the boot loader's entry could not be written, and CauseNoRestart that the host
+	// refused to restart.
+	CauseTrialEntry Cause = "trial-entry"
+	CauseNoRestart  Cause = "no-restart"
+	// CauseBootFailed means that the new system's systemd never started. CauseBootCrashed means that it did, and that
+	// something other than the trial's timer restarted the host.
+	CauseBootFailed  Cause = "boot-failed"
+	CauseBootCrashed Cause = "boot-crashed"
+	// CauseBootOffline is CauseBootTimeout on a host that had no network by then. Both come with Report.FailedUnits
+	// and Report.PendingUnits.
+	CauseBootOffline Cause = "boot-offline"
+	CauseBootTimeout Cause = "boot-timeout"
+)
+
 // A Report says how a job stands or how it ended.
 type Report struct {
 	// Host is the status at the time of the report. Once the job has ended, its Files has the job's files as
@@ -106,7 +128,7 @@ type Report struct {
 	Previous string
 	// Restored says that all of a rollback worked: the files, the running system and the boot entry.
 	Restored bool
-	// Restarting says that the host could not switch back, and boots its old system instead.
+	// Restarting says that the job restarts the host: it could not switch back, or it is part of a trial boot.
 	Restarting bool
 
 	// ExitCode is that of switch-to-configuration.

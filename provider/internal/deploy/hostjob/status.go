@@ -20,6 +20,8 @@ type Query struct {
 	// System and Specialisation are resolved into Status.Target, if the host holds them.
 	System         nixstore.Path
 	Specialisation string
+	// TrialBoot asks what a trial boot of System would be like.
+	TrialBoot bool
 	// Files are looked up into Status.Files.
 	Files []FileQuery
 	// ClosureOf asks for Status.Closure, unless the link leads to Known.
@@ -41,9 +43,11 @@ type Status struct {
 	// Machine is what `uname -m` prints. BootID changes with each boot.
 	Machine, BootID string
 
-	// Busy says that a job is under way. Interrupted says that one died and left files on trial; any job, also
-	// an empty one, then puts those in order and ends as Stale.
+	// Busy says that a job or a trial boot is under way. Interrupted says that one has left files or a boot entry
+	// on trial; any job, also an empty one, then puts those in order and ends as Stale.
 	Busy, Interrupted bool
+	// TrialBoot is the job that armed this boot, while the boot waits for its second job.
+	TrialBoot ID
 	// LastJob is the latest job that held the host since boot.
 	LastJob ID
 	// Unconfirmed is a system whose activation began since boot, but whose job did not succeed.
@@ -51,10 +55,30 @@ type Status struct {
 
 	// Target is what RunningLink leads to once the query's system runs; empty if the host lacks that system.
 	Target string
+	// These answer Query.TrialBoot. Either a trial boot has a Fallback, the system that the host would return to,
+	// or there is an Obstacle. While the host lacks the query's system, they hold for one like the running system.
+	TargetNeedsReboot bool
+	Fallback          string
+	Obstacle          Obstacle
 	// Files has, by path, those of the query's files that are regular files on the host.
 	Files   map[string]FileStatus
 	Closure []StorePath
 }
+
+// An Obstacle rules a trial boot out.
+type Obstacle string
+
+// The obstacles, which scripts/trial_boot_obstacles.sh looks for.
+const (
+	ObstacleOtherLoader     Obstacle = "other-loader"
+	ObstacleLoaderChanges   Obstacle = "loader-changes"
+	ObstacleNoFallback      Obstacle = "no-fallback"
+	ObstacleGrubMenu        Obstacle = "grub-menu"
+	ObstacleGrubCannotWrite Obstacle = "grub-cannot-write"
+	ObstacleNoEFIVariables  Obstacle = "no-efi-variables"
+	ObstacleOldSystemd      Obstacle = "old-systemd"
+	ObstacleLongParameters  Obstacle = "long-parameters"
+)
 
 // A Digest is the SHA-256 of a file's content. That of a secret must be neither stored nor logged.
 type Digest [sha256.Size]byte

@@ -26,6 +26,12 @@ has_systemd() {
 	[ -d /run/systemd/system ]
 }
 
+# listed WORD LIST succeeds if LIST holds WORD.
+listed() {
+	case " $2 " in *" $1 "*) return 0 ;; esac
+	return 1
+}
+
 # exists PATH also succeeds for a link that leads nowhere.
 exists() {
 	[ -e "$1" ] || [ -L "$1" ]
@@ -33,6 +39,11 @@ exists() {
 
 is_regular() {
 	[ -f "$1" ] && [ ! -L "$1" ]
+}
+
+# is_locked FILE succeeds while a supervisor holds that lock.
+is_locked() {
+	[ -e "$1" ] && ! flock -n -s "$1" true
 }
 
 # each_path FUNCTION PATTERN calls FUNCTION with each path that matches. Patterns are off everywhere else.
@@ -121,6 +132,79 @@ list_generations() {
 add_generation() {
 	set -- "${1%-link}"
 	generations="$generations ${1##*-}"
+}
+
+# belongs_to LINK SYSTEM succeeds if LINK leads to SYSTEM or to one of its specialisations.
+belongs_to() {
+	local link="$1" candidate
+	set +f
+	set -- "$2" "$2"/specialisation/*
+	set -f
+	for candidate; do
+		if [ "$candidate" -ef "$link" ]; then return 0; fi
+	done
+	return 1
+}
+
+# generation_of SYSTEM prints the name of a link among the profile's generations that holds SYSTEM.
+generation_of() {
+	local number
+	if belongs_to "$1" "$PROFILE"; then
+		readlink "$PROFILE"
+		return
+	fi
+	list_generations
+	for number in $generations; do
+		belongs_to "$1" "$PROFILE-$number-link" || continue
+		echo "system-$number-link"
+		return
+	done
+	return 1
+}
+
+# switch_setting SYSTEM NAME prints a setting of NixOS's switch-to-configuration, which is a wrapper that exports them.
+switch_setting() {
+	local line
+	[ -f "$1/bin/switch-to-configuration" ] || return 0
+	while read -r line; do
+		case $line in "export $2="*) ;; *) continue ;; esac
+		line=${line#*=}
+		line=${line#[\'\"]}
+		printf '%s\n' "${line%[\'\"]}"
+		return
+	done <"$1/bin/switch-to-configuration"
+}
+
+# loader_of SYSTEM prints the name of a system's boot loader, or nothing if that cannot be told.
+loader_of() {
+	local installer
+	installer=$(switch_setting "$1" INSTALL_BOOTLOADER)
+	case ${installer#*-} in
+	'') ;;
+	*systemd-boot*) echo systemd-boot ;;
+	*grub*) echo GRUB ;;
+	*limine*) echo Limine ;;
+	*refind*) echo rEFInd ;;
+	*extlinux*) echo extlinux ;;
+	*no-bootloader*) echo none ;;
+	*) echo other ;;
+	esac
+}
+
+# find_trial_boot sets trial to the folder of a trial boot that has not been tidied away, or to nothing.
+find_trial_boot() {
+	trial=
+	each_path use_trial "$TRIAL_DIR/*"
+}
+
+use_trial() {
+	trial=$1
+}
+
+# in_trial_boot succeeds if the host has booted the entry of that trial.
+in_trial_boot() {
+	local parameters
+	[ -n "$trial" ] && read -r parameters </proc/cmdline && listed "cloudless.trial=${trial##*/}" "$parameters"
 }
 
 restart_host() {

@@ -2,11 +2,7 @@
 # The functions that report on the host and on a job, for the scripts that the deployer listens to.
 
 . ./common.sh
-
-# is_locked FILE succeeds while a supervisor holds that lock.
-is_locked() {
-	[ -e "$1" ] && ! flock -n -s "$1" true
-}
+. ./trial_boot_obstacles.sh
 
 # same_part NAME SYSTEM succeeds if SYSTEM has the same NAME as the booted system.
 same_part() {
@@ -18,30 +14,44 @@ same_part() {
 	[ -f "$1" ] && [ -f "$2" ] && [ "$(sha256sum <"$1")" = "$(sha256sum <"$2")" ]
 }
 
-# report_system LINK KEY REBOOT_KEY names the system behind LINK, and says if only a reboot brings all of it into use.
-report_system() {
+# needs_reboot SYSTEM succeeds if only a reboot brings all of SYSTEM into use.
+needs_reboot() {
 	local part
+	[ -d /run/booted-system ] || return 1
+	for part in kernel initrd kernel-modules kernel-params; do
+		same_part "$part" "$1" || return 0
+	done
+	return 1
+}
+
+# report_system LINK KEY REBOOT_KEY names the system behind LINK, and says if it needs a reboot.
+report_system() {
 	resolve "$1"
 	[ -n "$resolved" ] || return 0
 	say "$2" "$resolved"
-	[ -d /run/booted-system ] || return 0
-	for part in kernel initrd kernel-modules kernel-params; do
-		if ! same_part "$part" "$resolved"; then
-			say "$3"
-			break
-		fi
-	done
+	if needs_reboot "$resolved"; then say "$3"; fi
+}
+
+# report_activity says if a job is under way, or has left something behind.
+report_activity() {
+	find_trial_boot
+	if is_locked "$RUN_DIR/lock"; then
+		say "$KEY_BUSY"
+		return
+	fi
+	if in_trial_boot; then say "$KEY_TRIAL_BOOT" "${trial##*/}"; fi
+	if is_locked "$TRIAL_TIMER_LOCK"; then
+		say "$KEY_BUSY"
+	elif [ -n "$trial" ] || [ -e "$JOURNAL" ] || [ -e "$JOURNAL_1" ]; then
+		say "$KEY_INTERRUPTED"
+	fi
 }
 
 report_host() {
 	# The last job is read first. One that starts later changes it, and so makes a job planned from this report stale.
 	read_last_job
 	say "$KEY_LAST_JOB" "$last_job"
-	if is_locked "$RUN_DIR/lock"; then
-		say "$KEY_BUSY"
-	elif [ -e "$JOURNAL" ] || [ -e "$JOURNAL_1" ]; then
-		say "$KEY_INTERRUPTED"
-	fi
+	report_activity
 	if [ -f "$UNCONFIRMED" ]; then say_lines "$KEY_UNCONFIRMED" <"$UNCONFIRMED"; fi
 	say_lines "$KEY_BOOT_ID" </proc/sys/kernel/random/boot_id
 	say "$KEY_MACHINE" "$(uname -m)"
@@ -95,18 +105,20 @@ report_closure() {
 	}
 }
 
-# answer_query SYSTEM SPECIALISATION LINK KNOWN [PATH OWNER GROUP]... prints the report that answers a Query.
+# answer_query SYSTEM SPECIALISATION LINK KNOWN TRIAL [PATH OWNER GROUP]... prints the report that answers a Query.
 answer_query() {
 	report_host
+	resolved=
 	if [ -n "$1" ]; then
 		resolve "$1${2:+/specialisation/$2}"
 		say "$KEY_TARGET" "$resolved"
 	fi
+	if [ -n "$5" ]; then report_trial_boot_prospects "$1" "$resolved"; fi
 	if [ -n "$3" ]; then
 		resolve "$3"
 		if [ -n "$resolved" ] && [ "$resolved" != "$4" ]; then report_closure "$resolved"; fi
 	fi
-	shift 4
+	shift 5
 	while [ $# -ge 3 ]; do
 		report_file "$1" "$2" "$3"
 		shift 3

@@ -10,6 +10,7 @@
 #   stuck         after a rollback that failed: restart the host, unless a new login still works
 #
 # The boot entry changes only in committing, so a restart at any time before brings the old system back.
+# A system that takes effect by a reboot needs two jobs, which trial_boot.sh describes.
 #
 # A step that goes wrong calls fail, which notes the cause and returns 1 to its caller. The functions that end the job
 # have "exit" in their names.
@@ -22,6 +23,8 @@
 # is off.
 
 . ./common.sh
+. ./trial_boot_entry.sh
+. ./trial_boot.sh
 
 # ---- State ----
 
@@ -49,6 +52,8 @@ rooted='' switched='' restarted='' awaited='' locked_out='' incomplete=''
 files='' wanted_paths='' removed_paths=''
 # The journal's entries, newest first, and those among them whose files are not at their paths yet.
 entries='' staged=''
+# The entries that this job has taken over from the one that armed a trial boot.
+adopted=''
 # What stat said of the wanted files when they were last known to be right.
 files_seen=''
 # How often a file had to be put back, and the indexes of the files that are no longer where they were.
@@ -86,7 +91,7 @@ watched_since=''
 #   from open_history  count and serial of the lasting records
 #
 # These hold the answer of the function that ran last: resolved (resolve), now (clock), identity (identify),
-# generations (list_generations), last_job (read_last_job) and tools (pin_tools).
+# generations (list_generations), last_job (read_last_job), tools (pin_tools) and trial (find_trial_boot).
 
 # File descriptors: 5 is the job's record, 6 the pipe for the decision, 7 and 8 are the locks "working" and
 # "running" that report_job waits for, and 9 is the host's lock.
@@ -100,12 +105,6 @@ readonly tab='	' newline='
 readonly blanks=" $tab$newline"
 
 # ---- Lists, programs and the record ----
-
-# listed WORD LIST succeeds if LIST holds WORD.
-listed() {
-	case " $2 " in *" $1 "*) return 0 ;; esac
-	return 1
-}
 
 # each_line TEXT COMMAND... runs COMMAND with each line as one more argument, and fails if any run fails.
 each_line() {
@@ -269,8 +268,8 @@ delete_all() {
 	if exists "$1"; then rm -rf "$@"; fi
 }
 
-# exit_with RESULT ends the job. Exiting releases the locks, which wakes whoever follows it.
-exit_with() {
+# record_end RESULT gives back what the job holds, but for its locks, and records how it ended.
+record_end() {
 	delete_all "$job/file-*"
 	if [ -n "$rooted" ]; then
 		release_room
@@ -279,6 +278,11 @@ exit_with() {
 	if [ -n "$history_file" ]; then say_output "$job" 2>/dev/null >>"$history_file"; fi
 	record "$KEY_CAUSE" "$cause"
 	record "$KEY_RESULT" "$1"
+}
+
+# exit_with RESULT ends the job. Exiting releases the locks, which wakes whoever follows it.
+exit_with() {
+	record_end "$1"
 	exec 9>&-
 	exit 0
 }
@@ -452,10 +456,10 @@ close_journal() {
 	rm -f "$1"
 }
 
-# recover JOURNAL finishes what a job that died has left. If the host has booted the system that the files belong
-# with, the boot entry was written, and the rest of the commit is done. Otherwise the files are undone.
-recover() {
-	local header line action=undo_file system
+# read_journal JOURNAL sets entries.
+read_journal() {
+	local header line
+	entries=
 	[ -e "$1" ] || return 0
 	{
 		read -r header
@@ -468,6 +472,13 @@ recover() {
 		return 1
 		;;
 	esac
+}
+
+# recover JOURNAL finishes what a job that died has left. If the host has booted the system that the files belong
+# with, the boot entry was written, and the rest of the commit is done. Otherwise the files are undone.
+recover() {
+	local line action=undo_file system
+	read_journal "$1" || return
 	line=${entries%%"$newline"*}
 	if [ "${line%% *}" = commit ]; then
 		system=${line#* }
@@ -606,12 +617,18 @@ make_folder() {
 	esac
 }
 
+undo_if_at_place() {
+	if [ "${1#* }" = "$place" ]; then on_entry undo_file hidden "$1"; fi
+}
+
 # stage_file SOURCE prepares the file for path. It belongs to root until its owner exists.
 stage_file() {
 	local tag="$id-$index-$repairs"
 	follow_persistent_link "$path"
 	make_folder "${place%/*}" || return
 	locate "$path"
+	# A place has one stage at a time.
+	each_line "$adopted" undo_if_at_place || return
 	if [ -d "$place" ] && { [ -L "$place" ] || ! may_replace_folder; }; then
 		printf '%s is a folder\n' "$path"
 		return 1
@@ -894,7 +911,7 @@ watch_owners() {
 			"Before=sysinit-reactivation.target $restart_units" \
 			"[Service]" \
 			"Type=oneshot" \
-			"ExecStart=-/bin/sh $job/supervisor $job owners" >"$runtime_units/$owners_unit"
+			"ExecStart=-/bin/sh $job/supervisor $job give_owners" >"$runtime_units/$owners_unit"
 		for unit in sysinit-reactivation.target $restart_units; do
 			mkdir -p "$runtime_units/$unit.wants" &&
 				ln -sf "../$owners_unit" "$runtime_units/$unit.wants/$owners_unit"
@@ -1062,12 +1079,17 @@ check_units() {
 	fail "$CAUSE_UNITS"
 }
 
-record_pending_units() {
+# pending_units prints the units that are starting or stopping.
+pending_units() {
 	local unit state
 	has systemctl || return 0
 	ask systemctl list-jobs --plain --no-legend | while read -r _ unit _ state; do
-		if [ "$state" = running ]; then record "$KEY_PENDING_UNIT" "$unit"; fi
+		if [ "$state" = running ]; then echo "$unit"; fi
 	done
+}
+
+record_pending_units() {
+	each_line "$(pending_units)" record "$KEY_PENDING_UNIT"
 }
 
 # invocations prints a word for each of restart_units, which changes when it starts again.
@@ -1265,38 +1287,6 @@ activate_target() {
 
 # ---- The profile and the boot loader ----
 
-# belongs_to LINK SYSTEM succeeds if LINK leads to SYSTEM or to one of its specialisations.
-belongs_to() {
-	local link="$1" candidate
-	set +f
-	set -- "$2" "$2"/specialisation/*
-	set -f
-	for candidate; do
-		if [ "$candidate" -ef "$link" ]; then return 0; fi
-	done
-	return 1
-}
-
-# loader_of SYSTEM prints the name of a system's boot loader, or nothing if that cannot be told. NixOS's
-# switch-to-configuration is a wrapper that names the program which installs it.
-loader_of() {
-	local line
-	[ -f "$1/bin/switch-to-configuration" ] || return 0
-	while read -r line; do
-		case $line in "export INSTALL_BOOTLOADER="*) ;; *) continue ;; esac
-		case ${line#*-} in
-		*systemd-boot*) echo systemd-boot ;;
-		*grub*) echo GRUB ;;
-		*limine*) echo Limine ;;
-		*refind*) echo rEFInd ;;
-		*extlinux*) echo extlinux ;;
-		*no-bootloader*) echo none ;;
-		*) echo other ;;
-		esac
-		return
-	done <"$1/bin/switch-to-configuration"
-}
-
 # exit_refusing_loader CAUSE
 exit_refusing_loader() {
 	record "$KEY_OLD_LOADER" "$old_loader"
@@ -1382,11 +1372,11 @@ check_firmware() {
 	fi
 }
 
-# set_aside_generations takes all but the newest KEEP_GENERATIONS out of the profile's folder. They stay GC roots,
+# set_aside_generations COUNT takes all but the newest COUNT out of the profile's folder. They stay GC roots,
 # and come back if the boot loader fails. Doing this first lets one run of the boot loader both free /boot and add
 # the new entry.
 set_aside_generations() {
-	local current room="$((KEEP_GENERATIONS - 1))" number
+	local current room="$(($1 - 1))" number
 	[ "$KEEP_GENERATIONS" -gt 0 ] || return 0
 	mkdir -p "$roots/pruned" || return
 	current=$(readlink "$PROFILE")
@@ -1415,6 +1405,14 @@ write_boot_entry() {
 	run_logged env "$@" "$system/bin/switch-to-configuration" boot
 }
 
+# write_entry_of_profile makes the profile's system the one that boots.
+write_entry_of_profile() {
+	resolve "$PROFILE"
+	# A specialisation that runs is what the boot loader started.
+	if belongs_to "$CURRENT_SYSTEM" "$PROFILE"; then resolve "$CURRENT_SYSTEM"; fi
+	write_boot_entry "$resolved" NIXOS_NO_CHECK=1
+}
+
 # install_system sets the profile and writes the boot entry.
 #
 # After a power cut the system that boots must find its own files. No single step can change both, so the steps are
@@ -1432,7 +1430,7 @@ install_system() {
 	if [ "$old_boot" != "$SYSTEM" ]; then
 		run_logged nix-env --profile "$PROFILE" --set "$SYSTEM" || fail "$CAUSE_PROFILE" || return
 	fi
-	set_aside_generations || fail "$CAUSE_PROFILE" || return
+	set_aside_generations "$KEEP_GENERATIONS" || fail "$CAUSE_PROFILE" || return
 	if [ -n "$entries" ] && [ -n "$old_link" ] && [ "$new_loader" != other ]; then
 		new_link=$(readlink "$PROFILE")
 		ln -sfn "$old_link" "$PROFILE" || fail "$CAUSE_PROFILE" || return
@@ -1547,21 +1545,30 @@ take_host() {
 	flock -n 9 || exit_with "$RESULT_STALE"
 	read_last_job
 	[ "$last_job" = "$AFTER" ] || exit_with "$RESULT_STALE"
+	find_trial_boot
+	if [ -n "$ARMED_BY" ]; then
+		in_trial_boot && [ "${trial##*/}" = "$ARMED_BY" ] || exit_with "$RESULT_STALE"
+	elif is_locked "$TRIAL_TIMER_LOCK"; then
+		exit_with "$RESULT_STALE"
+	fi
 	echo "$id" >"$RUN_DIR/last-job"
 
 	tidy_other_jobs
 	release_room
 	remove_owners_unit
 	each_path bring_back_generation "$roots/pruned/*"
-	if [ -e "$JOURNAL" ] || [ -e "$JOURNAL_1" ]; then
+	if [ -n "$ARMED_BY" ]; then
+		read_journal "$JOURNAL" || exit_refused "$CAUSE_FILES"
+		adopted=$entries
+	elif [ -n "$trial" ] || [ -e "$JOURNAL" ] || [ -e "$JOURNAL_1" ]; then
 		recover "$JOURNAL" || exit_refused "$CAUSE_FILES"
 		recover "$JOURNAL_1" || exit_refused "$CAUSE_FILES"
+		if [ -n "$trial" ]; then tidy_trial_boot; fi
 		exit_with "$RESULT_STALE"
 	fi
 }
 
 prepare() {
-	local tools
 	take_host
 	pin_tools
 	resolve "$PROFILE"
@@ -1594,7 +1601,12 @@ prepare() {
 
 # try_out puts the new files and the new system to work.
 try_out() {
-	if [ -n "$ACTIVATE$restart_units$AWAIT" ]; then note_failed_before; fi
+	if [ -n "$ARMED_BY" ]; then
+		read -r failed_before <"$trial/failed-before"
+		start_watching_units
+	elif [ -n "$ACTIVATE$restart_units$AWAIT" ]; then
+		note_failed_before
+	fi
 	place_files || return
 	[ -z "$ACTIVATE$restart_units" ] || record "$KEY_PHASE" "$PHASE_ACTIVATING"
 	note_invocations
@@ -1613,15 +1625,15 @@ try_out() {
 
 # ---- Phase: trial ----
 
-# await_decision PHASE succeeds if the deployer confirms in time.
+# await_decision PHASE SECONDS succeeds if the deployer confirms in time.
 await_decision() {
 	local decision
 	awaited=1
 	clock
 	record "$KEY_PHASE" "$1"
-	record "$KEY_CONFIRM_BY" $((now + CONFIRM_SECONDS))
+	record "$KEY_CONFIRM_BY" $((now + $2))
 	flock -u 7
-	decision=$(timeout "$CONFIRM_SECONDS" head -n 1 <&6 5>&- 6>&- 7>&- 8>&- 9>&-)
+	decision=$(timeout "$2" head -n 1 <&6 5>&- 6>&- 7>&- 8>&- 9>&-)
 	flock 7
 	case $decision in
 	"$DECISION_CONFIRM") return 0 ;;
@@ -1665,6 +1677,7 @@ commit_and_exit() {
 	local with_files="${entries:+1}"
 	record "$KEY_PHASE" "$PHASE_COMMITTING"
 	release_room
+	if [ -n "$ARMED_BY" ]; then accept_trial_boot; fi
 	if [ -z "$INSTALL" ]; then
 		mark_committed ''
 	elif ! install_system; then
@@ -1674,6 +1687,7 @@ commit_and_exit() {
 	fi
 	keep_files
 	if [ -n "$INSTALL" ]; then sync_boot ${with_files:+store}; fi
+	if [ -n "$ARMED_BY" ]; then close_trial_boot; fi
 	if [ -n "$cause" ]; then
 		record_disks
 		exit_with "$RESULT_LEFT"
@@ -1716,7 +1730,7 @@ restore_sudoers() {
 
 # is_locked_out succeeds if no new login gets in. A job that failed by itself has not asked for one yet.
 is_locked_out() {
-	if [ -n "$AWAIT" ] && [ -z "$awaited" ]; then await_decision "$PHASE_STUCK"; fi
+	if [ -n "$AWAIT" ] && [ -z "$awaited" ]; then await_decision "$PHASE_STUCK" "$CONFIRM_SECONDS"; fi
 	[ -n "$locked_out" ]
 }
 
@@ -1770,6 +1784,7 @@ roll_back_and_exit() {
 # exit_failed ends a job that has failed. Without ROLLBACK, what has reached the running system stays.
 exit_failed() {
 	record_disks
+	if [ -n "$ARMED_BY" ]; then restart_into_fallback_and_exit; fi
 	if [ -n "$ROLLBACK" ] || [ -z "$switched$restarted" ]; then roll_back_and_exit; fi
 	blank_removed_files
 	mark_committed ''
@@ -1800,8 +1815,14 @@ main() {
 
 	prepare
 	if [ -n "$ROLLBACK" ]; then trap on_shutdown TERM; fi
+	if [ -n "$FALLBACK" ]; then boot_on_trial_and_exit; fi
 	try_out || exit_failed
-	if [ -n "$AWAIT" ]; then await_decision "$PHASE_TRIAL" || exit_failed; fi
+	if [ -n "$ARMED_BY" ]; then
+		await_end_of_boot || exit_failed
+		await_decision "$PHASE_TRIAL" "$(boot_seconds_left)" || exit_failed
+	elif [ -n "$AWAIT" ]; then
+		await_decision "$PHASE_TRIAL" "$CONFIRM_SECONDS" || exit_failed
+	fi
 	check_again || exit_failed
 	trap - TERM
 	commit_and_exit
@@ -1810,10 +1831,11 @@ main() {
 shift
 case ${1-} in
 '') main ;;
-owners)
+uncover) "$@" ;;
+*)
+	# A unit or an init has started us, with a PATH of its own.
 	read -r PATH <"$job/path"
 	export PATH
-	give_owners
+	"$1"
 	;;
-uncover) "$@" ;;
 esac
