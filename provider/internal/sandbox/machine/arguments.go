@@ -10,6 +10,7 @@ import (
 
 // The files in a machine's folder, which is QEMU's working directory.
 const (
+	clearerFile   = "clear-memory.elf"
 	consoleFile   = "console.log"
 	seedFile      = "seed.iso"
 	variablesFile = "efi-variables"
@@ -77,6 +78,7 @@ func (h *Host) arguments(c Config, efi *firmware) []string {
 		"-chardev", "file,id=console,append=on,path=" + consoleFile, "-serial", "chardev:console",
 		// The GRUB of some cloud images resets a machine that has no display adapter.
 		"-device", "VGA,addr=1", "-device", "virtio-rng-pci,addr=2",
+		"-device", "loader,file=" + clearerFile,
 	})
 	if efi != nil {
 		code, variables := efi.Mapping.Code, efi.Mapping.Variables

@@ -95,6 +95,9 @@ func (h *Host) prepare(ctx context.Context, c Config) (*firmware, error) {
 	if err := writeSeed(filepath.Join(dir, seedFile), c); err != nil {
 		return nil, fmt.Errorf("writing the cloud-init seed: %w", err)
 	}
+	if err := writeMemoryClearer(filepath.Join(dir, clearerFile), c.MemoryMB); err != nil {
+		return nil, err
+	}
 	if !c.EFI {
 		return nil, nil
 	}
