@@ -12,6 +12,8 @@ kernel=/boot/vmlinuz-$kernel_version
 kernel_parameters='console=ttyS0 earlyprintk=ttyS0 quiet systemd.show_status=true'
 # These spare the emulator: a second CPU, fresh addresses and wide registers cost it more than they give.
 kernel_parameters+=' nr_cpus=1 nokaslr norandmaps noxsave mitigations=off cryptomgr.notests no_timer_check'
+# So do security modules, the guards between kernel and user memory, and many udev workers for one CPU.
+kernel_parameters+=' lsm=capability audit=0 init_on_alloc=0 clearcpuid=smap,smep,pku udev.children_max=2'
 
 # Patterns of package names. Libraries that a program links to need no mention.
 common_packages=(
@@ -83,6 +85,7 @@ make_common() {
   rm "$systemd"/system-generators/!(systemd-fstab-generator|systemd-debug-generator)
   rm "$systemd"/network/!(99-default.link)
   rm "$systemd"/system/{ssh*.service,ssh*.socket,tmp.mount,modprobe@.service}
+  rm "$systemd"/system/systemd-{networkd-persistent-storage,remount-fs,udev-load-credentials}.service
   rm "$systemd"/system/{local-fs,multi-user,timers}.target.wants/!(dbus.service|systemd-logind.service)
   rm "$systemd"/system/sockets.target.wants/!(dbus.socket|systemd-journald*|systemd-udevd*)
   rm "$systemd"/system/sysinit.target.wants/!(systemd-journald.service|systemd-tmpfiles-setup.service|systemd-udev*)
