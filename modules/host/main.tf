@@ -13,23 +13,11 @@ module "image" {
   required = false
 }
 
-# The address and the data disks are resources of their own, so they outlive the VM.
+# The address is a resource of its own, so it outlives the VM.
 resource "cloudless_public_ip" "this" {
   name         = var.name
   cluster_id   = local.cluster_id
   address_type = "V4"
-
-  depends_on = [terraform_data.budget]
-}
-
-resource "cloudless_storage" "data" {
-  for_each = var.data_disks
-
-  name         = trim(substr("${var.name}-${each.key}", -min(25, length("${var.name}-${each.key}")), -1), "-")
-  cluster_id   = local.cluster_id
-  storage_type = "NVME"
-  volume_gb    = each.value.size_gb
-  replicated   = each.value.replicated
 
   depends_on = [terraform_data.budget]
 }

@@ -48,11 +48,6 @@ output "cluster_id" {
   value       = local.cluster_id
 }
 
-output "data_disk_ids" {
-  description = "IDs of the data disks by name."
-  value       = { for name, disk in cloudless_storage.data : name => disk.id }
-}
-
 locals {
   ssh_flags = { "-p" = var.ssh.port, "-i" = var.ssh.private_key_file, "-J" = var.ssh.jump_host, "-F" = var.ssh.config_file }
 

@@ -18,6 +18,12 @@ locals {
   ssh = merge(var.ssh, {
     host_key = var.ssh.host_key != null ? var.ssh.host_key : one(cloudless_nixos_install.this[*].host_key)
   })
+
+  # An image lets root in on the default port, whatever the system will say.
+  initial_ssh = var.ssh.user == null && var.ssh.port == null ? null : merge(local.ssh, { user = null, port = null })
+
+  address     = cloudless_public_ip.this.address
+  instance_id = cloudless_vm.this.id
 }
 
 # Keeps the answer that held when the VM was made, and stops a plan that would rent one with no way to NixOS.
@@ -49,8 +55,8 @@ resource "cloudless_nixos_install" "this" {
 
   system          = local.system
   disk_script     = local.disk_script
-  host            = cloudless_public_ip.this.address
-  instance_id     = cloudless_vm.this.id
+  host            = local.address
+  instance_id     = local.instance_id
   authorized_keys = var.authorized_keys
   kexec           = var.kexec
   kexec_sha256    = var.kexec_sha256
@@ -75,35 +81,4 @@ resource "cloudless_nixos_install" "this" {
       ssh, installed_user, installed_port,
     ]
   }
-}
-
-module "nixos" {
-  source = "./modules/nixos"
-  count  = var.deploy ? 1 : 0
-
-  system      = local.system
-  host        = cloudless_public_ip.this.address
-  instance_id = cloudless_vm.this.id
-  ssh         = local.ssh
-
-  # An image lets root in on the default port, whatever the system will say.
-  initial_ssh = var.ssh.user == null && var.ssh.port == null ? null : merge(local.ssh, { user = null, port = null })
-
-  action                       = var.action
-  specialisation               = var.specialisation
-  reboot                       = var.reboot
-  install_bootloader           = var.install_bootloader
-  rollback                     = var.rollback
-  activation_timeout           = var.activation_timeout
-  boot_timeout                 = var.boot_timeout
-  confirm_timeout              = var.confirm_timeout
-  health_checks                = var.health_checks
-  ignore_failed_units          = var.ignore_failed_units
-  runtime_values               = var.runtime_values
-  runtime_values_restart_units = var.runtime_values_restart_units
-  secrets                      = var.secrets
-  secret_contents              = { for name, content in var.secret_contents : name => content if contains(keys(var.secrets), name) }
-  keep_generations             = var.keep_generations
-  substitute_on_target         = var.substitute_on_target
-  timeouts                     = var.timeouts
 }

@@ -93,26 +93,6 @@ variable "boot_disk_gb" {
   }
 }
 
-variable "data_disks" {
-  description = "Data disks by name. They can grow in place and outlive the VM. Removing or renaming one, or changing `replicated`, deletes its data."
-  type = map(object({
-    size_gb    = number
-    replicated = optional(bool, false)
-  }))
-  default  = {}
-  nullable = false
-
-  validation {
-    condition     = alltrue([for name in keys(var.data_disks) : can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name))])
-    error_message = "A data disk's name has lower-case letters, digits and inner hyphens."
-  }
-
-  validation {
-    condition     = alltrue([for disk in var.data_disks : disk.size_gb >= 1 && floor(disk.size_gb) == disk.size_gb])
-    error_message = "A data disk has a whole number of GB, at least 1."
-  }
-}
-
 variable "cloud_init" {
   description = "User data for cloud-init. It counts when the VM is created."
   type        = string

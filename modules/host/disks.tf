@@ -1,0 +1,43 @@
+# The data disks are resources of their own, so they outlive the VM.
+
+variable "data_disks" {
+  description = "Data disks by name. They can grow in place and outlive the VM. Removing or renaming one, or changing `replicated`, deletes its data."
+  type = map(object({
+    size_gb    = number
+    replicated = optional(bool, false)
+  }))
+  default  = {}
+  nullable = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.data_disks) : can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name))])
+    error_message = "A data disk's name has lower-case letters, digits and inner hyphens."
+  }
+
+  validation {
+    condition     = alltrue([for disk in var.data_disks : disk.size_gb >= 1 && floor(disk.size_gb) == disk.size_gb])
+    error_message = "A data disk has a whole number of GB, at least 1."
+  }
+}
+
+resource "cloudless_storage" "data" {
+  for_each = var.data_disks
+
+  name         = trim(substr("${var.name}-${each.key}", -min(25, length("${var.name}-${each.key}")), -1), "-")
+  cluster_id   = local.cluster_id
+  storage_type = "NVME"
+  volume_gb    = each.value.size_gb
+  replicated   = each.value.replicated
+
+  depends_on = [terraform_data.budget]
+}
+
+locals {
+  # The deployment takes the machine from here, so it waits for the data disks.
+  instance_with_disks = local.instance_id
+}
+
+output "data_disk_ids" {
+  description = "IDs of the data disks by name."
+  value       = { for name, disk in cloudless_storage.data : name => disk.id }
+}
