@@ -1,10 +1,11 @@
 # The data disks are resources of their own, so they outlive the VM.
 
 variable "data_disks" {
-  description = "Data disks by name. They can grow in place and outlive the VM. Removing or renaming one, or changing `replicated`, deletes its data."
+  description = "Data disks by name. They can grow in place and outlive the VM. Removing or renaming one, or changing `replicated`, deletes its data, and `protect` fails any plan that would."
   type = map(object({
     size_gb    = number
     replicated = optional(bool, false)
+    protect    = optional(bool, false)
   }))
   default  = {}
   nullable = false
@@ -28,6 +29,9 @@ resource "cloudless_storage" "data" {
   storage_type = "NVME"
   volume_gb    = each.value.size_gb
   replicated   = each.value.replicated
+
+  # State that has never had this argument holds null, and false would plan an update.
+  deletion_protection = each.value.protect ? true : null
 
   depends_on = [terraform_data.budget]
 }

@@ -4,7 +4,8 @@
 // Each resource has a file with its schema, its model and its four operations; the VM's are spread over vm*.go.
 // A model's observe method takes in what the API returned. What all resources share is in resource.go (the frame of
 // an operation), plan*.go (how a plan is made), semantic.go (values with several spellings), private.go,
-// gone.go (objects that a refresh cannot see) and killed.go (creates that never returned).
+// deletion.go (protection, and warnings of erased disks), gone.go (objects that a refresh cannot see) and
+// killed.go (creates that never returned).
 package cloud
 
 import (
@@ -58,6 +59,8 @@ type Account struct {
 	local  localFiles
 	// inState holds the IDs of the resources that this run has refreshed.
 	inState sync.Map
+
+	deletions deletionWatch
 }
 
 // refreshed reports whether this run has found an object in state. A run is one plan or one apply.

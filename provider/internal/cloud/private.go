@@ -33,6 +33,8 @@ type privateState struct {
 	// Borrowed is set in the plan of a new VM, to the disk and address that it names by ID. Terraform hands a plan's
 	// private state to both halves of a replacement, and it is all that the old VM's Delete learns of the new one.
 	Borrowed []string `json:"borrowed,omitempty"`
+	// IfReplaced is set in the plan of an existing object, to what is left to report if a creation is planned next.
+	IfReplaced *deletion `json:"if_replaced,omitempty"`
 }
 
 // A privateStore is the framework's holder of private state, whose type cannot be imported. Its values are JSON.

@@ -28,6 +28,8 @@ type publicIPModel struct {
 	Status      types.String `tfsdk:"status"`
 	UserID      types.String `tfsdk:"user_id"`
 	CreatedAt   types.String `tfsdk:"created_at"`
+
+	DeletionProtection types.Bool `tfsdk:"deletion_protection"`
 }
 
 func (m *publicIPModel) observe(ip fluence.PublicIP) {
@@ -54,6 +56,8 @@ func (r *publicIPResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 			"status":      statusAttribute,
 			"user_id":     userIDAttribute,
 			"created_at":  createdAtAttribute,
+
+			"deletion_protection": deletionProtectionAttribute,
 		},
 	})
 }
@@ -61,8 +65,20 @@ func (r *publicIPResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 func (r *publicIPResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
 ) {
-	r.warnOfNamesakes(ctx, req, resp, r.client.PublicIPsNamed)
-	dropEmptyUpdate(req, resp)
+	var config, state publicIPModel
+	switch compare := loadForPlan(ctx, req, resp, &config, &state); {
+	case compare:
+		replaced := differs[sameID](config.ClusterID, state.ClusterID) ||
+			differs[identical](config.AddressType, state.AddressType)
+		r.planDeletion(ctx, resp, state.ID, state.deletion().protectedBy(config.DeletionProtection), replaced)
+		dropEmptyUpdate(req, resp)
+	case resp.Diagnostics.HasError():
+	case creating(req):
+		r.warnOfNamesakes(ctx, req, resp, r.client.PublicIPsNamed)
+		r.planSuccession(ctx, resp, config.Name)
+	default:
+		r.planDeletion(ctx, resp, state.ID, state.deletion(), true)
+	}
 }
 
 func (r *publicIPResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -80,6 +96,7 @@ func (r *publicIPResource) Create(ctx context.Context, req resource.CreateReques
 	recordCreated(ctx, req, resp, &m)
 
 	if ip, err = r.client.AwaitPublicIP(ctx, ip.ID); r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		unprotect(ctx, resp)
 		return
 	}
 	m.observe(ip)
@@ -100,6 +117,7 @@ func (r *publicIPResource) Read(ctx context.Context, req resource.ReadRequest, r
 	}
 	m.observe(ip)
 	m.UserID = r.userID(ctx, m.UserID)
+	r.expectPlan(m.ID, m.deletion())
 	r.warnOfStatus(ip.Object, &resp.Diagnostics)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
@@ -124,7 +142,7 @@ func (r *publicIPResource) Delete(ctx context.Context, req resource.DeleteReques
 	var m publicIPModel
 	ctx, end := r.beginDelete(ctx, req, resp, &m)
 	defer end()
-	if resp.Diagnostics.HasError() {
+	if resp.Diagnostics.HasError() || r.refuseIfProtected(m.deletion(), &resp.Diagnostics) {
 		return
 	}
 	r.deleteInUse(ctx, m.ID, m.Name, r.client.ReleasePublicIP, r.client.DeletePublicIP, &resp.Diagnostics)

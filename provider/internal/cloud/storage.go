@@ -38,6 +38,8 @@ type storageModel struct {
 	Status        types.String `tfsdk:"status"`
 	UserID        types.String `tfsdk:"user_id"`
 	CreatedAt     types.String `tfsdk:"created_at"`
+
+	DeletionProtection types.Bool `tfsdk:"deletion_protection"`
 }
 
 func (m *storageModel) observe(ctx context.Context, client *fluence.Client, disk fluence.Storage) {
@@ -87,6 +89,8 @@ func (r *storageResource) Schema(ctx context.Context, _ resource.SchemaRequest, 
 			"status":          statusAttribute,
 			"user_id":         userIDAttribute,
 			"created_at":      createdAtAttribute,
+
+			"deletion_protection": deletionProtectionAttribute,
 		}),
 	})
 }
@@ -103,16 +107,32 @@ func (r *storageResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
 ) {
 	var config, state storageModel
-	size := path.Root("volume_gb")
-	if !loadForPlan(ctx, req, resp, &config, &state) {
-		if creating(req) && config.reference() != "" {
-			refuseSmallBootDisk(&resp.Diagnostics, size, config.VolumeGB)
+	switch compare := loadForPlan(ctx, req, resp, &config, &state); {
+	case compare:
+		r.planChange(ctx, req, resp, config, state)
+	case resp.Diagnostics.HasError():
+	case creating(req):
+		if config.reference() != "" {
+			refuseSmallBootDisk(&resp.Diagnostics, path.Root("volume_gb"), config.VolumeGB)
 			config.checkCatalog(ctx, r.client, path.Empty(), &resp.Diagnostics)
 		}
 		r.warnOfNamesakes(ctx, req, resp, r.client.StoragesNamed)
-		return
+		r.planSuccession(ctx, resp, config.Name)
+	default:
+		r.planDeletion(ctx, resp, state.ID, state.deletion(), true)
 	}
-	if config.differs(ctx, r.client, state.imageModel, &resp.Diagnostics) {
+}
+
+func (r *storageResource) planChange(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, config, state storageModel,
+) {
+	// The framework does not show ModifyPlan which replacements the plan modifiers have asked for.
+	otherCopies := !orElse(config.Replicated, state.Replicated).Equal(state.Replicated)
+	otherImage := config.differs(ctx, r.client, state.imageModel, &resp.Diagnostics)
+	replaced := otherCopies || otherImage || differs[sameID](config.ClusterID, state.ClusterID) ||
+		differs[identical](config.StorageType, state.StorageType)
+	r.planDeletion(ctx, resp, state.ID, state.deletion().protectedBy(config.DeletionProtection), replaced)
+	if otherImage {
 		replaceIf(resp, true, "os_image", "image_id", "boot_mode")
 		return
 	}
@@ -121,12 +141,8 @@ func (r *storageResource) ModifyPlan(
 	setPlanned(ctx, resp, "image_id", image.ImageID)
 	setPlanned(ctx, resp, "boot_mode", image.BootMode)
 
-	// The framework does not show ModifyPlan which replacements the plan modifiers have asked for.
-	otherCopies := !orElse(config.Replicated, state.Replicated).Equal(state.Replicated)
-	replaced := otherCopies || differs[sameID](config.ClusterID, state.ClusterID) ||
-		differs[identical](config.StorageType, state.StorageType)
 	if !replaced && !config.VolumeGB.Equal(state.VolumeGB) {
-		refuseShrink(&resp.Diagnostics, size, config.VolumeGB, state.VolumeGB)
+		refuseShrink(&resp.Diagnostics, path.Root("volume_gb"), config.VolumeGB, state.VolumeGB)
 		for _, vm := range textsOf(state.AttachedVMIDs) {
 			warnOfRestart(&resp.Diagnostics, vm, "Its disk "+state.Name.ValueString()+" grows.")
 		}
@@ -156,6 +172,7 @@ func (r *storageResource) Create(ctx context.Context, req resource.CreateRequest
 	recordCreated(ctx, req, resp, &m)
 
 	if disk, err = r.client.AwaitStorage(ctx, disk.ID); r.failed(&resp.Diagnostics, "create", m.Name, err) {
+		unprotect(ctx, resp)
 		return
 	}
 	m.observe(ctx, r.client, disk)
@@ -176,6 +193,7 @@ func (r *storageResource) Read(ctx context.Context, req resource.ReadRequest, re
 	}
 	m.observe(ctx, r.client, disk)
 	m.UserID = r.userID(ctx, m.UserID)
+	r.expectPlan(m.ID, m.deletion())
 	r.warnOfStatus(disk.Object, &resp.Diagnostics)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
@@ -207,7 +225,7 @@ func (r *storageResource) Delete(ctx context.Context, req resource.DeleteRequest
 	var m storageModel
 	ctx, end := r.beginDelete(ctx, req, resp, &m)
 	defer end()
-	if resp.Diagnostics.HasError() {
+	if resp.Diagnostics.HasError() || r.refuseIfProtected(m.deletion(), &resp.Diagnostics) {
 		return
 	}
 	r.deleteInUse(ctx, m.ID, m.Name, r.client.ReleaseStorage, r.client.DeleteStorage, &resp.Diagnostics)

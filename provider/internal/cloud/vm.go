@@ -130,6 +130,7 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	private := loadPrivate(ctx, resp.Private, &resp.Diagnostics)
 	// Unlike the private flag, the attribute is never cleared.
 	m.Imported = orElse(m.Imported, types.BoolValue(private.Imported))
+	r.expectPlan(m.ID, m.deletion(nil))
 	warnOfVMStatus(vm, private.RestartOwed, &resp.Diagnostics)
 	r.warnOfUnknownStatus(vm.Object, &resp.Diagnostics)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)

@@ -23,7 +23,9 @@ func (r *vmResource) ModifyPlan(
 	case creating(req):
 		r.planCreation(ctx, resp, config)
 		r.warnOfNamesakes(ctx, req, resp, r.client.VMsNamed)
+		r.planSuccession(ctx, resp, config.Name)
 	default:
+		r.planDeletion(ctx, resp, state.ID, state.deletion(nil), true)
 		warnOfKept(state, &resp.Diagnostics)
 	}
 }
@@ -84,7 +86,9 @@ func (r *vmResource) planChange(
 	// The framework does not show ModifyPlan which replacements the plan modifiers have asked for.
 	otherMachine := differs[sameID](config.ClusterID, state.ClusterID) ||
 		differs[sameID](config.ConfigurationID, state.ConfigurationID) || idsDiffer(config.SSHKeyIDs, state.SSHKeyIDs)
-	if otherMachine || len(resp.RequiresReplace) > 0 {
+	replaced := otherMachine || len(resp.RequiresReplace) > 0
+	r.planDeletion(ctx, resp, state.ID, state.deletion(config.borrowed()), replaced)
+	if replaced {
 		warnOfKept(state, diags)
 		return
 	}

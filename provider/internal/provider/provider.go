@@ -6,15 +6,14 @@ package provider
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/function"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/cloud"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixos"
@@ -24,17 +23,17 @@ import (
 // Address is the provider's source address.
 const Address = "registry.terraform.io/cloudless/cloudless"
 
-type cloudless struct{}
+type cloudless struct {
+	// account is set by Configure.
+	account *atomic.Pointer[cloud.Account]
+}
 
 var _ provider.ProviderWithFunctions = cloudless{}
 
 // New returns the provider.
-func New() provider.Provider { return cloudless{} }
+func New() provider.Provider { return newProvider() }
 
-// Server returns the provider as the plugin serves it.
-func Server() tfprotov6.ProviderServer {
-	return providerserver.NewProtocol6(New())()
-}
+func newProvider() cloudless { return cloudless{account: &atomic.Pointer[cloud.Account]{}} }
 
 type model struct {
 	APIKey   types.String `tfsdk:"api_key"`
@@ -74,7 +73,7 @@ func (cloudless) Schema(_ context.Context, _ provider.SchemaRequest, resp *provi
 	}
 }
 
-func (cloudless) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+func (p cloudless) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
 	var config model
 	resp.Diagnostics.Append(req.Config.Get(ctx, &config)...)
 	if resp.Diagnostics.HasError() {
@@ -82,6 +81,7 @@ func (cloudless) Configure(ctx context.Context, req provider.ConfigureRequest, r
 	}
 	account, diags := cloud.NewAccount(config.APIKey, config.Endpoint)
 	resp.Diagnostics.Append(diags...)
+	p.account.Store(account)
 	defaults := nixos.NewDefaults(config.SSH)
 
 	data := configured{account, defaults}

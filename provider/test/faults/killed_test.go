@@ -214,7 +214,7 @@ func TestEveryBilledKindWarnsOfANamesakeThatIsNotInState(t *testing.T) {
 			second := resource
 			second.Name = "second"
 			a.Warnings()
-			a.plans("create second", second)
+			a.plans("create second", resource, second)
 			if warnings := a.Warnings(); warnings != "" {
 				a.t.Errorf("a namesake in the same state gave the warning %s", warnings)
 			}
