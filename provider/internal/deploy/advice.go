@@ -175,6 +175,11 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 		"Health check failed",
 		"If the service needs longer, raise the check's timeout and confirm_timeout, or boot_timeout for a reboot.",
 	},
+	CauseSoak: {
+		"a health check stopped passing",
+		"Health check failed in the soak",
+		"In a soak one failed try counts. If the check may fail now and then, have its command try again.",
+	},
 	CauseRestarted: {
 		"the host restarted during the deployment",
 		"The host restarted during the deployment",
@@ -264,6 +269,8 @@ func adviceFor(err error) (summary, advice string) {
 			"Nothing was activated. Build the path again, or run `nix-store --repair-path` on it."
 	case is[*push.HostError](err):
 		return "Nix failed on the host", "Nothing was activated."
+	case is[*SoakError](err):
+		return "Health check failed in the soak", "The soak came without rollback, so the host stays as it is."
 	case is[*HealthError](err):
 		return "Health check failed",
 			"The health check came without rollback or without any change, so the host stays as it is."

@@ -124,8 +124,14 @@ func (d *deployment) converge(ctx context.Context, request Request, plan planFun
 // attempt runs the steps once.
 func (d *deployment) attempt(ctx context.Context, request Request, plan planFunc) error {
 	changes, err := d.prepare(ctx, request, plan)
-	if err != nil || !changes.NeedsJob() {
+	if err != nil {
 		return err
+	}
+	if err := request.pause(changes.Before); err != nil {
+		return err
+	}
+	if !changes.NeedsJob() {
+		return nil
 	}
 	trial, err := d.host.Activate(ctx, changes)
 	if err != nil {
@@ -196,6 +202,9 @@ func (d *deployment) verify(ctx context.Context, request Request) error {
 	}
 	if !d.healthy {
 		if err := d.host.CheckHealth(ctx, request); err != nil {
+			return err
+		}
+		if err := d.host.soak(ctx, request); err != nil {
 			return err
 		}
 	}

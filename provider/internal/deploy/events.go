@@ -22,20 +22,25 @@ type EventKind int
 
 // The kinds of event, in their usual order, each with the fields that it sets.
 const (
-	Connecting     EventKind = iota
-	WaitingForSSH            // Err of the last try, Duration until the next
-	Reconnecting             // Err that broke the link before a job began
-	WaitingForHost           // another deployment holds it
-	Copying                  // Copy
-	PlacingFile              // Subject: the path
-	RemovingFile             // Subject: the path
-	Activating               // Subject: the system
-	Installing               // Subject: the system, which gets the profile and the boot entry without activation
-	Arming                   // Subject: the system that a trial boot would return to
-	Working                  // Duration since the job began
-	LostTrial                // Err that broke the link while a job runs
-	LoggingIn                // Duration that the host waits for a confirmation
-	CheckingHealth           // Subject: the command or URL
+	Connecting      EventKind = iota
+	WaitingForSSH             // Err of the last try, Duration until the next
+	Reconnecting              // Err that broke the link before a job began
+	WaitingForHost            // another deployment holds it
+	Copying                   // Copy
+	WaitingForTurn            // Subject: the rollout group, which has no place free
+	TakingTurn                // Subject: the rollout group
+	TakingFirstTurn           // Subject: the rollout group, whose other members wait for this one
+	RunningHook               // Subject: the hook's name
+	PlacingFile               // Subject: the path
+	RemovingFile              // Subject: the path
+	Activating                // Subject: the system
+	Installing                // Subject: the system, which gets the profile and the boot entry without activation
+	Arming                    // Subject: the system that a trial boot would return to
+	Working                   // Duration since the job began
+	LostTrial                 // Err that broke the link while a job runs
+	LoggingIn                 // Duration that the host waits for a confirmation
+	CheckingHealth            // Subject: the command or URL
+	Soaking                   // Duration for which the health checks must go on passing
 	Confirming
 	RollingBack     // Err: the reason
 	SwitchInhibited // the system will be booted instead
@@ -63,6 +68,14 @@ func (e Event) String() string {
 		return "waiting for another deployment to end"
 	case Copying:
 		return e.Copy.String()
+	case WaitingForTurn:
+		return fmt.Sprintf("waiting for its turn in the group %q", e.Subject)
+	case TakingTurn:
+		return fmt.Sprintf("taking its turn in the group %q", e.Subject)
+	case TakingFirstTurn:
+		return fmt.Sprintf("going first, and alone, in the group %q", e.Subject)
+	case RunningHook:
+		return "running " + e.Subject
 	case PlacingFile:
 		return "placing " + e.Subject
 	case RemovingFile:
@@ -81,6 +94,8 @@ func (e Event) String() string {
 		return fmt.Sprintf("logging in again; the host waits %s for a confirmation", e.Duration.Round(time.Second))
 	case CheckingHealth:
 		return "health check: " + e.Subject
+	case Soaking:
+		return fmt.Sprintf("soaking for %s", e.Duration)
 	case Confirming:
 		return "confirming"
 	case RollingBack:

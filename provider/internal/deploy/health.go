@@ -61,7 +61,7 @@ func (c HealthCheck) validate() error {
 	return err
 }
 
-// CheckCommand refuses what cannot be the command of a health check.
+// CheckCommand refuses what cannot be the command of a health check or a hook.
 func CheckCommand(command string) error {
 	switch {
 	case len(command) > maxCommandSize || strings.ContainsRune(command, 0):

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -89,6 +90,8 @@ func (h *Host) dial(ctx context.Context, routes target.Routes) (byMain bool, _ e
 // reconnect replaces a connection that is lost, by any route.
 func (h *Host) reconnect(ctx context.Context) error {
 	h.conn.Close()
+	// A session on that connection may have been all that kept the staged system from the garbage collector.
+	h.staged = ""
 	_, err := h.dial(ctx, h.routes)
 	return err
 }
@@ -121,6 +124,20 @@ func (h *Host) beginInspection(ctx context.Context, query Query) error {
 	session, err := hostjob.Open(ctx, h.conn, query)
 	h.setSession(session)
 	return err
+}
+
+// AwaitRest is Inspect for a host that may be rolling back, restarting or out of reach. It tries until ctx ends for
+// a status that shows no job, and nothing left of one. A boot whose ID is endingBoot does not count.
+func (h *Host) AwaitRest(ctx context.Context, query Query, endingBoot string) (*Status, error) {
+	for {
+		status, err := h.inspectAnew(ctx, query)
+		if err == nil && !status.Busy && !status.Interrupted && status.BootID != endingBoot {
+			return status, nil
+		}
+		if !sleep(ctx, busyPause) {
+			return nil, cmp.Or(err, ErrBusy)
+		}
+	}
 }
 
 // Holds reports whether the host's store has the whole of a system.

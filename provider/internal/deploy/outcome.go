@@ -72,6 +72,7 @@ var (
 const (
 	CauseLogin     hostjob.Cause = "login"
 	CauseHealth    hostjob.Cause = "health"
+	CauseSoak      hostjob.Cause = "soak"
 	CauseRestarted hostjob.Cause = "restarted"
 	// CauseBootHung means that a trial boot ended only with Request.Reset, and CauseBootLost that it has not ended.
 	CauseBootHung hostjob.Cause = "boot-hung"

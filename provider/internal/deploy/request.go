@@ -59,6 +59,10 @@ type Request struct {
 	HealthChecks []HealthCheck
 	// IgnoreFailedUnits holds unit names or shell patterns.
 	IgnoreFailedUnits []string
+	// Soak is how long the health checks must go on passing. It is added to ConfirmTimeout and to BootTimeout.
+	Soak time.Duration
+	// Pause ends Deploy with a *PausedError before it alters the host. A host that has it all is checked as usual.
+	Pause bool
 
 	ActivationTimeout, ConfirmTimeout time.Duration
 	// BootTimeout is how long a system that boots on trial has to be confirmed.
@@ -194,7 +198,7 @@ func (e *RequestError) Unwrap() error { return e.Err }
 func (r Request) Validate() error {
 	_, err := nixstore.ParsePath(string(r.System))
 	faults := []error{err, CheckSpecialisation(r.Specialisation), r.CheckAction()}
-	if r.KeepGenerations < 0 || r.ActivationTimeout < 0 || r.ConfirmTimeout < 0 || r.BootTimeout < 0 {
+	if r.KeepGenerations < 0 || min(r.ActivationTimeout, r.ConfirmTimeout, r.BootTimeout, r.Soak) < 0 {
 		faults = append(faults, errors.New("no limit can be negative"))
 	}
 	for _, check := range r.HealthChecks {

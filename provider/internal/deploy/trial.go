@@ -49,6 +49,8 @@ type Trial struct {
 	// loggedIn says that a new login has worked, and healthy that the health checks have run and passed.
 	// passed says that the latest Check found nothing wrong, which it also does where health checks do not apply.
 	loggedIn, healthy, passed bool
+	// soakLeft is the part of the time before deadline that is kept for the soak. It is zero once that has passed.
+	soakLeft time.Duration
 
 	// heard says that the job has given a sign of life, as it does each second.
 	heard bool
@@ -99,6 +101,7 @@ func (h *Host) start(ctx context.Context, changes Changes, job hostjob.Job, boot
 	if t.undecided() {
 		// The host counts in whole seconds, so up to one is left when it says none.
 		t.deadline = time.Now().Add(leaveTimeForRollback(ctx, max(t.report.TimeLeft, time.Second)))
+		t.soakLeft = changes.soak()
 	}
 	return t, nil
 }
@@ -123,12 +126,12 @@ func newJob(ctx context.Context, changes Changes) hostjob.Job {
 		// A job that changes only what boots next leaves nothing to try out.
 		Await:             !request.NoRollback && (changes.Activate || changes.changesFiles()),
 		ActivationTimeout: leaveTimeForRollback(ctx, cmp.Or(request.ActivationTimeout, DefaultActivationTimeout)),
-		ConfirmTimeout:    request.confirmTimeout(),
+		ConfirmTimeout:    request.confirmTimeout() + changes.soak(),
 	}
 	if changes.TrialBoot {
 		job.Fallback = changes.Before.Fallback
 		job.Await = true
-		job.BootTimeout = leaveTimeForRollback(ctx, cmp.Or(request.BootTimeout, DefaultBootTimeout))
+		job.BootTimeout = leaveTimeForRollback(ctx, cmp.Or(request.BootTimeout, DefaultBootTimeout)+request.Soak)
 	}
 	return job
 }
@@ -169,7 +172,8 @@ func (t *Trial) neverRan() bool {
 }
 
 // Check returns what speaks against confirming: the job has failed, a new login does not work, or a health check
-// does not pass. It may be called again, and then repeats the health checks.
+// does not pass, or stops passing during the request's Soak. It may be called again, and then repeats the health
+// checks, but not a soak that has passed.
 func (t *Trial) Check(ctx context.Context) error {
 	if !t.undecided() {
 		_, err := t.outcome(ctx)
@@ -188,16 +192,22 @@ func (t *Trial) check(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return &Failure{Cause: hostjob.CauseUnconfirmed}
 	}
+	// The host waits longer for the sake of the soak, but the login and the first checks get none of that time.
+	beforeSoak, cancel := context.WithDeadline(ctx, t.deadline.Add(-t.soakLeft))
+	defer cancel()
+	if beforeSoak.Err() != nil {
+		return &Failure{Cause: hostjob.CauseUnconfirmed, Err: errNoTimeToSoak}
+	}
 	// A host that failed and could not switch back only asks whether it can be reached, or must restart.
 	systemRuns := !t.changes.Dormant && !t.changes.TrialBoot && t.report.Phase != hostjob.PhaseStuck
 	if !t.loggedIn {
 		t.host.emit(Event{Kind: LoggingIn, Duration: time.Until(t.deadline)})
 		var err error
 		if systemRuns {
-			err = t.host.logInAgain(ctx)
+			err = t.host.logInAgain(beforeSoak)
 		} else {
 			// The settings for a system that does not run need not work yet, so any route will do.
-			_, err = t.host.dial(ctx, t.host.routes)
+			_, err = t.host.dial(beforeSoak, t.host.routes)
 		}
 		if err != nil {
 			return &Failure{Cause: CauseLogin, Err: err}
@@ -209,13 +219,22 @@ func (t *Trial) check(ctx context.Context) error {
 	if !systemRuns || t.changes.Request.rebootDue(t.report.Host) {
 		return nil
 	}
-	err := t.host.CheckHealth(ctx, t.changes.Request)
+	err := t.host.CheckHealth(beforeSoak, t.changes.Request)
+	if err == nil && t.soakLeft > 0 {
+		err = t.host.soak(ctx, t.changes.Request)
+	}
 	t.healthy = err == nil
-	if is[*HealthError](err) {
+	switch {
+	case is[*SoakError](err):
+		return &Failure{Cause: CauseSoak, Err: err}
+	case is[*HealthError](err):
 		return &Failure{Cause: CauseHealth, Err: err}
-	} else if err != nil {
+	case err != nil && t.soakLeft > 0 && ctx.Err() != nil:
+		return &Failure{Cause: hostjob.CauseUnconfirmed, Err: errNoTimeToSoak}
+	case err != nil:
 		return &Failure{Cause: CauseLogin, Err: err}
 	}
+	t.soakLeft = 0
 	return nil
 }
 
@@ -332,7 +351,7 @@ func (r *sudoRefusal) lasts(err error) bool {
 // watch says how to wait for a report. It gives a silent link up while there is still time to confirm by another.
 func (t *Trial) watch() hostjob.Watch {
 	t.lastEvent = time.Now()
-	silence := min(max(t.job.ConfirmTimeout/4, 3*time.Second), 15*time.Second)
+	silence := min(max(t.changes.Request.confirmTimeout()/4, 3*time.Second), 15*time.Second)
 	return hostjob.Watch{
 		Silence: silence + 4*t.host.conn.RoundTrip(),
 		Alive: func() {

@@ -87,6 +87,7 @@ func (m message) status() *Status {
 		Interrupted:        m.has(keyInterrupted),
 		LastJob:            ID(m.text(keyLastJob)),
 		Unconfirmed:        m.text(keyUnconfirmed),
+		Drained:            m.has(keyDrained),
 		Target:             m.text(keyTarget),
 		TargetNeedsReboot:  m.has(keyTargetNeedsReboot),
 		Fallback:           m.text(keyFallback),

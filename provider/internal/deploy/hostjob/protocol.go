@@ -26,6 +26,8 @@ const (
 	SecretsDir = "/var/lib/cloudless/secrets"
 	// Journal1Path is the journal of version 1.
 	Journal1Path = "/var/lib/cloudless/journal"
+	// drainedMark exists from before a host's first hook until its last one has succeeded.
+	drainedMark = StateDir + "/drained"
 )
 
 const (
@@ -67,6 +69,7 @@ const (
 	keyInterrupted        key = "interrupted"
 	keyLastJob            key = "last-job"
 	keyUnconfirmed        key = "unconfirmed"
+	keyDrained            key = "drained"
 	keyTarget             key = "target"
 	keyTargetNeedsReboot  key = "target-needs-reboot"
 	keyFallback           key = "fallback"
@@ -134,6 +137,7 @@ func vocabulary() variables {
 		"RUN_DIR":          RunDir,
 		"UNCONFIRMED":      RunDir + "/unproven",
 		"STATE_DIR":        StateDir,
+		"DRAINED_MARK":     drainedMark,
 		"JOURNAL":          StateDir + "/journal",
 		"JOURNAL_1":        Journal1Path,
 		"HISTORY_DIR":      StateDir + "/history",
@@ -151,7 +155,7 @@ func vocabulary() variables {
 	addWords(words, "KEY", keyWaiting, keyEnd,
 		keyRunning, keyRunningNeedsReboot, keyBoot, keyBootNeedsReboot, keyGenerationLink, keyGenerations, keyMachine,
 		keyBootID, keyBusy, keyInterrupted, keyLastJob, keyUnconfirmed, keyTarget, keyFile, keyClosurePath,
-		keyClosureSize, keyTargetNeedsReboot, keyFallback, keyObstacle, keyTrialBoot,
+		keyClosureSize, keyTargetNeedsReboot, keyFallback, keyObstacle, keyTrialBoot, keyDrained,
 		keyProtocol, keyID, keyStarted, keySystem, keyManaged, keyAlive, keyPhase, keyResult, keyCause, keyNow,
 		keyConfirmBy, keyPrevious, keyRestored, keyRestarting, keyExitCode, keyFailedUnit, keyStillFailed,
 		keyPendingUnit, keyPlatform, keyOldLoader, keyNewLoader, keyDisk, keyNote, keyOutput, keyRollbackOutput)

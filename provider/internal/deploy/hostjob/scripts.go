@@ -21,6 +21,8 @@ var (
 	supervisorScript = assemble("supervisor.sh")
 	rebootScript     = assemble("reboot.sh")
 	commandScript    = assemble("command.sh")
+	hookScript       = assemble("hook.sh")
+	markScript       = assemble("mark_drained.sh")
 )
 
 var variableUse = regexp.MustCompile(`\$\{?([A-Z][A-Z0-9_]*)`)

@@ -23,6 +23,7 @@ func TestScriptsAsSentSetEveryVariableAndUseEveryWord(t *testing.T) {
 		"follow":     followScript,
 		"history":    historyScript,
 		"reboot":     rebootScript,
+		"mark":       markScript,
 	} {
 		all += script
 		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "shellcheck"),

@@ -52,6 +52,8 @@ type Status struct {
 	LastJob ID
 	// Unconfirmed is a system whose activation began since boot, but whose job did not succeed.
 	Unconfirmed string
+	// Drained says that the host has the mark of MarkDrained.
+	Drained bool
 
 	// Target is what RunningLink leads to once the query's system runs; empty if the host lacks that system.
 	Target string

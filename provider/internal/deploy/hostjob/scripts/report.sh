@@ -53,6 +53,7 @@ report_host() {
 	say "$KEY_LAST_JOB" "$last_job"
 	report_activity
 	if [ -f "$UNCONFIRMED" ]; then say_lines "$KEY_UNCONFIRMED" <"$UNCONFIRMED"; fi
+	if [ -e "$DRAINED_MARK" ]; then say "$KEY_DRAINED"; fi
 	say_lines "$KEY_BOOT_ID" </proc/sys/kernel/random/boot_id
 	say "$KEY_MACHINE" "$(uname -m)"
 	report_system "$CURRENT_SYSTEM" "$KEY_RUNNING" "$KEY_RUNNING_NEEDS_REBOOT"
