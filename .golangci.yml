@@ -58,6 +58,7 @@ linters:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/target
           deny: *ours
         deploy:
@@ -74,6 +75,12 @@ linters:
             - *any-of-ours
             - pkg: github.com/hashicorp/terraform-plugin
               desc: only provider, cloud and nixos know Terraform
+        rollout:
+          list-mode: lax
+          files: ["**/provider/internal/rollout/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+          deny: *ours-and-terraform
         install:
           list-mode: lax
           files: ["**/provider/internal/install/**", "!$test"]
