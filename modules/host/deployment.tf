@@ -17,6 +17,8 @@ module "nixos" {
   boot_timeout                 = var.boot_timeout
   confirm_timeout              = var.confirm_timeout
   health_checks                = var.health_checks
+  rollout                      = var.rollout
+  hooks                        = var.hooks
   ignore_failed_units          = var.ignore_failed_units
   runtime_values               = var.runtime_values
   runtime_values_restart_units = var.runtime_values_restart_units

@@ -75,6 +75,33 @@ variable "health_checks" {
   default = null
 }
 
+variable "rollout" {
+  description = "Changes the hosts that share a `group` at most `max_parallel` (1) at a time, the first alone, and stops at a failure. Each must pass its health checks for `soak` (`0s`)."
+  type = object({
+    group        = string
+    max_parallel = optional(number)
+    soak         = optional(string)
+  })
+  default = null
+}
+
+variable "hooks" {
+  description = "Commands that drain the host `before` it is disturbed, and restore it `after` it is well again. They run on the host, unless `local`."
+  type = object({
+    before = optional(list(object({
+      command = string
+      local   = optional(bool)
+      timeout = optional(string)
+    })))
+    after = optional(list(object({
+      command = string
+      local   = optional(bool)
+      timeout = optional(string)
+    })))
+  })
+  default = null
+}
+
 variable "ignore_failed_units" {
   description = "Units whose failure does not fail the deploy."
   type        = list(string)

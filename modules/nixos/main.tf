@@ -45,6 +45,8 @@ resource "cloudless_nixos_deployment" "this" {
   boot_timeout         = var.boot_timeout
   confirm_timeout      = var.confirm_timeout
   health_checks        = var.health_checks
+  rollout              = var.rollout
+  hooks                = var.hooks
   ignore_failed_units  = var.ignore_failed_units
   keep_generations     = var.keep_generations
   substitute_on_target = var.substitute_on_target

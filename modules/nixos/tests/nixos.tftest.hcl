@@ -66,6 +66,10 @@ run "values_through_nixos_rebuild" {
     flake             = "../..#web"
     values            = { name = "second" }
     use_nixos_rebuild = true
+
+    rollout       = { group = "web" }
+    hooks         = { before = [{ command = "echo $CLOUDLESS_GROUP $(readlink /run/current-system) >/run/drained" }] }
+    health_checks = [{ command = "grep '^web .*-first-1$' /run/drained" }]
   }
 
   assert {

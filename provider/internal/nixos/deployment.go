@@ -15,6 +15,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/target"
 )
 
@@ -23,8 +24,9 @@ const defaultReadTimeout = 10 * time.Second
 type deploymentResource struct {
 	defaults *Defaults
 	store    nixstore.Store
-	// cloud is nil until the provider is configured.
-	cloud machineResetter
+	// cloud and groups are nil until the provider is configured.
+	cloud  machineResetter
+	groups *rollout.Groups
 }
 
 // A machineResetter knows a way to restart some machines from outside. It gives nil for an instance_id of any other.
@@ -49,6 +51,7 @@ func (r *deploymentResource) Configure(
 	_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse,
 ) {
 	r.defaults = defaultsFrom(req.ProviderData)
+	r.groups = groupsFrom(req.ProviderData)
 	r.cloud, _ = req.ProviderData.(machineResetter)
 }
 
@@ -82,6 +85,7 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 	default:
 		state.observe(status, state.action(), hostKey)
 		private.Unsettled = status.Busy || status.Interrupted
+		private.Drained = private.Drained || status.Drained
 		if status.Busy {
 			resp.Diagnostics.AddWarning("A deployment is under way",
 				name+" is in the middle of a deployment, which may yet be rolled back. An apply waits for its end.")

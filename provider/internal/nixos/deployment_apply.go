@@ -15,6 +15,7 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout"
 )
 
 const defaultDeployTimeout = time.Hour
@@ -23,9 +24,10 @@ const defaultDeployTimeout = time.Hour
 type applier struct {
 	*deploymentResource
 	config, plan deploymentModel
+	creating     bool
 	// prior is the state if that is of the same machine. It is nil on create, and for another machine.
 	prior *deploymentModel
-	// private is the private state that goes with prior. Without that it has only an identity.
+	// private is the private state that goes with prior. Without that it has only Identity and Drained.
 	private deploymentPrivate
 	// written lists the paths of the files that the host was sent.
 	written []string
@@ -35,6 +37,8 @@ type applier struct {
 // An applied is what an apply learnt about the host, whether or not it succeeded.
 type applied struct {
 	deploy.Outcome
+	// deployed says that the host has taken the whole plan. An after hook may have failed since.
+	deployed       bool
 	system         nixstore.Path
 	hostKey        string
 	mainRouteWorks bool
@@ -44,7 +48,8 @@ type applied struct {
 
 // Create saves no state when it fails, so the next apply simply tries again.
 func (r *deploymentResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	a := applier{deploymentResource: r, private: deploymentPrivate{Identity: rand.Text()}, diags: &resp.Diagnostics}
+	a := applier{deploymentResource: r, creating: true, diags: &resp.Diagnostics}
+	a.private.Identity = rand.Text()
 	a.diags.Append(req.Config.Get(ctx, &a.config)...)
 	a.diags.Append(req.Plan.Get(ctx, &a.plan)...)
 	limit, diags := a.plan.Timeouts.Create(unlogged, defaultDeployTimeout)
@@ -83,10 +88,12 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 		a.private = private
 	}
 	a.private.Identity = cmp.Or(private.Identity, rand.Text())
+	// A balancer that has drained a machine knows only its address, which the machine that replaces it may have too.
+	a.private.Drained = private.Drained
 	a.private.Link = ""
 
 	result := a.apply(ctx, limit)
-	if !a.diags.HasError() || result.Ending == deploy.Applied {
+	if result.deployed || result.Ending == deploy.Applied {
 		state, private = a.stateAfterChange(ctx, result)
 	} else {
 		state, private = a.stateAfterNoChange(state, result)
@@ -97,10 +104,14 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 
 // apply deploys the plan. What goes wrong is added to the diagnostics.
 func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	member := a.member(ctx)
+	defer member.Begin()()
+	defer a.plan.stopOnError(member.Group, a.diags)
+	// The member gets what is left of the limit and keeps it itself, so that the wait for its turn does not count.
+	preparing, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	request := a.request(ctx)
-	routes, err := a.routes(ctx, a.plan, a.prior)
+	request := a.request(preparing)
+	routes, err := a.routes(preparing, a.plan, a.prior)
 	if err != nil {
 		a.diags.AddError(deploy.Explain(err))
 	}
@@ -112,75 +123,53 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 	localContents := make(chan *deploy.Contents, 1)
 	if a.plan.Packages.IsUnknown() {
 		go func() {
-			contents, _ := deploy.LocalContents(ctx, request.Store, request.System)
+			contents, _ := deploy.LocalContents(preparing, request.Store, request.System)
 			localContents <- contents
 		}()
 	}
 
-	name := trimmed(a.plan.Host)
-	log := progressLog(ctx, name)
-	host, err := deploy.Open(ctx, routes, func(event deploy.Event) {
-		if event.Kind == deploy.PlacingFile {
-			a.written = append(a.written, event.Subject)
-		}
-		log(event.String())
-	})
+	host, err := deploy.Open(preparing, routes, member.Observe)
 	if err != nil {
 		a.diags.AddError(deploy.Explain(err))
 		return applied{}
 	}
 	defer host.Close()
-	outcome, err := a.deploy(ctx, host, request)
-	for _, warning := range outcome.Warnings {
-		a.diags.AddWarning("Deployment to "+name, warning)
+	ended := rollout.Result{Drained: member.Drained}
+	request.Remove, ended.Err = a.pathsToRemove(preparing, host, request)
+	if ended.Err == nil {
+		deadline, _ := preparing.Deadline()
+		member.Timeout = time.Until(deadline)
+		ended = member.Deploy(ctx, host, request)
+		a.noteLeftovers(host, ended)
 	}
-	if err != nil {
-		a.diags.AddError(outcome.Explain(name, err))
-	}
+	a.private.Drained = ended.Drained
+	a.report(member.Name, ended)
 
 	result := applied{
-		Outcome:        outcome,
+		Outcome:        ended.Outcome,
+		deployed:       ended.Err == nil,
 		system:         request.System,
 		hostKey:        host.Key(),
 		mainRouteWorks: host.MainRouteWorks(),
 	}
-	if err == nil && a.plan.Packages.IsUnknown() {
+	if result.deployed && a.plan.Packages.IsUnknown() {
 		if result.contents = <-localContents; result.contents == nil {
 			// The deployer lacks the system, so only the host can say what is in it.
-			if status, err := host.Inspect(ctx, deploy.Query{ClosureOf: request.Action.Link()}); err == nil {
-				result.contents = deploy.ContentsOf(status.Closure)
-			}
+			result.contents = hostContents(ctx, host, request.Action, limit)
 		}
 	}
 	return result
 }
 
-// deploy carries the request out, removes the leftovers of earlier failures, and notes its own.
-func (a *applier) deploy(ctx context.Context, host *deploy.Host, request deploy.Request) (deploy.Outcome, error) {
-	if a.prior == nil {
-		a.private.Leftovers = readLeftovers(host.Key())
+// hostContents sums up the host's system, or gives nil if the host does not answer in time.
+func hostContents(ctx context.Context, host *deploy.Host, action deploy.Action, limit time.Duration) *deploy.Contents {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	status, err := host.Inspect(ctx, deploy.Query{ClosureOf: action.Link()})
+	if err != nil {
+		return nil
 	}
-	if len(a.private.Leftovers) > 0 {
-		remove, err := a.leftoversToRemove(ctx, host, request.Files)
-		if err != nil {
-			return deploy.Outcome{}, err
-		}
-		request.Remove = slices.Compact(slices.Sorted(slices.Values(slices.Concat(request.Remove, remove))))
-	}
-
-	outcome, err := host.Deploy(ctx, request)
-	if err == nil {
-		a.private.Leftovers = nil
-	} else {
-		a.addLeftovers(outcome)
-	}
-	if a.prior == nil || err == nil {
-		if err := writeLeftovers(host.Key(), a.private.Leftovers); err != nil {
-			a.diags.AddWarning("Cannot note the files that are on the host",
-				"One that the next apply no longer wants stays there: "+err.Error())
-		}
-	}
-	return outcome, err
+	return deploy.ContentsOf(status.Closure)
 }
 
 func (a *applier) request(ctx context.Context) deploy.Request {
@@ -243,7 +232,7 @@ func (a *applier) loadFiles(ctx context.Context) []deploy.File {
 
 // stateAfterChange describes a host that has taken the plan, or part of it.
 func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploymentModel, deploymentPrivate) {
-	failed := a.diags.HasError()
+	failed := !result.deployed
 	action := a.plan.action()
 	state := a.plan
 	state.SystemPath = types.StringValue(string(result.system))
@@ -278,6 +267,7 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 		Identity:   a.private.Identity,
 		Target:     result.Target,
 		Unfinished: failed,
+		Drained:    a.private.Drained,
 		Leftovers:  a.private.Leftovers,
 	}
 	private.recordSent(files, result.Digests, a.private)

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout"
 )
 
 // A leftover is a file that a failed apply may have left on the host, and that state does not list as managed.
@@ -26,6 +27,35 @@ type leftover struct {
 	// Found says that the host had the file already, as it has one that the install placed. The host may need it
 	// whatever the deployment wants, so it is removed only if the same content is now wanted at another path.
 	Found bool `json:"found,omitempty"`
+}
+
+// pathsToRemove returns those of the request, and the leftovers of earlier failures.
+func (a *applier) pathsToRemove(ctx context.Context, host *deploy.Host, request deploy.Request) ([]string, error) {
+	if a.prior == nil {
+		a.private.Leftovers = readLeftovers(host.Key())
+	}
+	if len(a.private.Leftovers) == 0 {
+		return request.Remove, nil
+	}
+	remove, err := a.leftoversToRemove(ctx, host, request.Files)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(request.Remove, remove)))), err
+}
+
+// noteLeftovers keeps what a failed apply may have left on the host, and forgets the leftovers after a success.
+func (a *applier) noteLeftovers(host *deploy.Host, ended rollout.Result) {
+	// A create whose after hook fails saves no state either, so the files that it has placed are leftovers too.
+	inState := ended.Err == nil && (ended.AfterErr == nil || !a.creating)
+	if inState {
+		a.private.Leftovers = nil
+	} else {
+		a.addLeftovers(ended.Outcome)
+	}
+	if a.prior == nil || inState {
+		if err := writeLeftovers(host.Key(), a.private.Leftovers); err != nil {
+			a.diags.AddWarning("Cannot note the files that are on the host",
+				"One that the next apply no longer wants stays there: "+err.Error())
+		}
+	}
 }
 
 // addLeftovers adds those of an apply that has failed.

@@ -42,6 +42,8 @@ type deploymentModel struct {
 	RuntimeValues             types.Dynamic  `tfsdk:"runtime_values"`
 	RuntimeValuesRestartUnits types.Set      `tfsdk:"runtime_values_restart_units"`
 	Secrets                   types.Map      `tfsdk:"secrets"`
+	Rollout                   types.Object   `tfsdk:"rollout"`
+	Hooks                     types.Object   `tfsdk:"hooks"`
 	hostFacts
 }
 

@@ -49,12 +49,15 @@ func (r *deploymentResource) ModifyPlan(
 	if !p.creating {
 		p.diags.Append(req.State.Get(ctx, &p.state)...)
 	}
+	// The CLI plans each deployment again during the apply, where an error here is a failure of the rollout.
+	group := r.joinGroup(ctx, p.plan, p.diags)
+	defer p.plan.stopOnError(group, p.diags)
 	if p.diags.HasError() {
 		return
 	}
 
 	// With these, the only change that remains possible is that `system` leads to another path.
-	upToDate := !p.creating && p.sameArguments(ctx, req) && p.hostMatchesState(ctx)
+	upToDate := !p.creating && !p.owesAfterHooks(ctx) && p.sameArguments(ctx, req) && p.hostMatchesState(ctx)
 	system := p.resolveSystem(ctx, upToDate)
 	if upToDate && system != "" && string(system) == p.state.SystemPath.ValueString() {
 		resp.Plan.Raw = req.State.Raw

@@ -33,6 +33,8 @@ type deploymentPrivate struct {
 	Target string `json:"target,omitempty"`
 	// Unfinished says that an apply failed and left the host in a state that only another deployment settles.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Drained says that the host is owed its after hooks, by the word of the last apply or of the host.
+	Drained bool `json:"drained,omitempty"`
 
 	// Fingerprints has one for each file that was sent, by path.
 	Fingerprints map[string]fingerprint `json:"seals,omitempty"`

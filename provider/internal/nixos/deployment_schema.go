@@ -26,6 +26,7 @@ const defaultConfirmTimeout = "60s"
 func (*deploymentResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	attributes := deploymentTarget()
 	maps.Copy(attributes, deploymentActivation())
+	maps.Copy(attributes, deploymentRollout())
 	maps.Copy(attributes, deploymentFiles())
 	maps.Copy(attributes, deploymentFacts())
 	resp.Schema = schema.Schema{
@@ -35,7 +36,8 @@ func (*deploymentResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 			Create:            true,
 			CreateDescription: "Limit of the first deployment, such as `20m`. Defaults to `60m`.",
 			Update:            true,
-			UpdateDescription: "Limit of each later deployment. Defaults to `60m`.",
+			UpdateDescription: "Limit of each later deployment. Defaults to `60m`. With `rollout` or `hooks`, " +
+				"either limit starts again after the wait for a turn and the `before` hooks.",
 			Read:              true,
 			ReadDescription:   "How long a refresh waits for the host before it warns. Defaults to `10s`.",
 			Delete:            true,

@@ -87,12 +87,17 @@ func (m deploymentModel) validateFiles(ctx context.Context, diags *diag.Diagnost
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	parsed, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))
+	parsed, err := time.ParseDuration(normalDuration(text))
 	if err != nil || parsed <= 0 || parsed > 24*time.Hour {
 		const rule = `a duration above zero and up to 24 hours, with a unit, such as "90s" or "5m"`
 		return 0, fmt.Errorf("%q is not %s", text, rule)
 	}
 	return parsed, nil
+}
+
+// normalDuration respells "1M 30S" as Go reads it.
+func normalDuration(text string) string {
+	return strings.ToLower(strings.Join(strings.Fields(text), ""))
 }
 
 func durationRule() []validator.String { return strictRule("Invalid duration", parses(parseDuration)) }

@@ -46,6 +46,7 @@ type model struct {
 type configured struct {
 	*cloud.Account
 	*nixos.Defaults
+	*nixos.Rollouts
 }
 
 func (cloudless) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
@@ -84,7 +85,7 @@ func (p cloudless) Configure(ctx context.Context, req provider.ConfigureRequest,
 	p.account.Store(account)
 	defaults := nixos.NewDefaults(config.SSH)
 
-	data := configured{account, defaults}
+	data := configured{account, defaults, &nixos.Rollouts{}}
 	resp.ResourceData = data
 	resp.DataSourceData = data
 }

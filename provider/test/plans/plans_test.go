@@ -90,6 +90,7 @@ var assumed = plugintest.Stack{
 		Type: "cloudless_nixos_deployment", Name: "deployment",
 		Config: `{"host": "host.invalid", "system": "` + system + `",
 		"substitute_on_target": true, "ssh": {"config_file": "none"}, "initial_ssh": {}, "nixos_rebuild": {},
+		"rollout": {"group": "app"}, "hooks": {"before": [{"command": "true"}], "after": [{"command": "true"}]},
 		"health_checks": [{"command": "true"}], "secrets": {"a": {"content_wo": "x", "content_wo_version": "1"}}}`,
 	},
 }
@@ -121,7 +122,11 @@ func TestEveryArgumentOfANixOSResourceShowsInThePlan(t *testing.T) {
 	for _, resource := range assumed {
 		driver.Assume(resource)
 	}
-	changeEachArgument(t, driver.Planner(t.Context(), false), assumed)
+	// Within one run, a deployment whose rollout has changed would disagree with its earlier self.
+	planInNewRun := func(resource plugintest.Resource) (tftypes.Value, error) {
+		return driver.Planner(t.Context(), false)(resource)
+	}
+	changeEachArgument(t, planInNewRun, assumed)
 }
 
 func changeEachArgument(t *testing.T, plan func(plugintest.Resource) (tftypes.Value, error), stack plugintest.Stack) {
