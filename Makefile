@@ -51,10 +51,10 @@ test-second-nix: ## Run the tests that can mix two Nix versions, with the bin fo
 	@scripts/tools.sh test
 	@scripts/test-second-nix.sh $(TESTFLAGS)
 
-# demo-vm takes Terraform through the same story.
-test-vm: vm-rig ## Install, deploy, roll back and reboot in QEMU, with OpenTofu; TESTFLAGS go to `go test`
+# demo-vm takes Terraform through a server's life. Each emulated machine keeps a core busy, so two run at a time.
+test-vm: vm-rig ## Install, deploy, roll back and boot on trial in QEMU, with OpenTofu; TESTFLAGS go to `go test`
 	@scripts/tools.sh test-vm
-	CLOUDLESS_TEST_CLI=$${CLOUDLESS_TEST_CLI:-tofu} go test -tags=vm -count=1 -timeout=40m -v $(TESTFLAGS) ./provider/test/vm
+	CLOUDLESS_TEST_CLI=$${CLOUDLESS_TEST_CLI:-tofu} go test -tags=vm -count=1 -timeout=40m -parallel=2 -v $(TESTFLAGS) ./provider/test/vm
 
 check-contract: ## Check the API client and the sandbox against the specification in FLUENCE_OPENAPI
 	@test -s "$$FLUENCE_OPENAPI" || { echo "Set FLUENCE_OPENAPI to Fluence's OpenAPI file; see docs/sandbox.md." >&2; exit 1; }
