@@ -105,8 +105,8 @@ func (d *machineDriver) machineInterface(s *Sandbox, n nic) machine.Interface {
 	iface.Addresses = guestAddresses(n)
 	iface.Policy = network.Policy{Ingress: network.AllowAll(), Egress: network.AllowAll(), Outside: true}
 	if n.group != nil && !n.group.gone() {
-		iface.Policy.Ingress = d.machineRules(n.group.ingress)
-		iface.Policy.Egress = d.machineRules(n.group.egress)
+		iface.Policy.Ingress = machineRules(n.group.ingress, d.interfaces())
+		iface.Policy.Egress = machineRules(n.group.egress, d.interfaces())
 	}
 
 	if n.address != nil {
@@ -138,14 +138,23 @@ func guestAddresses(n nic) []netip.Prefix {
 	})
 }
 
+// interfaces returns those of all machines.
+func (d *machineDriver) interfaces() (all []nic) {
+	for _, g := range d.byVM {
+		all = append(all, g.hardware.nics...)
+	}
+	return all
+}
+
 // machineRules translates rules from the form that readRule gives them.
-func (d *machineDriver) machineRules(rules ruleSet) (translated []network.Rule) {
+// A rule that names a group stands for its members among the peers.
+func machineRules(rules ruleSet, peers []nic) (translated []network.Rule) {
 	if rules == nil {
 		return network.AllowAll()
 	}
 	for _, rule := range rules {
 		allowed := protocolAndPorts(rule["protocolKind"])
-		for _, remote := range d.remotes(rule["remote"].(doc)) {
+		for _, remote := range remotes(rule["remote"].(doc), peers) {
 			if remote.Addr().Is6() == (rule["type"] == "ipv6") {
 				allowed.Remote = remote
 				translated = append(translated, allowed)
@@ -176,18 +185,16 @@ func protocolAndPorts(kind any) network.Rule {
 }
 
 // remotes returns the addresses that a rule's remote stands for: a range, or the interfaces in a group.
-func (d *machineDriver) remotes(remote doc) (ranges []netip.Prefix) {
+func remotes(remote doc, peers []nic) (ranges []netip.Prefix) {
 	if text, ok := remote["address"].(string); ok {
 		return []netip.Prefix{netip.MustParsePrefix(text)}
 	}
-	for _, g := range d.byVM {
-		for _, n := range g.hardware.nics {
-			if n.group == nil || n.group.id != remote["securityGroup"] {
-				continue
-			}
-			for _, address := range guestAddresses(n) {
-				ranges = append(ranges, netip.PrefixFrom(address.Addr(), address.Addr().BitLen()))
-			}
+	for _, n := range peers {
+		if n.group == nil || n.group.id != remote["securityGroup"] {
+			continue
+		}
+		for _, address := range guestAddresses(n) {
+			ranges = append(ranges, netip.PrefixFrom(address.Addr(), address.Addr().BitLen()))
 		}
 	}
 	// In a fixed order, so that an unchanged configuration compares equal.

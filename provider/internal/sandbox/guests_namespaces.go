@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
+	"net/netip"
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/guest"
@@ -15,19 +17,22 @@ func NewGuests() (*Guests, error) {
 	}
 	g, err := newGuests()
 	if err == nil {
-		g.driver = &namespaceDriver{Guests: g, byVM: map[string]*namespaceGuest{}}
+		g.driver = &namespaceDriver{Guests: g, byVM: map[string]*namespaceGuest{}, spare: newAddressPool(false)}
 	}
 	return g, err
 }
 
-// A namespaceDriver runs a guest of package guest while its VM has a public IP. The guest's files belong to the VM,
-// and the API's disks, private networks and security groups have no effect on it.
+// A namespaceDriver runs a guest of package guest for each VM. The guest's files belong to the VM, and the API's disks
+// have no effect on it.
 type namespaceDriver struct {
 	*Guests
 	byVM map[string]*namespaceGuest
+	// spare has the loopback addresses that guests listen on while their VMs have no public IP.
+	spare addressPool
 }
 
 type namespaceGuest struct {
+	spareAddress netip.Addr
 	// wanted is the last state asked for, and is guarded by the sandbox's lock.
 	wanted namespaceState
 	// running belongs to the guest's current job.
@@ -36,18 +41,21 @@ type namespaceGuest struct {
 
 // A namespaceState makes a guest boot anew when it changes. With no address the guest is off.
 type namespaceState struct {
-	address  string
+	address  netip.Addr
 	restarts int
 }
 
-func (d *namespaceDriver) sync(_ *Sandbox, v *vm, done func(error)) {
+func (d *namespaceDriver) sync(s *Sandbox, v *vm, done func(error)) {
 	g := d.byVM[v.id]
 	if g == nil {
-		g = &namespaceGuest{}
+		g = &namespaceGuest{spareAddress: d.spare.take()}
 		d.byVM[v.id] = g
 	}
-	config := d.config(v)
-	before, after := g.wanted, namespaceState{config.Address, v.restarts}
+	before, after := g.wanted, namespaceState{restarts: v.restarts}
+	if !v.leaving() && v.boot != nil {
+		after.address = cmp.Or(v.reachedAt, g.spareAddress)
+	}
+	config := d.config(s, v, after.address)
 	g.wanted = after
 	d.enqueue(func() {
 		if before == after {
@@ -55,22 +63,34 @@ func (d *namespaceDriver) sync(_ *Sandbox, v *vm, done func(error)) {
 			return
 		}
 		err := g.stop()
-		if err == nil && after.address != "" {
+		if err == nil && after.address.IsValid() {
 			g.running, err = guest.Start(d.ctx, config)
 		}
 		done(err)
-	}, v.id, before.address, after.address)
+	}, v.id, before.subject(), after.subject())
 }
 
-func (d *namespaceDriver) config(v *vm) guest.Config {
-	config := guest.Config{Dir: d.Disk(v.id), Name: v.name, Port: d.Port(), AuthorizedKeys: v.keyTexts()}
-	if v.reachedAt.IsValid() && v.boot != nil {
-		config.Address = v.reachedAt.String()
-		config.NixOS = true
-		if image := v.boot.source.image; image != nil {
-			config.User = image.User
-			config.NixOS = strings.EqualFold(image.Distribution, "NixOS")
-		}
+// subject names the address for Guests.enqueue.
+func (n namespaceState) subject() string {
+	if !n.address.IsValid() {
+		return ""
+	}
+	return n.address.String()
+}
+
+func (d *namespaceDriver) config(s *Sandbox, v *vm, address netip.Addr) guest.Config {
+	config := guest.Config{
+		Dir:            d.Disk(v.id),
+		Name:           v.name,
+		Address:        address.String(),
+		Port:           d.Port(),
+		Network:        privateNetwork{sandbox: s, driver: d, vm: v},
+		AuthorizedKeys: v.keyTexts(),
+		NixOS:          true,
+	}
+	if v.boot != nil && v.boot.source.image != nil {
+		config.User = v.boot.source.image.User
+		config.NixOS = strings.EqualFold(v.boot.source.image.Distribution, "NixOS")
 	}
 	return config
 }
@@ -89,7 +109,7 @@ func (g *namespaceGuest) stop() error {
 func (d *namespaceDriver) erase(vmID string, done func(error)) {
 	if g := d.byVM[vmID]; g != nil {
 		delete(d.byVM, vmID)
-		d.enqueue(func() { done(errors.Join(g.stop(), guest.Remove(d.Disk(vmID)))) }, vmID, g.wanted.address)
+		d.enqueue(func() { done(errors.Join(g.stop(), guest.Remove(d.Disk(vmID)))) }, vmID, g.wanted.subject())
 	}
 }
 

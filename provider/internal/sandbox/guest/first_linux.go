@@ -86,6 +86,11 @@ func becomeGuest(encoded string) error {
 			return fmt.Errorf("filtering setgroups: %w", err)
 		}
 	}
+	if l.PrivateNetwork {
+		if err := suspendSocketCalls(); err != nil {
+			return fmt.Errorf("joining the private network: %w", err)
+		}
+	}
 	// Without this capability nothing in the guest can make a shared folder writable again.
 	if err := unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_ADMIN, 0, 0, 0); err != nil {
 		return fmt.Errorf("dropping CAP_SYS_ADMIN: %w", err)
@@ -97,16 +102,22 @@ func becomeGuest(encoded string) error {
 // ignoreSetgroups makes setgroups succeed without effect. The kernel refuses it
 // in an ordinary user's namespace, and sshd ends every login when it fails.
 func ignoreSetgroups() error {
-	filter := []unix.SockFilter{
+	_, err := installFilter(0, []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the system call's number
 		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_SETGROUPS, Jf: 1},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO}, // with errno 0
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-	}
+	})
+	return err
+}
+
+// installFilter adds a seccomp filter to this thread, and returns its listener if the flags ask for one.
+func installFilter(flags uintptr, filter []unix.SockFilter) (listener int, err error) {
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	result, _, errno := unix.Syscall(
+		unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
-		return errno
+		return 0, errno
 	}
-	return nil
+	return int(result), nil
 }

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 )
@@ -24,6 +25,8 @@ type Config struct {
 	// Address is the loopback address that sshd listens on, at Port.
 	Address string
 	Port    int
+	// Network, if set, lets the guest use private addresses.
+	Network Network
 	// AuthorizedKeys may log in as root and as User.
 	AuthorizedKeys []string
 	// User is the image's login beside root, with sudo. Where only one user ID
@@ -127,7 +130,7 @@ func (g *Guest) powerOn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
+	if err := g.start(cmd); err != nil {
 		return fmt.Errorf("%w: %w", errNoNamespaces, err)
 	}
 
@@ -152,6 +155,17 @@ func (g *Guest) powerOn(ctx context.Context) error {
 		err = ctx.Err()
 	}
 	return errors.Join(err, g.powerOff())
+}
+
+func (g *Guest) start(cmd *exec.Cmd) error {
+	if g.config.Network != nil {
+		started, err := redirectSocketCalls(cmd, g.config)
+		if err != nil {
+			return err
+		}
+		defer started()
+	}
+	return cmd.Start()
 }
 
 // rebootAfter boots the guest again if it ended by itself.

@@ -28,7 +28,7 @@ type Options struct {
 	Strict bool
 	// LaterAPI serves the shapes of Fluence's later documents. No OpenAPI file describes them, so nothing is checked.
 	LaterAPI bool
-	// Guests runs a real guest for each VM that has a public address.
+	// Guests runs a real guest for each VM.
 	Guests bool
 	// Machines runs each VM in QEMU instead, always by software emulation. A failed test logs their consoles.
 	Machines *machine.Options

@@ -39,14 +39,15 @@ func AllowAll() []Rule {
 	}
 }
 
-func (r Rule) allows(f flow, remote netip.Addr) bool {
+// Allows reports whether the rule covers a connection to a port, whose other end is remote.
+func (r Rule) Allows(protocol Protocol, port uint16, remote netip.Addr) bool {
 	switch {
 	case !r.Remote.Contains(remote):
 		return false
 	case r.Protocol == TCP, r.Protocol == UDP:
-		return r.Protocol == f.protocol && r.FirstPort <= f.to.Port() && f.to.Port() <= r.LastPort
+		return r.Protocol == protocol && r.FirstPort <= port && port <= r.LastPort
 	}
-	return r.Protocol == All || r.Protocol == f.protocol
+	return r.Protocol == All || r.Protocol == protocol
 }
 
 // A flow is one direction of a connection. Its ports are zero for protocols other than TCP and UDP.
@@ -99,5 +100,5 @@ func (w firewall) allows(rules []Rule, f flow, way direction) bool {
 	if remote == Client && w.clientAddress.IsValid() {
 		remote = w.clientAddress
 	}
-	return slices.ContainsFunc(rules, func(r Rule) bool { return r.allows(f, remote) })
+	return slices.ContainsFunc(rules, func(r Rule) bool { return r.Allows(f.protocol, f.to.Port(), remote) })
 }
