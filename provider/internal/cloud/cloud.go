@@ -29,7 +29,7 @@ import (
 // Resources lists the managed types of this package.
 func Resources() []func() resource.Resource {
 	return []func() resource.Resource{
-		newSSHKey, newVPC, newSubnet, newSecurityGroup, newStorage, newPublicIP, newVM,
+		newSSHKey, newVPC, newSubnet, newSecurityGroup, newStorage, newOptionalPublicIP, newVM,
 		newAddressAttachment, newGroupAttachment,
 	}
 }

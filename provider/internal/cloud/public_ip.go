@@ -30,6 +30,7 @@ type publicIPModel struct {
 	CreatedAt   types.String `tfsdk:"created_at"`
 
 	DeletionProtection types.Bool `tfsdk:"deletion_protection"`
+	Enabled            types.Bool `tfsdk:"enabled"`
 }
 
 func (m *publicIPModel) observe(ip fluence.PublicIP) {

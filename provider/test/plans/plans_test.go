@@ -44,6 +44,7 @@ var newValues = map[string]any{
 	// These default to true.
 	"enable_external": false,
 	"rollback":        false,
+	"enabled":         false,
 }
 
 // rented is applied to a sandbox, and refreshed before the plans.
