@@ -21,7 +21,7 @@ data "cloudless_vm_estimate" "this" {
 
   # A private interface costs nothing.
   network_interface {
-    type = "public"
+    type = var.public_ip ? "public" : "private"
   }
 }
 

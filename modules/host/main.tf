@@ -13,8 +13,10 @@ module "image" {
   required = false
 }
 
-# The address is a resource of its own, so it outlives the VM.
+# The address is a resource of its own, so it outlives the VM. It has no count, which would
+# move it in every existing state and break the import blocks that name it.
 resource "cloudless_public_ip" "this" {
+  enabled      = var.public_ip ? null : false
   name         = var.name
   cluster_id   = local.cluster_id
   address_type = "V4"
@@ -41,17 +43,23 @@ resource "cloudless_vm" "this" {
     for_each = var.private_network ? [var.subnet] : []
 
     content {
-      type      = "private"
-      subnet_id = network_interface.value == null ? null : network_interface.value.id
+      type              = "private"
+      subnet_id         = network_interface.value == null ? null : network_interface.value.id
+      static_ips        = var.private_ip == null ? null : [local.private_ip]
+      security_group_id = local.private_group_id
     }
   }
 
   # SSH comes in here, so the replies must leave here.
-  network_interface {
-    type              = "public"
-    default           = true
-    public_ip_id      = cloudless_public_ip.this.id
-    security_group_id = cloudless_security_group.this.id
+  dynamic "network_interface" {
+    for_each = var.public_ip ? ["public"] : []
+
+    content {
+      type              = network_interface.value
+      default           = true
+      public_ip_id      = cloudless_public_ip.this.id
+      security_group_id = cloudless_security_group.this.id
+    }
   }
 
   depends_on = [terraform_data.gets_nixos]
@@ -70,6 +78,21 @@ resource "cloudless_vm" "this" {
     ]
     # That is replaced for another size or another cluster.
     replace_triggered_by = [terraform_data.size]
+
+    precondition {
+      condition     = var.jump_host == null ? true : lower(trimspace(var.jump_host.cluster_id)) == lower(trimspace(local.cluster_id))
+      error_message = "The server ${var.name} is in another cluster than its jump host, which therefore cannot reach it. Give both the same subnet or cluster_id."
+    }
+
+    precondition {
+      condition     = var.jump_host == null ? true : lower(var.jump_host.vpc_id) == lower(cloudless_security_group.this.vpc_id)
+      error_message = "The server ${var.name} is in another VPC than its jump host, which therefore cannot reach it. Give both a subnet of one VPC."
+    }
+
+    postcondition {
+      condition     = var.public_ip || self.private_ip_address != null
+      error_message = "Fluence reports no private address for the server ${var.name}, so it cannot be reached. Set private_ip."
+    }
 
     # Only an imported VM can be elsewhere. Moving it would erase it, and cost its address.
     postcondition {

@@ -1,11 +1,16 @@
 output "address" {
-  description = "The public IPv4 address. It stays when the VM is replaced."
-  value       = cloudless_public_ip.this.address
+  description = "The address that SSH connects to: the public one, which stays when the VM is replaced, or the private one with `public_ip = false`."
+  value       = local.address
 }
 
 output "private_address" {
-  description = "The address in the private subnet. A new VM may get another. Null without `private_network`."
-  value       = cloudless_vm.this.private_ip_address
+  description = "The address in the private subnet. Without `private_ip`, a replaced VM may get another. Null without `private_network`."
+  value       = local.private_address
+}
+
+output "private_group_id" {
+  description = "ID of the private interface's security group, for `groups` in another server's `private_ingress`. Null without `private_ingress` or `private_group`."
+  value       = local.private_group_id
 }
 
 output "ssh_command" {
@@ -24,7 +29,7 @@ output "id" {
 }
 
 output "ssh" {
-  description = "The SSH settings with the host key that the install learnt, for the `ssh` of `modules/nixos`."
+  description = "The SSH settings with the jump host and the host key that the install learnt, for the `ssh` of `modules/nixos`."
   value       = local.ssh
 }
 
@@ -48,13 +53,21 @@ output "cluster_id" {
   value       = local.cluster_id
 }
 
+output "vpc_id" {
+  description = "The VPC that the server is in."
+  value       = cloudless_security_group.this.vpc_id
+}
+
 locals {
   ssh_flags = { "-p" = var.ssh.port, "-i" = var.ssh.private_key_file, "-J" = var.ssh.jump_host, "-F" = var.ssh.config_file }
+
+  # -J would not pass the key file on to the jump host, so that host's own command makes the connection.
+  proxy_options = var.jump_host == null ? [] : ["ProxyCommand=${replace(var.jump_host.ssh_command, "%", "%%")} -W %h:%p"]
 
   ssh_words = flatten([
     "ssh",
     [for flag, value in local.ssh_flags : [flag, tostring(value)] if value != null && value != ""],
-    [for option in var.ssh.options : ["-o", option]],
-    "${coalesce(var.ssh.user, "root")}@${cloudless_public_ip.this.address}",
+    [for option in concat(local.proxy_options, var.ssh.options) : ["-o", option]],
+    "${coalesce(var.ssh.user, "root")}@${local.ssh_address}",
   ])
 }

@@ -11,6 +11,7 @@ data "cloudless_vm_offers" "region" {
 data "cloudless_vm_offers" "new_server" {
   region             = local.region
   slug               = local.size
+  public_ip          = var.public_ip
   disk_gb            = max(var.boot_disk_gb, [for disk in var.data_disks : disk.size_gb if !disk.replicated]...)
   replicated_disk_gb = max(0, [for disk in var.data_disks : disk.size_gb if disk.replicated]...)
 }
@@ -29,9 +30,12 @@ locals {
   clusters_with_room = data.cloudless_vm_offers.new_server.offers[*].cluster_id
   full_clusters      = setsubtract(local.clusters_with_size, local.clusters_with_room)
 
-  # A given cluster that lacks the size passes here, and terraform_data.size says what it has instead.
+  # A new server joins its jump host. It does not follow that later, since another cluster would cost it its disks.
+  required_cluster = local.given_cluster != null || var.jump_host == null ? local.given_cluster : var.jump_host.cluster_id
+
+  # A required cluster that lacks the size passes here, and terraform_data.size says what it has instead.
   candidate_clusters = [
-    for id in(local.given_cluster != null ? [local.given_cluster] : local.clusters_with_size) :
+    for id in(local.required_cluster != null ? [local.required_cluster] : local.clusters_with_size) :
     id if !contains(local.full_clusters, id)
   ]
 

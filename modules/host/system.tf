@@ -15,14 +15,13 @@ locals {
   brings_host_key = anytrue([for secret in var.secrets : can(regex("/etc/ssh/ssh_host_[^/]*_key$", secret.path))])
   stock_host_key  = local.brings_host_key ? null : var.ssh.host_key
 
-  ssh = merge(var.ssh, {
+  ssh = merge(local.routed_ssh, {
     host_key = var.ssh.host_key != null ? var.ssh.host_key : one(cloudless_nixos_install.this[*].host_key)
   })
 
   # An image lets root in on the default port, whatever the system will say.
   initial_ssh = var.ssh.user == null && var.ssh.port == null ? null : merge(local.ssh, { user = null, port = null })
 
-  address     = cloudless_public_ip.this.address
   instance_id = cloudless_vm.this.id
 }
 
@@ -71,7 +70,7 @@ resource "cloudless_nixos_install" "this" {
     name => merge(secret, { content_wo = lookup(var.secret_contents, name, null) })
   }
 
-  ssh            = merge(var.ssh, { user = module.image.user, port = null, host_key = local.stock_host_key })
+  ssh            = merge(local.routed_ssh, { user = module.image.user, port = null, host_key = local.stock_host_key })
   installed_user = var.ssh.user
   installed_port = var.ssh.port
 

@@ -72,6 +72,7 @@ variable "subnet" {
     id         = string
     vpc_id     = string
     cluster_id = string
+    ipv4_cidr  = optional(string)
   })
   default = null
 
@@ -125,7 +126,7 @@ variable "udp_ports" {
 }
 
 variable "ssh_cidrs" {
-  description = "IPv4 networks that may reach SSH. They must include the machine that deploys."
+  description = "IPv4 networks that may reach SSH at the public address. They must include the machine that deploys."
   type        = set(string)
   default     = ["0.0.0.0/0"]
   nullable    = false
@@ -133,5 +134,10 @@ variable "ssh_cidrs" {
   validation {
     condition     = length(var.ssh_cidrs) > 0 && alltrue([for cidr in var.ssh_cidrs : can(cidrnetmask(cidr))])
     error_message = "Give at least one IPv4 network, such as \"203.0.113.7/32\", or nobody could log in."
+  }
+
+  validation {
+    condition     = var.public_ip || var.ssh_cidrs == toset(["0.0.0.0/0"])
+    error_message = "ssh_cidrs is for the public address. With public_ip = false, set it on the jump host."
   }
 }

@@ -36,6 +36,31 @@ run "bad_input" {
   expect_failures = [var.name, var.region, var.ssh_key_ids, var.tcp_ports, var.ssh_cidrs, var.boot_disk_gb]
 }
 
+run "private_without_a_route" {
+  command = plan
+
+  variables {
+    ssh_key_ids = [run.setup.key_ids[0]]
+    public_ip   = false
+  }
+
+  expect_failures = [var.public_ip]
+}
+
+run "bad_private_input" {
+  command = plan
+
+  variables {
+    ssh_key_ids     = [run.setup.key_ids[0]]
+    subnet          = { id = "a", vpc_id = "b", cluster_id = run.setup.cluster_id, ipv4_cidr = "10.20.0.0/24" }
+    private_ip      = "10.21.0.5"
+    ingress         = [{ ports = 80, cidrs = [] }]
+    private_ingress = [{ groups = ["self"] }]
+  }
+
+  expect_failures = [var.private_ip, var.ingress, var.private_ingress]
+}
+
 run "too_dear" {
   command = plan
 

@@ -30,7 +30,7 @@ import (
 func Resources() []func() resource.Resource {
 	return []func() resource.Resource{
 		newSSHKey, newVPC, newSubnet, newSecurityGroup, newStorage, newOptionalPublicIP, newVM,
-		newAddressAttachment, newGroupAttachment,
+		newAddressAttachment, newGroupAttachment, newGroupIngress,
 	}
 }
 

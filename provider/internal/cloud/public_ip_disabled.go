@@ -24,7 +24,9 @@ func newOptionalPublicIP() resource.Resource {
 
 func (r optionalPublicIP) Schema(ctx context.Context, req resource.SchemaRequest, resp *resource.SchemaResponse) {
 	const description = "A change forces a replacement."
-	toggled := func(_ context.Context, req planmodifier.BoolRequest, resp *boolplanmodifier.RequiresReplaceIfFuncResponse) {
+	toggled := func(
+		_ context.Context, req planmodifier.BoolRequest, resp *boolplanmodifier.RequiresReplaceIfFuncResponse,
+	) {
 		resp.RequiresReplace = req.PlanValue.IsUnknown() || isFalse(req.PlanValue) != isFalse(req.StateValue)
 	}
 	r.publicIPResource.Schema(ctx, req, resp)

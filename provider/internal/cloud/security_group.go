@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -68,7 +67,7 @@ func (r *securityGroupResource) Schema(ctx context.Context, _ resource.SchemaReq
 				derivedText("ID of the cluster. Without `vpc_id`, the group goes in the VPC of the cluster's "+
 					"default subnet. A change forces a replacement.", idRule.optional())),
 			"name":         nameAttribute,
-			"ingress_mode": modeAttribute("ingress"),
+			"ingress_mode": groupIngressModeAttribute(),
 			"egress_mode":  modeAttribute("egress"),
 			"status":       statusAttribute,
 			"user_id":      userIDAttribute,
@@ -97,11 +96,7 @@ func (r *securityGroupResource) ValidateConfig(
 			d.validate(&resp.Diagnostics)
 		}
 	}
-	if count := len(m.Ingress) + len(m.Egress); count > fluence.MaxRules {
-		resp.Diagnostics.AddAttributeError(path.Root("ingress"), "Too many rules",
-			fmt.Sprintf("A security group has at most %d ingress and egress rules, but this has %d. Merge some into "+
-				"port ranges or wider CIDRs.", fluence.MaxRules, count))
-	}
+	refuseTooManyRules(len(m.Ingress)+len(m.Egress), &resp.Diagnostics)
 }
 
 func (r *securityGroupResource) ModifyPlan(
@@ -112,14 +107,8 @@ func (r *securityGroupResource) ModifyPlan(
 	if req.Plan.Raw.IsNull() || resp.Diagnostics.HasError() {
 		return
 	}
-	planRules := func(want, have direction) {
-		if len(*want.rules) > 0 {
-			setPlanned(ctx, resp, want.name, want.plannedRules(*have.rules))
-		}
-		r.keepList(ctx, req, resp, want.name, want.policy().Equal(have.policy()))
-	}
-	planRules(config.ingress(), state.ingress())
-	planRules(config.egress(), state.egress())
+	r.planRules(ctx, req, resp, config.ingress(), state.ingress())
+	r.planRules(ctx, req, resp, config.egress(), state.egress())
 	dropEmptyUpdate(req, resp)
 }
 
@@ -182,7 +171,9 @@ func (r *securityGroupResource) Update(ctx context.Context, req resource.UpdateR
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	group, err := r.client.ApplySecurityGroup(ctx, state.ID.ValueString(), plan.spec())
+	spec := plan.spec()
+	spec.KeepIngress = plan.ingress().external()
+	group, err := r.client.ApplySecurityGroup(ctx, state.ID.ValueString(), spec)
 	if r.failed(&resp.Diagnostics, "update", state.Name, err) {
 		return
 	}
@@ -197,5 +188,9 @@ func (r *securityGroupResource) Delete(ctx context.Context, req resource.DeleteR
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	r.deleteInUse(ctx, m.ID, m.Name, r.client.ReleaseSecurityGroup, r.client.DeleteSecurityGroup, &resp.Diagnostics)
+	remove := r.client.DeleteSecurityGroup
+	if m.ingress().external() {
+		remove = r.client.ClearAndDeleteSecurityGroup
+	}
+	r.deleteInUse(ctx, m.ID, m.Name, r.client.ReleaseSecurityGroup, remove, &resp.Diagnostics)
 }

@@ -2,11 +2,13 @@ package cloud
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -18,6 +20,8 @@ const (
 	allowAll    = "allow_all"
 	allowListed = "allow_listed"
 	denyAll     = "deny_all"
+	// external leaves a group's ingress to cloudless_security_group_ingress.
+	external = "external"
 )
 
 type ruleModel struct {
@@ -35,6 +39,14 @@ func modeAttribute(direction string) schema.StringAttribute {
 		Optional: true, Computed: true, Default: stringdefault.StaticString(allowAll),
 		Validators: oneOf(allowAll, allowListed, denyAll),
 	}
+}
+
+func groupIngressModeAttribute() schema.StringAttribute {
+	a := modeAttribute("ingress")
+	a.MarkdownDescription += " `external` starts as `deny_all`, and leaves the rules to " +
+		"`cloudless_security_group_ingress` or to `private_ingress` of `modules/host`."
+	a.Validators = oneOf(allowAll, allowListed, denyAll, external)
+	return a
 }
 
 func ruleBlock(description string) schema.ListNestedBlock {
@@ -88,6 +100,8 @@ type direction struct {
 	rules *[]ruleModel
 }
 
+func (d direction) external() bool { return d.mode.ValueString() == external }
+
 func (d direction) policy() fluence.Policy {
 	p := fluence.Policy{AllowAll: cmp.Or(d.mode.ValueString(), allowAll) == allowAll}
 	for _, m := range *d.rules {
@@ -111,6 +125,24 @@ func (d direction) validate(diags *diag.Diagnostics) {
 		diags.AddAttributeError(mode, "Rules that would be ignored",
 			fmt.Sprintf("The %s blocks count only with %s = %q. Set that, or remove them.", d.name, mode, allowListed))
 	}
+}
+
+func refuseTooManyRules(count int, diags *diag.Diagnostics) {
+	if count > fluence.MaxRules {
+		diags.AddAttributeError(path.Root("ingress"), "Too many rules",
+			fmt.Sprintf("A security group has at most %d ingress and egress rules, but this has %d. Merge some into "+
+				"port ranges or wider CIDRs.", fluence.MaxRules, count))
+	}
+}
+
+// planRules plans the blocks of one direction.
+func (r *managed) planRules(
+	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse, want, have direction,
+) {
+	if len(*want.rules) > 0 {
+		setPlanned(ctx, resp, want.name, want.plannedRules(*have.rules))
+	}
+	r.keepList(ctx, req, resp, want.name, want.policy().Equal(have.policy()))
 }
 
 // withDefaults fills in what a rule leaves out. Terraform lets a plan keep a value only where
@@ -151,6 +183,9 @@ func (d direction) plannedRules(prior []ruleModel) []ruleModel {
 
 // observe takes the API's policy, and keeps the order and spelling of the rules that are still there.
 func (d direction) observe(actual fluence.Policy) {
+	if d.external() {
+		return
+	}
 	var live []fluence.Rule
 	for _, r := range actual.Rules {
 		live = append(live, r.Normal())

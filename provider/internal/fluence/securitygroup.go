@@ -21,6 +21,8 @@ type SecurityGroup struct {
 type SecurityGroupSpec struct {
 	Name            string
 	Ingress, Egress Policy
+	// KeepIngress leaves the ingress rules of an existing group as they are.
+	KeepIngress bool
 }
 
 // SecurityGroups lists the account's groups.
@@ -65,18 +67,42 @@ func (c *Client) ApplySecurityGroup(ctx context.Context, id string, spec Securit
 	return c.securityGroups.awaitUsable(ctx, id, nil)
 }
 
+// SetIngress replaces a group's ingress rules, and waits until they are live.
+func (c *Client) SetIngress(ctx context.Context, id string, ingress Policy) error {
+	// The members of a group all set its rules. Taking turns, only the first has anything to change.
+	unlock, err := c.locks.lock(ctx, "security group "+NormalID(id))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	group, err := c.SecurityGroup(ctx, id)
+	if err != nil {
+		return err
+	}
+	_, err = c.ApplySecurityGroup(ctx, id, SecurityGroupSpec{Name: group.Name, Ingress: ingress, Egress: group.Egress})
+	return err
+}
+
 func (spec SecurityGroupSpec) edits(group SecurityGroup) map[string]any {
 	edits := map[string]any{}
 	if group.Name != spec.Name {
 		edits["name"] = spec.Name
 	}
-	if !group.Ingress.Equal(spec.Ingress) {
+	if !spec.KeepIngress && !group.Ingress.Equal(spec.Ingress) {
 		edits["ingressRules"] = spec.Ingress
 	}
 	if !group.Egress.Equal(spec.Egress) {
 		edits["egressRules"] = spec.Egress
 	}
 	return edits
+}
+
+// ClearAndDeleteSecurityGroup removes a group whose ingress rules may name itself, or a group that names it.
+// Fluence may refuse to delete a group that a rule names, so the rules go first.
+func (c *Client) ClearAndDeleteSecurityGroup(ctx context.Context, id string) error {
+	// A group that is gone or has failed cannot be edited, and the deletion reports any fault that matters.
+	_ = c.SetIngress(ctx, id, Policy{})
+	return c.DeleteSecurityGroup(ctx, id)
 }
 
 // DeleteSecurityGroup removes a group and waits until it is gone.

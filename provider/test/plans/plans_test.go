@@ -63,6 +63,11 @@ func rented() plugintest.Stack {
 		plugintest.InCluster("security_group", "group", `"vpc_id": "${vpc.id}"`),
 		plugintest.InCluster("security_group", "rules", `"vpc_id": "${vpc.id}"`,
 			`"ingress_mode": "allow_listed", "egress_mode": "allow_listed", "ingress": `+rule, `"egress": `+rule),
+		plugintest.InCluster("security_group", "shared", `"vpc_id": "${vpc.id}", "ingress_mode": "external"`),
+		{
+			Type: "cloudless_security_group_ingress", Name: "ingress",
+			Config: `{"security_group_id": "${shared.id}", "ingress_mode": "allow_listed", "ingress": ` + rule + `}`,
+		},
 		plugintest.InCluster("storage", "disk", `"volume_gb": 1`),
 		plugintest.InCluster("storage", "catalog-disk", `"volume_gb": 25, "image_id": "${image}"`),
 		plugintest.InCluster("storage", "custom-disk", `"volume_gb": 25`, image),

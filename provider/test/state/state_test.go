@@ -1,5 +1,6 @@
 // Package state_test opens the state that each release wrote. A folder of testdata
 // holds one release's configuration, and the state that it gave under each CLI.
+// A resource that is added between releases gets a folder of its own, named VERSION-TOPIC.
 package state_test
 
 import (
@@ -8,6 +9,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -23,7 +25,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
 
-var record = flag.Bool("record", false, "write the state of this version's folder, if it has none")
+var record = flag.Bool("record", false, "write the state of each of this version's folders that has none")
 
 func TestMain(m *testing.M) { tftest.Main(m) }
 
@@ -54,8 +56,10 @@ func apply(t *testing.T, release string) *tftest.Workspace {
 	w.Env = append(w.Env,
 		"TF_VAR_system="+store.Run("nix-store", "--add", "testdata/system"),
 		"TF_VAR_disk_script="+store.Run("nix-store", "--add", "testdata/disko"))
-	w.Write("main.tf", testrepo.ReadFile(t, filepath.Join("testdata", release, "main.tf")))
-	w.Write("override.tf", testhost.InstallerOverride(t, `resource "cloudless_nixos_install" "web"`))
+	configuration := testrepo.ReadFile(t, filepath.Join("testdata", release, "main.tf"))
+	w.Write("main.tf", configuration)
+	installs := regexp.MustCompile(`resource "cloudless_nixos_install" "\w+"`).FindAllString(configuration, -1)
+	w.Write("override.tf", testhost.InstallerOverride(t, installs...))
 	w.Run("init")
 	w.Run("apply", "-auto-approve")
 	testenv.Must(t, os.Remove(filepath.Join(w.Dir, "override.tf")))
@@ -72,7 +76,7 @@ func TestStateOfEveryReleaseOpensWithAnEmptyPlan(t *testing.T) {
 		t.Run(release, func(t *testing.T) {
 			w := apply(t, release)
 			fresh := testrepo.ReadFile(t, filepath.Join(w.Dir, "terraform.tfstate"))
-			if _, err := os.Stat(stateFile(release)); err != nil && *record && release == version.String() {
+			if _, err := os.Stat(stateFile(release)); err != nil && *record && strings.HasPrefix(release, version.String()) {
 				testenv.Must(t, os.WriteFile(stateFile(release), []byte(fresh), 0o644))
 			}
 
@@ -90,12 +94,16 @@ func TestThisVersionHasRecordedEveryResource(t *testing.T) {
 	schemas, err := provider.Server().GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
 	testenv.Must(t, err)
 	recorded := map[string]bool{}
-	for _, resource := range parse(t, testrepo.ReadFile(t, stateFile(version.String()))) {
-		recorded[resource.Type] = recorded[resource.Type] || resource.Mode == "managed"
+	files, err := filepath.Glob(stateFile(version.String() + "*"))
+	testenv.Must(t, err)
+	for _, file := range files {
+		for _, resource := range parse(t, testrepo.ReadFile(t, file)) {
+			recorded[resource.Type] = recorded[resource.Type] || resource.Mode == "managed"
+		}
 	}
 	for name := range schemas.ResourceSchemas {
 		if !recorded[name] {
-			t.Errorf("%s has no %s", stateFile(version.String()), name)
+			t.Errorf("none of %v has a %s", files, name)
 		}
 	}
 }

@@ -16,6 +16,15 @@ resource "cloudless_ssh_key" "operator" {
   public_key = var.public_keys[count.index]
 }
 
+data "cloudless_cluster" "main" {
+  region = "DE"
+}
+
+output "cluster_id" {
+  description = "The cluster that the servers go to."
+  value       = data.cloudless_cluster.main.id
+}
+
 output "key_ids" {
   description = "The keys' IDs."
   value       = cloudless_ssh_key.operator[*].id

@@ -1,0 +1,2 @@
+#!/bin/sh
+terraform import cloudless_security_group_ingress.peers 7c2e9d44-1b3f-4e6a-8c05-6a9b0d1e2f34
