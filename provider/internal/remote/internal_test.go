@@ -11,6 +11,16 @@ import (
 	"pgregory.net/rapid"
 )
 
+func TestLocalProgramsOutputIsWholeThoughAChildKeepsItOpen(t *testing.T) {
+	// The child prints until nobody reads any more, but only once the program has ended.
+	const script = `seq 100000; echo oops >&2
+		(while kill -0 $$; do sleep 0.1; done; while echo; do sleep 0.1; done) 2>&- &`
+	out, stderr, err := runLocal(t.Context(), nil, "/bin/sh", "-c", script)
+	if lines := len(strings.Fields(string(out))); lines != 100000 || stderr != "oops\n" || err != nil {
+		t.Errorf("got %d lines, %q and the error %v", lines, stderr, err)
+	}
+}
+
 // The figures are the defaults of PerSourcePenalties in OpenSSH 9.8 and later.
 func TestRetriesStayUnderThePenaltyThreshold(t *testing.T) {
 	penalties := map[error]time.Duration{&LoginError{}: 5 * time.Second, &HostKeyError{}: time.Second}

@@ -1,7 +1,7 @@
 package remote
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -187,16 +187,50 @@ func runLocal(ctx context.Context, stdin io.Reader, program string, args ...stri
 	ctx, cancel := context.WithTimeout(ctx, localTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
-	var stderr bytes.Buffer
-	cmd.Stdin = stdin
-	cmd.Stderr = &stderr
-	// A child that the program leaves running, such as an agent, may keep its output open.
-	cmd.WaitDelay = time.Second
-	out, err := cmd.Output()
-	if errors.Is(err, exec.ErrWaitDelay) {
-		err = nil
+	stdout, err := newCapture()
+	if err != nil {
+		return nil, "", err
 	}
-	return out, stderr.String(), cmp.Or(ctx.Err(), err)
+	stderr, err := newCapture()
+	if err != nil {
+		stdout.finish()
+		return nil, "", err
+	}
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout.input
+	cmd.Stderr = stderr.input
+	err = cmd.Run()
+	return []byte(stdout.finish()), stderr.finish(), cmp.Or(ctx.Err(), err)
+}
+
+// A capture collects the text that a program prints. It cannot wait for the pipe's end, since a child that the program
+// leaves running, such as an agent, may keep that open. Nor can it wait a fixed time, since a busy process may not
+// have read the pipe by then. So it writes a NUL behind the text, and reads up to that.
+type capture struct {
+	input *os.File
+	text  chan string
+}
+
+func newCapture() (capture, error) {
+	output, input, err := os.Pipe()
+	if err != nil {
+		return capture{}, err
+	}
+	c := capture{input: input, text: make(chan string, 1)}
+	go func() {
+		defer output.Close()
+		text, _ := bufio.NewReader(output).ReadString(0)
+		c.text <- strings.TrimSuffix(text, "\x00")
+	}()
+	return c, nil
+}
+
+// finish returns the text of a program that has ended.
+func (c capture) finish() string {
+	// The write fails only if the program has printed a NUL of its own, which has ended the text already.
+	_, _ = c.input.Write([]byte{0})
+	c.input.Close()
+	return <-c.text
 }
 
 // withoutOpenSSH stands in for ssh -G over the given options alone.
