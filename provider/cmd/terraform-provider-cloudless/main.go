@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -15,7 +16,7 @@ import (
 )
 
 func main() {
-	debug := flag.Bool("debug", false, "wait for a debugger and print TF_REATTACH_PROVIDERS")
+	debugging := flag.Bool("debug", false, "wait for a debugger and print TF_REATTACH_PROVIDERS")
 	showVersion := flag.Bool("version", false, "print the version and exit")
 	// Positional arguments are ignored: the withPlugins wrapper of nixpkgs passes an empty one.
 	flag.Parse()
@@ -25,8 +26,9 @@ func main() {
 		return
 	}
 	silenceUnreadLogs()
+	limitGarbage()
 	var options []tf6server.ServeOpt
-	if *debug {
+	if *debugging {
 		options = append(options, tf6server.WithManagedDebug())
 	} else {
 		liveAsLongAsTheCLI()
@@ -34,6 +36,15 @@ func main() {
 	if err := tf6server.Serve(provider.Address, provider.Server, options...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
+	}
+}
+
+// limitGarbage has Go collect sooner once the process is large. By default the heap grows to twice what is in use,
+// which copies to many hosts at once make several hundred megabytes. The limit is soft: no allocation fails at it.
+func limitGarbage() {
+	const softLimit = 384 << 20
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softLimit)
 	}
 }
 

@@ -119,9 +119,7 @@ func (c *chunker) flush(ctx context.Context) error {
 	}
 	data := c.pending
 	if !c.direct && len(data) >= c.limit {
-		// Larger chunks compress better. To share the memory, two pushes use half the size and more a quarter.
-		otherPushes := c.pool.transfers.Load() - 1
-		c.limit = min(2*c.limit, maxChunkSize>>min(otherPushes, 2))
+		c.limit = min(2*c.limit, c.pool.largestChunk())
 	}
 	c.pending = c.pool.newBuffer(c.limit)
 	switch {

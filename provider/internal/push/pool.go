@@ -47,6 +47,22 @@ func NewPool() *Pool {
 	}
 }
 
+// largestChunk returns the size to which a push may let its chunks grow. Larger ones compress better, but each push
+// holds several at a time, so the size falls with the number of pushes.
+func (p *Pool) largestChunk() int {
+	switch transfers := p.transfers.Load(); {
+	case transfers <= 1:
+		return maxChunkSize
+	case transfers == 2:
+		return maxChunkSize / 2
+	case transfers <= 10:
+		return maxChunkSize / 4
+	case transfers <= 20:
+		return maxChunkSize / 8
+	}
+	return minChunkSize
+}
+
 // newBuffer returns a buffer for a chunk of up to size bytes. It begins with room for the header.
 func (p *Pool) newBuffer(size int) []byte {
 	// Data that does not compress grows a little.

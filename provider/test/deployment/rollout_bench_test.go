@@ -3,6 +3,7 @@
 package deployment_test
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 )
 
 // BenchmarkFiftyHosts reports the provider's peak memory in a rollout whose fifty hosts all start at once: first of
-// a whole system, then of an update that travels as deltas. It is meant for -benchtime 1x.
+// a whole system, then of an update that is partly deltas. It is meant for -benchtime 1x.
 func BenchmarkFiftyHosts(b *testing.B) {
 	const limitMB = 500
 	store := testhost.NewStore(b, testhost.Nix{})
@@ -57,25 +58,25 @@ func BenchmarkFiftyHosts(b *testing.B) {
 	}
 }
 
-// addPackages returns 200 store paths of 25 MB together, which compress to half. A large one is the only one that
-// differs between versions, and only in its last bytes.
+// addPackages returns 200 store paths of 40 MB together, which compress to half. Between versions, one that fills
+// the window of a delta differs in its last bytes, and a smaller one gives way to another package.
 func addPackages(store *testhost.Store, version string) (paths []string) {
 	random := rand.NewChaCha8([32]byte{})
 	var packages []testhost.Package
-	for i := range 200 {
-		size := 20_000
-		ending := ""
-		if i == 0 {
-			size = 21_000_000
-			ending = version
-		}
+	add := func(name string, size int, ending string) {
 		noise := make([]byte, size/2)
 		_, _ = random.Read(noise) // It never fails.
-		path := testhost.StorePath(fmt.Sprintf("package%d-1.0", i), ending)
-		contents := append(hex.AppendEncode(nil, noise), ending...)
-		packages = append(packages, testhost.Package{Path: path, Files: map[string]testhost.File{"": {Contents: contents}}})
+		file := testhost.File{Contents: append(hex.AppendEncode(nil, noise), ending...)}
+		path := testhost.StorePath(name+"-1.0", ending)
+		packages = append(packages, testhost.Package{Path: path, Files: map[string]testhost.File{"": file}})
 		paths = append(paths, path)
 	}
+	for i := range 198 {
+		add(fmt.Sprintf("small%d", i), 20_000, "")
+	}
+	add("rebuilt", 26_000_000, version)
+	random.Seed(sha256.Sum256([]byte(version)))
+	add("only-in-"+version, 10_000_000, "")
 	store.Add(packages...)
 	return paths
 }
