@@ -78,6 +78,8 @@ link_into_trial_system() {
 	case ${1##*/}:$trial_loader in
 	# Specialisations would add a level to the menu of GRUB.
 	kernel-params:* | specialisation:GRUB) ;;
+	# NixOS's initrd reads these to mount /etc as an overlay. It does so outside the root, where links lead nowhere.
+	nixos-version:* | boot.json:*) cp "$1" "$folder/" || verdict=1 ;;
 	*) ln -s "$1" "$folder/" || verdict=1 ;;
 	esac
 }

@@ -1,0 +1,37 @@
+package deploy
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
+)
+
+// These tests stop a trial boot while it is being armed, since a guest has no boot loader. provider/test/vm has the rest.
+
+// keepTrialSystem is a boot loader's installer that notes the trial's system. It writes no entry, so arming fails.
+const keepTrialSystem = `trial=/nix/var/nix/profiles/system-profiles/cloudless_trial
+	if [ -e $trial ]; then readlink -f $trial >/var/log/trial-system; fi`
+
+// trialSystem returns the folder that a host would boot on trial for a system with a systemd initrd and a new secret.
+func trialSystem(t *testing.T) (*fixture, string) {
+	t.Helper()
+	f := newBootedFixture(t, withSystemd("257", system{OnBootloader: keepTrialSystem}))
+	f.giveGrub("save_env next_entry", "ext4 254:1")
+	next := withSystemd("257", system{Kernel: "7.0", KernelParams: strings.Repeat("x", 750)})
+	next.Files["boot.json"] = "{}"
+	next.Files["init"] = "ELF"
+	next.Files["prepare-root"] = "#!/bin/sh\n"
+	request := f.build(next)
+	request.Reboot = RebootIfNeeded
+	request.Files = []File{secret("token", "new")}
+	f.rollBack(request, hostjob.CauseTrialEntry)
+	return f, f.host.Run("cat /var/log/trial-system")
+}
+
+// The initrd has the root at /sysroot, where a link into /nix/store leads nowhere.
+func TestTrialSystemHoldsWhatTheInitrdReadsAsPlainFiles(t *testing.T) {
+	f, folder := trialSystem(t)
+	const kinds = `cd "$1" && stat -c %F nixos-version boot.json init prepare-root | sort -u`
+	wantEqual(t, "the kinds of file", f.host.Run(kinds, folder), "regular file")
+}
