@@ -35,3 +35,13 @@ func TestTrialSystemHoldsWhatTheInitrdReadsAsPlainFiles(t *testing.T) {
 	const kinds = `cd "$1" && stat -c %F nixos-version boot.json init prepare-root | sort -u`
 	wantEqual(t, "the kinds of file", f.host.Run(kinds, folder), "regular file")
 }
+
+func TestTrialParametersFitTheCommandLine(t *testing.T) {
+	// These are as long as a boot loader makes them for a host with a long name.
+	const fromLoader = "BOOT_IMAGE=(hd0,gpt3)/nix/store/00000000000000000000000000000000-linux-6.18.100/bzImage " +
+		"init=/nix/store/00000000000000000000000000000000-nixos-system-a-host-with-a-long-name-26.11.20261201.0000000/init "
+	f, folder := trialSystem(t)
+	if line := fromLoader + f.host.Read(folder+"/kernel-params"); len(line) >= 2048 {
+		t.Errorf("the command line has %d bytes: %s", len(line), line)
+	}
+}

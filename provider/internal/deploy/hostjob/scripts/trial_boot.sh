@@ -54,24 +54,35 @@ restart_holding_lock() {
 
 # ---- Step 1: arming ----
 
-# unit_parameters NAME LINE... prints the kernel parameters that define a unit and start it. They stay on the command
-# line after the trial, which is why the unit depends on the trial's folder.
-unit_parameters() {
-	local name="$1" text
+# credential_parameter NAME LINE... prints the kernel parameter that hands systemd a unit's text.
+credential_parameter() {
+	local name="$1"
 	shift
-	text=$(printf '%s\n' "[Unit]" "ConditionPathExists=$trial" DefaultDependencies=no "$@" | base64 -w 0)
-	printf ' systemd.set_credential_binary=systemd.extra-unit.%s:%s systemd.wants=%s' "$name" "$text" "$name"
+	printf ' systemd.set_credential_binary=%s:%s' "$name" "$(printf '%s\n' "[Unit]" "$@" | base64 -w 0)"
 }
 
+# unit_parameters NAME LINE... prints the kernel parameters that define a unit and start it.
+unit_parameters() {
+	local name="$1"
+	shift
+	credential_parameter "systemd.extra-unit.$name" DefaultDependencies=no "$@"
+	printf ' systemd.wants=%s' "$name"
+}
+
+# trial_parameters prints what the trial adds to the kernel's command line. That has 2,048 bytes, of which the system
+# may take PARAMETER_BYTES and the boot loader about 200. The parameters stay after the trial, when the units must do
+# no harm without the trial's folder.
 trial_parameters() {
 	printf ' panic=5 boot.panic_on_fail cloudless.trial=%s' "$id"
-	unit_parameters $timer_unit IgnoreOnIsolate=yes FailureAction=reboot-force \
-		"[Service]" "RuntimeMaxSec=$((BOOT_SECONDS + shutdown_seconds))" \
-		"ExecStart=/bin/sh $trial/supervisor $trial time_trial_boot"
+	unit_parameters $timer_unit "ConditionPathExists=$trial" IgnoreOnIsolate=yes FailureAction=reboot-force \
+		"[Service]" "RuntimeMaxSec=$((BOOT_SECONDS + shutdown_seconds))" "ExecStart=/bin/sh $trial/timer"
+	# userborn.service has the name systemd-sysusers.service too.
 	[ -z "$entries" ] || unit_parameters $files_unit Before=sysinit.target \
-		"After=local-fs.target systemd-sysusers.service userborn.service" \
-		"[Service]" Type=oneshot RemainAfterExit=yes \
-		"ExecStart=-/bin/sh $trial/supervisor $trial hand_out_files"
+		"After=local-fs.target systemd-sysusers.service" \
+		"[Service]" Type=oneshot RemainAfterExit=yes "ExecStart=-/bin/sh $trial/hand-out"
+	# The timer starts only after the initrd. In NixOS's systemd initrd, the services with this prefix wait for the
+	# root and run the activation, and have no limit of their own.
+	credential_parameter systemd.unit-dropin.initrd-.service "JobTimeoutSec=$BOOT_SECONDS" JobTimeoutAction=reboot-force
 }
 
 link_into_trial_system() {
@@ -120,7 +131,10 @@ open_trial_folder() {
 	for name in supervisor owners folders; do
 		if [ -e "$job/$name" ]; then cp "$job/$name" "$trial/" || return; fi
 	done
-	echo "$trial_loader $boot_folder" >"$trial/loader" &&
+	# These two keep the units on the kernel's command line short.
+	echo "exec /bin/sh $trial/supervisor $trial time_trial_boot" >"$trial/timer" &&
+		echo "exec /bin/sh $trial/supervisor $trial hand_out_files" >"$trial/hand-out" &&
+		echo "$trial_loader $boot_folder" >"$trial/loader" &&
 		printf '%s\n' "$PATH" >"$trial/path" &&
 		printf '%s\n' "$failed_before" >"$trial/failed-before"
 }
