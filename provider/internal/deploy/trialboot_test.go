@@ -45,3 +45,33 @@ func TestTrialParametersFitTheCommandLine(t *testing.T) {
 		t.Errorf("the command line has %d bytes: %s", len(line), line)
 	}
 }
+
+// listNewestGeneration is the installer of systemd-boot with configurationLimit = 1.
+const listNewestGeneration = `mkdir -p /boot/loader/entries
+	newest=$(ls -d /nix/var/nix/profiles/system-*-link | sort | tail -n 1)
+	echo "options init=$(readlink -f $newest)/init quiet" >/boot/loader/entries/nixos-newest.conf
+	if [ -e /nix/var/nix/profiles/system-profiles/cloudless_trial ]; then
+		cp /boot/loader/entries/nixos-newest.conf /var/log/entry-during-trial
+	fi`
+
+func TestFallbackBeyondTheConfigurationLimitGetsAnEntry(t *testing.T) {
+	withSystemdBoot := func(spec system) system {
+		spec = withSystemd("257", spec)
+		spec.BootLoader = "systemd-boot"
+		spec.OnBootloader = listNewestGeneration
+		return spec
+	}
+	f := newBootedFixture(t, withSystemdBoot(system{}))
+	f.host.Run(`mkdir -p /sys/firmware/efi/efivars
+		touch /sys/firmware/efi/efivars/LoaderInfo-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f`)
+	f.replace("bootctl", "echo /boot")
+	request := f.build(withSystemdBoot(system{Kernel: "7.0"}))
+	f.deploy(request)
+	generations := f.generations()
+
+	request.Reboot = RebootIfNeeded
+	f.fail(request, hostjob.CauseTrialEntry)
+	wantText(t, f.host.Read("/var/log/entry-during-trial"), "init="+f.old+"/init")
+	wantEqual(t, "generations after arming has failed", f.generations(), generations)
+	f.wantOn(string(request.System))
+}

@@ -174,6 +174,8 @@ arm_trial_boot() {
 	each_file stage_changed_file || fail "$CAUSE_FILES" || return
 
 	old_link=$(readlink "$PROFILE")
+	list_generations
+	old_generations=$generations
 	find_boot_folder
 	open_trial_folder || fail "$CAUSE_PROFILE" || return
 	# Where /etc is read-only or does not last, the next job tidies up.
@@ -183,9 +185,15 @@ arm_trial_boot() {
 
 	write_trial_entry "$system" || { free_boot_partition && write_trial_entry "$system"; } ||
 		fail "$CAUSE_TRIAL_ENTRY" || return
+	menu_has_fallback || renew_fallback || fail "$CAUSE_TRIAL_ENTRY" || return
 	# A hard reset from here on must find the files, the trial's folder and the menu.
 	sync
 	choose_trial_entry || fail "$CAUSE_TRIAL_ENTRY"
+}
+
+delete_if_new_generation() {
+	local number="${1%-link}"
+	listed "${number##*-}" "$old_generations" || rm -f "$1"
 }
 
 # boot_on_trial_and_exit restarts the host only if the deployer is still there to confirm what boots.
@@ -200,6 +208,7 @@ boot_on_trial_and_exit() {
 	record_disks
 	if [ -n "$trial" ]; then
 		ln -sfn "$old_link" "$PROFILE"
+		each_path delete_if_new_generation "$PROFILE-*-link"
 		each_path bring_back_generation "$roots/pruned/*"
 		remove_trial_entry || incomplete=1
 		delete_trial_folder

@@ -30,6 +30,31 @@ write_trial_entry() {
 		write_boot_entry "$FALLBACK" NIXOS_NO_CHECK=1
 }
 
+note_if_entry_of_fallback() {
+	local key value
+	while read -r key value; do
+		if [ "$key" = options ] && listed "init=$FALLBACK/init" "$value"; then found=1; fi
+	done <"$1"
+}
+
+# menu_has_fallback succeeds if the fallback got an entry. GRUB always has one for its default. systemd-boot lists only
+# the newest configurationLimit generations, and if the fallback is older, the newest stays the default.
+menu_has_fallback() {
+	local found=''
+	[ "$trial_loader" = systemd-boot ] || return 0
+	each_path note_if_entry_of_fallback "$boot_folder/loader/entries/nixos-*.conf"
+	[ -n "$found" ]
+}
+
+# renew_fallback makes the fallback, at which the profile points, the newest generation too.
+renew_fallback() {
+	resolve "$PROFILE"
+	run_logged nix-env --profile "$PROFILE" --set "$resolved" && write_boot_entry "$FALLBACK" NIXOS_NO_CHECK=1 || return
+	if menu_has_fallback; then return 0; fi
+	echo "the menu of systemd-boot has no entry for $FALLBACK"
+	return 1
+}
+
 # drop_trial_entry leaves the next run of a boot loader's installer nothing to list, and room to write its menu.
 drop_trial_entry() {
 	if [ -n "$boot_folder" ]; then rm -f "$boot_folder/$boot_reserve" "$boot_folder/loader/entries/$trial_entry"; fi
