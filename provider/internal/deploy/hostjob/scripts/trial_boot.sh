@@ -101,7 +101,7 @@ wrap_init() {
 	[ -e "$target/$1" ] || return 0
 	shell=$(readlink -f /bin/sh)
 	rm "$folder/$1" &&
-		printf '%s\n' "#!$shell" "$shell $trial/supervisor $trial show_files" "exec $target/$1 \"\$@\"" >"$folder/$1" &&
+		printf '%s\n' "#!$shell" "$shell $trial/supervisor $trial show_files_at_boot" "exec $target/$1 \"\$@\"" >"$folder/$1" &&
 		chmod +x "$folder/$1"
 }
 
@@ -223,9 +223,17 @@ show_file_once() {
 	show_file
 }
 
-# show_files runs before activation, when only the file systems that a boot needs are mounted.
 show_files() {
 	read_journal "$JOURNAL" && each_line "$entries" on_entry show_file_once visible
+}
+
+# show_files_at_boot runs before activation, when only the file systems that a boot needs are mounted. After NixOS's
+# systemd initrd /dev is not among them, and a root in memory lacks even the folder. No command that writes to
+# /dev/null would run there, and show_file would replace the fallback's files for want of a mount.
+show_files_at_boot() {
+	mkdir -p /dev
+	show_files
+	[ -c /dev/null ] || rm -f /dev/null
 }
 
 # hand_out_files runs when all file systems and users are there, and before services start.
