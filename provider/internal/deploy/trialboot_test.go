@@ -7,7 +7,8 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 )
 
-// These tests stop a trial boot while it is being armed, since a guest has no boot loader. provider/test/vm has the rest.
+// These tests stop a trial boot while it is being armed, since a guest has no boot loader.
+// provider/test/vm has the rest.
 
 // keepTrialSystem is a boot loader's installer that notes the trial's system. It writes no entry, so arming fails.
 const keepTrialSystem = `trial=/nix/var/nix/profiles/system-profiles/cloudless_trial
@@ -74,4 +75,43 @@ func TestFallbackBeyondTheConfigurationLimitGetsAnEntry(t *testing.T) {
 	wantText(t, f.host.Read("/var/log/entry-during-trial"), "init="+f.old+"/init")
 	wantEqual(t, "generations after arming has failed", f.generations(), generations)
 	f.wantOn(string(request.System))
+}
+
+// activateWithoutDev is a boot loader's installer that starts the trial's activation as NixOS's systemd initrd would
+// with a root in memory. It notes the secret on the disk afterwards, which is what the fallback would find.
+const activateWithoutDev = `trial=/nix/var/nix/profiles/system-profiles/cloudless_trial
+	if [ -e $trial ]; then
+		mkdir -p /sysroot
+		unshare -m sh -ec 'mount -t tmpfs tmpfs /sysroot
+			for folder in /*/; do
+				case $folder in /dev/ | /sysroot/) continue ;; esac
+				mkdir /sysroot$folder
+				mount -o rbind $folder /sysroot$folder
+			done
+			# A stand-in system has no programs at its top.
+			wrapped=$(readlink -f /nix/var/nix/gcroots/cloudless/trial/system)/prepare-root
+			cp $wrapped /sysroot/program
+			chmod +x /sysroot/program
+			mount --bind /sysroot/program /sysroot$wrapped
+			chroot /sysroot "$0"/prepare-root' $trial >/var/log/activation-saw 2>&1
+		cat ` + SecretsDir + `/token >/var/log/on-disk
+	fi`
+
+func TestActivationWithoutDevSeesTheNewSecretAndTheDiskKeepsTheOld(t *testing.T) {
+	old := withSystemd("257", system{OnBootloader: activateWithoutDev})
+	f := newBootedFixture(t, old)
+	f.giveGrub("save_env next_entry", "ext4 254:1")
+	request := f.build(old)
+	request.Files = []File{secret("token", "old")}
+	f.deploy(request)
+	f.old = string(request.System)
+
+	next := withSystemd("257", system{Kernel: "7.0"})
+	next.Files["prepare-root"] = "#!/bin/sh\nread -r token <" + SecretsDir + "/token; echo $token /dev/*\n"
+	request = f.build(next)
+	request.Reboot = RebootIfNeeded
+	request.Files = []File{secret("token", "new")}
+	f.rollBack(request, hostjob.CauseTrialEntry)
+	wantEqual(t, "what activation saw", f.host.Run("cat /var/log/activation-saw"), "new /dev/*")
+	wantEqual(t, "the secret on the disk", f.host.Run("cat /var/log/on-disk"), "old")
 }
