@@ -17,11 +17,3 @@ variable "adopt_boot_disk" {
 locals {
   imported = cloudless_vm.this.imported == true
 }
-
-# The VM ignores its configuration_id, so nothing else in the plan would show this.
-check "size" {
-  assert {
-    condition     = local.imported ? cloudless_vm.this.configuration_id == terraform_data.size.input : true
-    error_message = "The imported VM has the size ${coalesce(one([for offer in local.cluster_offers : offer.slug if offer.configuration_id == cloudless_vm.this.configuration_id]), "with the ID ${coalesce(cloudless_vm.this.configuration_id, "unknown")}")}, not ${local.size}. A change of size replaces the VM, so correct it before the import is applied."
-  }
-}

@@ -27,7 +27,8 @@ resource "cloudless_public_ip" "this" {
 resource "cloudless_vm" "this" {
   name             = var.name
   cluster_id       = local.cluster_id
-  configuration_id = local.configuration_id
+  configuration_id = terraform_data.size.input
+  keep_boot_disk   = true
   ssh_key_ids      = var.ssh_key_ids
   cloud_init       = var.cloud_init
   data_disk_ids    = [for disk in cloudless_storage.data : disk.id]
@@ -69,15 +70,14 @@ resource "cloudless_vm" "this" {
     # Version 0.1.0 gave the default route to the private interface, and moving it would restart the server.
     ignore_changes = [
       cluster_id,
-      configuration_id,
       ssh_key_ids,
       cloud_init,
       boot_disk.os_image,
       boot_disk.boot_mode,
       network_interface[1].default,
     ]
-    # That is replaced for another size or another cluster.
-    replace_triggered_by = [terraform_data.size]
+    # That is the cluster.
+    replace_triggered_by = [terraform_data.size.triggers_replace[1]]
 
     precondition {
       condition     = var.jump_host == null ? true : lower(trimspace(var.jump_host.cluster_id)) == lower(trimspace(local.cluster_id))

@@ -24,8 +24,13 @@ output "monthly_cost" {
 }
 
 output "id" {
-  description = "The VM's ID, for the `instance_id` of `modules/nixos`."
+  description = "The VM's ID. It changes with `size`."
   value       = cloudless_vm.this.id
+}
+
+output "instance_id" {
+  description = "For the `instance_id` of `modules/nixos`, whose pinned host key then outlives a change of `size`."
+  value       = local.instance_with_disks
 }
 
 output "ssh" {

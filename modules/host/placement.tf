@@ -74,7 +74,7 @@ resource "terraform_data" "size" {
   lifecycle {
     ignore_changes = [input]
 
-    # Fails at plan, before the old VM is destroyed for one that cannot be had.
+    # Fails at plan, before the old VM is ended for one that cannot be had.
     postcondition {
       condition     = self.input != null
       error_message = "The server's cluster does not have the size ${local.size} for rent now, or is not in the region ${local.region}. On offer there: ${coalesce(join(", ", local.cluster_offers[*].slug), "nothing")}."

@@ -22,7 +22,9 @@ locals {
   # An image lets root in on the default port, whatever the system will say.
   initial_ssh = var.ssh.user == null && var.ssh.port == null ? null : merge(local.ssh, { user = null, port = null })
 
-  instance_id = cloudless_vm.this.id
+  # State of an older provider has neither ID until its first refresh.
+  instance_id = coalesce(cloudless_vm.this.instance_id, cloudless_vm.this.id)
+  first_id    = coalesce(cloudless_vm.this.first_id, cloudless_vm.this.id)
 }
 
 # Keeps the answer that held when the VM was made, and stops a plan that would rent one with no way to NixOS.
@@ -31,7 +33,7 @@ resource "terraform_data" "gets_nixos" {
 
   lifecycle {
     ignore_changes       = [input]
-    replace_triggered_by = [terraform_data.size]
+    replace_triggered_by = [terraform_data.size.triggers_replace[1]] # the cluster
 
     postcondition {
       condition     = self.input
@@ -55,7 +57,7 @@ resource "cloudless_nixos_install" "this" {
   system          = local.system
   disk_script     = local.disk_script
   host            = local.address
-  instance_id     = local.instance_id
+  instance_id     = local.first_id
   authorized_keys = var.authorized_keys
   kexec           = var.kexec
   kexec_sha256    = var.kexec_sha256

@@ -21,7 +21,7 @@ variable "region" {
 }
 
 variable "size" {
-  description = "Slug of the VM's size, such as `cpu-regular-2vcpu-4gb`; `cloudless_vm_offers` lists them. A change replaces the VM and its boot disk."
+  description = "Slug of the VM's size, such as `cpu-regular-2vcpu-4gb`; `cloudless_vm_offers` lists them. A change boots a new VM from the same disks."
   type        = string
   nullable    = false
 }
@@ -83,7 +83,7 @@ variable "subnet" {
 }
 
 variable "boot_disk_gb" {
-  description = "Size of the boot disk. It can grow in place, and goes with the VM."
+  description = "Size of the boot disk. It can grow in place, stays when `size` changes, and goes when the VM is replaced."
   type        = number
   default     = 25
   nullable    = false

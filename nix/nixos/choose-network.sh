@@ -3,7 +3,8 @@
 #
 # An install keeps the stock image's files, which are known to work. cloud-init's would win by their
 # names, and it leaves out routing rules and tables. So on the instance that was installed, its files go.
-# On another instance the kept files are out of date, and they go instead.
+# On another instance the kept files are out of date, and they go instead. A new VM on this disk may
+# keep the instance ID, so cloud-init's files also stay if the kept ones name no interface that is there.
 set -eu
 folder=/etc/systemd/network
 
@@ -17,6 +18,6 @@ running_on=$(cat /var/lib/cloud/data/instance-id 2>/dev/null) || true
 
 if [ -n "$installed_on" ] && [ -n "$running_on" ] && [ "$installed_on" != "$running_on" ]; then
   rm "$@"
-else
+elif sed -n 's/^PermanentMACAddress=//p' "$@" | grep -qsxFf - /sys/class/net/*/address; then
   rm -f "$folder"/10-cloud-init-*.network
 fi

@@ -131,8 +131,8 @@ run "resize" {
   }
 
   assert {
-    condition     = output.id != var.before.id && output.host_key != var.before.host_key
-    error_message = "A new size must bring a new VM."
+    condition     = output.id != var.before.id && output.host_key == var.before.host_key
+    error_message = "A new size must bring a new VM with the old host key."
   }
 
   assert {
@@ -142,7 +142,7 @@ run "resize" {
 
   assert {
     condition     = output.running_system == var.before.running_system
-    error_message = "The system must be deployed again."
+    error_message = "The system must stay."
   }
 }
 

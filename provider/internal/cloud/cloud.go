@@ -93,9 +93,10 @@ func NewAccount(apiKey, endpoint types.String) (*Account, diag.Diagnostics) {
 // FluenceAccount lets the types of this package find the account in the provider's data.
 func (a *Account) FluenceAccount() *Account { return a }
 
-// MachineReset returns a function that restarts the VM with that ID. It returns nil for what cannot be the ID of a
-// Fluence VM, and where there is no account to ask.
-func (a *Account) MachineReset(id string) func(context.Context) error {
+// MachineReset returns a function that restarts the VM with that id or instance_id. It returns nil for what cannot
+// be the ID of a Fluence VM, and where there is no account to ask.
+func (a *Account) MachineReset(instanceID string) func(context.Context) error {
+	id := currentVM(instanceID)
 	if !fluence.IsID(id) {
 		return nil
 	}

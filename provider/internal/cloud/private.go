@@ -30,6 +30,8 @@ type privateState struct {
 	// RestartOwed is set for a VM whose update began to change hardware and did not finish.
 	// The next refresh may find every change made, and only the restart missing.
 	RestartOwed bool `json:"restart_owed,omitempty"`
+	// RelaunchOwed is set for a VM whose relaunch did not finish, and may have ended it.
+	RelaunchOwed bool `json:"relaunch_owed,omitempty"`
 	// Borrowed is set in the plan of a new VM, to the disk and address that it names by ID. Terraform hands a plan's
 	// private state to both halves of a replacement, and it is all that the old VM's Delete learns of the new one.
 	Borrowed []string `json:"borrowed,omitempty"`

@@ -22,6 +22,12 @@ var (
 
 func newVM() resource.Resource { return &vmResource{managed{typeName: "vm", noun: "VM", billed: true}} }
 
+func (r *vmResource) Metadata(ctx context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	r.managed.Metadata(ctx, req, resp)
+	// A relaunch is an update that changes the ID.
+	resp.ResourceBehavior.MutableIdentity = true
+}
+
 // Create turns the plan into a fluence.Launch, stores each object as soon as it exists, and reads the results.
 func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m vmModel
@@ -43,7 +49,8 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 			resp.State.RemoveResource(ctx)
 			return
 		}
-		m.ID = text(receipt.ID)
+		m.FirstID = text(receipt.ID)
+		m.setID(receipt.ID)
 		m.setOwned(receipt.Created)
 		recordCreated(ctx, req, resp, &m)
 	}
@@ -113,6 +120,10 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	if r.failed(&resp.Diagnostics, "read", m.ID, err) {
 		return
 	}
+	if r.readUnfinished(ctx, resp, m, vm, readErr) {
+		return
+	}
+	m.setID(m.ID.ValueString())
 	if errors.Is(readErr, fluence.ErrGone) {
 		r.readEnded(ctx, resp, m, readErr)
 		return
@@ -151,8 +162,8 @@ func (r *vmResource) readEnded(ctx context.Context, resp *resource.ReadResponse,
 	m.setOwned(m.owned())
 	resp.Diagnostics.AddWarning("VM "+m.Name.ValueString()+" was terminated outside Terraform",
 		"The disks and addresses that it made are still billed: "+strings.Join(left.IDs(), ", ")+
-			". Replacing or destroying the VM deletes them, with the data on them. To keep them, remove the VM from "+
-			"state and import them.")
+			". Replacing or destroying the VM deletes them, with the data on them. To keep them, set keep_boot_disk "+
+			"as modules/host does, which relaunches the VM, or remove the VM from state and import them.")
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }
 
@@ -198,8 +209,8 @@ func warnOfVMStatus(vm fluence.VM, restartPlanned bool, diags *diag.Diagnostics)
 	switch {
 	case vm.Status == fluence.Failed:
 		diags.AddWarning("VM "+vm.Name+" has failed", strings.TrimSpace(vm.Failure.String()+
-			"\n\nFluence does not recover a failed VM, so the plan replaces it. That deletes the boot disk and the "+
-			"address that it made."))
+			"\n\nFluence does not recover a failed VM, so the plan replaces it. Without keep_boot_disk, that "+
+			"deletes the boot disk and the address that it made."))
 	case vm.Status.Halted():
 		diags.AddWarning("VM "+vm.Name+" is suspended",
 			"It is not running, and only Fluence can end that. Check the account's balance, or ask Fluence support. "+
@@ -221,6 +232,10 @@ func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, res
 		return
 	}
 	plan.clearUnknownArguments()
+	if plan.ID.IsUnknown() {
+		r.relaunch(ctx, req, resp, plan, state)
+		return
+	}
 	update, changesHardware := plan.update(state, private.Imported)
 	id := state.ID.ValueString()
 
@@ -254,6 +269,10 @@ func (r *vmResource) rename(ctx context.Context, plan, state vmModel) error {
 			return err
 		}
 	}
+	return r.renameBootDisk(ctx, plan, state)
+}
+
+func (r *vmResource) renameBootDisk(ctx context.Context, plan, state vmModel) error {
 	if plan.BootDisk.inline() && differs[identical](plan.BootDisk.Name, state.BootDisk.Name) {
 		return r.client.RenameStorage(ctx, state.BootDiskID.ValueString(), plan.BootDisk.Name.ValueString())
 	}
@@ -266,6 +285,12 @@ func (r *vmResource) Delete(ctx context.Context, req resource.DeleteRequest, res
 	defer end()
 	borrowed := loadPrivate(ctx, req.Private, &resp.Diagnostics).Borrowed
 	if resp.Diagnostics.HasError() {
+		return
+	}
+	bootDisk := m.BootDiskID.ValueString()
+	// A killed relaunch may have left a VM on the boot disk that state does not know.
+	if !fluence.HasID(borrowed, bootDisk) && r.failed(&resp.Diagnostics, "destroy", m.Name,
+		r.client.EndAbandonedVMs(ctx, bootDisk)) {
 		return
 	}
 	// What the VM's successor is going to use stays.

@@ -21,9 +21,12 @@ type vmModel struct {
 	DataDiskIDs     types.List       `tfsdk:"data_disk_ids"`
 	CloudInit       types.String     `tfsdk:"cloud_init"`
 	AdoptInline     types.Bool       `tfsdk:"adopt_inline"`
+	KeepBootDisk    types.Bool       `tfsdk:"keep_boot_disk"`
 	BootDisk        *bootDiskModel   `tfsdk:"boot_disk"`
 	Interfaces      []interfaceModel `tfsdk:"network_interface"`
 
+	FirstID          types.String `tfsdk:"first_id"`
+	InstanceID       types.String `tfsdk:"instance_id"`
 	PublicIPAddress  types.String `tfsdk:"public_ip_address"`
 	PrivateIPAddress types.String `tfsdk:"private_ip_address"`
 	PublicIPID       types.String `tfsdk:"public_ip_id"`
@@ -82,6 +85,19 @@ func (m *vmModel) clearUnknownArguments() {
 // launch turns the plan of a new VM into a request.
 func (m *vmModel) launch(ctx context.Context, client *fluence.Client) (fluence.Launch, error) {
 	boot := m.BootDisk
+	if !boot.inline() {
+		return m.launchFrom(fluence.ExistingDisk(boot.StorageID.ValueString())), nil
+	}
+	source, err := boot.bootSource(ctx, client)
+	l := m.launchFrom(fluence.DiskSpec{
+		Kind: "new", Name: boot.Name.ValueString(), VolumeGB: boot.VolumeGB.ValueInt64(), Source: source,
+	})
+	l.ReplicateBootDisk = boot.Replicated.ValueBool()
+	return l, err
+}
+
+// launchFrom is launch with the given boot disk.
+func (m *vmModel) launchFrom(bootDisk fluence.DiskSpec) fluence.Launch {
 	l := fluence.Launch{
 		VMSpec: fluence.VMSpec{
 			Name:            m.Name.ValueString(),
@@ -89,21 +105,15 @@ func (m *vmModel) launch(ctx context.Context, client *fluence.Client) (fluence.L
 			ConfigurationID: m.ConfigurationID.ValueString(),
 			CloudInit:       m.CloudInit.ValueString(),
 			SSHKeyIDs:       textsOf(m.SSHKeyIDs),
-			BootDisk:        new(fluence.ExistingDisk(boot.StorageID.ValueString())),
+			BootDisk:        &bootDisk,
 			Interfaces:      interfaceSpecs(m.Interfaces),
 		},
-		ReplicateBootDisk: boot.inline() && boot.Replicated.ValueBool(),
-		EnforceDefault:    slices.ContainsFunc(m.Interfaces, interfaceModel.claimsDefault),
+		EnforceDefault: slices.ContainsFunc(m.Interfaces, interfaceModel.claimsDefault),
 	}
 	for _, id := range textsOf(m.DataDiskIDs) {
 		l.DataDisks = append(l.DataDisks, fluence.ExistingDisk(id))
 	}
-	var err error
-	if boot.inline() {
-		l.BootDisk = &fluence.DiskSpec{Kind: "new", Name: boot.Name.ValueString(), VolumeGB: boot.VolumeGB.ValueInt64()}
-		l.BootDisk.Source, err = boot.bootSource(ctx, client)
-	}
-	return l, err
+	return l
 }
 
 // update turns the plan of an existing VM into a request, and reports whether that asks for anything.

@@ -77,15 +77,18 @@ func (r *vmResource) planChange(
 	default:
 		setPlanned(ctx, resp, "boot_disk", config.BootDisk.keeping(*state.BootDisk, private.Imported))
 	}
-	status := state.status()
+	ended := unusable(state.status()) || private.RelaunchOwed
+	otherSize := differs[sameID](config.ConfigurationID, state.ConfigurationID)
+	relaunches := config.KeepBootDisk.ValueBool() && (ended || otherSize || network.static) &&
+		(!ended || r.hasBootDisk(ctx, state, diags))
 	replaceIf(resp, newBootDisk, "boot_disk")
 	replaceIf(resp, cloudInitDiffers(config, state, private.Imported), "cloud_init")
-	replaceIf(resp, network.static, "network_interface")
-	replaceIf(resp, status == fluence.Failed || status == fluence.Draft || status.Ending(), "status")
+	replaceIf(resp, otherSize && !relaunches, "configuration_id")
+	replaceIf(resp, network.static && !relaunches, "network_interface")
+	replaceIf(resp, ended && !relaunches, "status")
 
 	// The framework does not show ModifyPlan which replacements the plan modifiers have asked for.
-	otherMachine := differs[sameID](config.ClusterID, state.ClusterID) ||
-		differs[sameID](config.ConfigurationID, state.ConfigurationID) || idsDiffer(config.SSHKeyIDs, state.SSHKeyIDs)
+	otherMachine := differs[sameID](config.ClusterID, state.ClusterID) || idsDiffer(config.SSHKeyIDs, state.SSHKeyIDs)
 	replaced := otherMachine || len(resp.RequiresReplace) > 0
 	r.planDeletion(ctx, resp, state.ID, state.deletion(config.borrowed()), replaced)
 	if replaced {
@@ -105,6 +108,10 @@ func (r *vmResource) planChange(
 	otherDisks := idsDiffer(config.DataDiskIDs, state.DataDiskIDs)
 	r.keepList(ctx, req, resp, "ssh_key_ids", true)
 	r.keepList(ctx, req, resp, "data_disk_ids", !otherDisks)
+	if relaunches {
+		planRelaunch(ctx, resp, state, network)
+		return
+	}
 	r.keepList(ctx, req, resp, "network_interface", !network.changes() && !network.unmanaged && !network.namesAddress)
 	if config.growsBootDisk(state) || otherDisks || network.changes() || releasesAddress || private.RestartOwed {
 		warnOfRestart(diags, state.Name.ValueString(), "Its disks or interfaces change.")

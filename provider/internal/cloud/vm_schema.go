@@ -29,8 +29,18 @@ func (r *vmResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 		Attributes: map[string]schema.Attribute{
 			"cluster_id": clusterAttribute,
 			"name":       nameAttribute,
-			"configuration_id": immutableID(
-				requiredText("ID of the size. A change forces a replacement.", idRule.required())),
+			"configuration_id": semantic[sameID](requiredText(
+				"ID of the size. A change forces a replacement, or a relaunch with `keep_boot_disk`.",
+				idRule.required())),
+			"keep_boot_disk": schema.BoolAttribute{
+				MarkdownDescription: "`true` relaunches the VM instead of replacing it, for another size or " +
+					"`static_ips`, and if it has failed or was terminated: a new VM boots the same disk, at the same " +
+					"addresses. It is not kept in state, so setting it changes nothing by itself.",
+				Optional: true, WriteOnly: true,
+			},
+			"first_id": stableText("The `id` before any relaunch, for `instance_id` of `cloudless_nixos_install`."),
+			"instance_id": stableText("For `instance_id` of `cloudless_nixos_deployment`: the `id`, and after a " +
+				"relaunch `FIRST_ID" + relaunchedAs + "ID`, with which the host key stays pinned."),
 			"ssh_key_ids": schema.ListAttribute{
 				MarkdownDescription: "IDs of the keys to install, in any order. A new VM gets none without it. " +
 					otherKeys,
@@ -118,7 +128,7 @@ func interfaceBlock() schema.ListNestedBlock {
 			"address_type": plannedText("For an address made with the VM: `V4`, the default.", oneOf("V4")),
 			"static_ips": schema.ListAttribute{
 				MarkdownDescription: "For a private interface: fixed addresses in its subnet, one for each IP " +
-					"version. A change forces a replacement.",
+					"version. A change forces a replacement, or a relaunch with `keep_boot_disk`.",
 				ElementType: types.StringType, Optional: true, Computed: true,
 				Validators: append(addressRule.each(), listvalidator.SizeAtMost(2)),
 			},

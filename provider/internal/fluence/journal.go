@@ -362,15 +362,25 @@ func (x *collection[T]) getNew(ctx context.Context, id string) (T, error) {
 // DiscardAbandonedDrafts frees disks, addresses, groups or subnets from the drafts that killed runs left behind.
 // Such a draft is free, but what it holds can be neither deleted nor given to another VM.
 func (c *Client) DiscardAbandonedDrafts(ctx context.Context, holding ...string) error {
+	return c.deleteAbandonedVMs(ctx, holding, func(vm VM) bool { return vm.Status == Draft })
+}
+
+// EndAbandonedVMs frees a boot disk from the VM that a killed relaunch left behind, also if that runs.
+func (c *Client) EndAbandonedVMs(ctx context.Context, bootDiskID string) error {
+	return c.deleteAbandonedVMs(ctx, []string{bootDiskID}, func(vm VM) bool { return !vm.Status.ended() })
+}
+
+// deleteAbandonedVMs deletes the chosen ones of the VMs that have an abandoned note and hold one of the objects.
+func (c *Client) deleteAbandonedVMs(ctx context.Context, holding []string, chosen func(VM) bool) error {
 	for _, note := range c.AbandonedNotes() {
 		if note.Noun != c.vms.noun {
 			continue
 		}
-		draft, err := c.draftOf(ctx, note, holding)
+		id, err := c.vmOf(ctx, note, holding, chosen)
 		if err != nil {
 			return err
 		}
-		if draft == "" {
+		if id == "" {
 			continue
 		}
 		// A create may have taken the note over meanwhile.
@@ -378,7 +388,7 @@ func (c *Client) DiscardAbandonedDrafts(ctx context.Context, holding ...string) 
 		if e == nil {
 			continue
 		}
-		if err := c.DeleteVM(ctx, draft, e.Receipt.Created); err != nil {
+		if err := c.DeleteVM(ctx, id, e.Receipt.Created); err != nil {
 			e.file.Close()
 			return err
 		}
@@ -387,12 +397,12 @@ func (c *Client) DiscardAbandonedDrafts(ctx context.Context, holding ...string) 
 	return nil
 }
 
-// draftOf returns the ID of a note's draft if that holds one of the objects, or "".
-func (c *Client) draftOf(ctx context.Context, note Note, holding []string) (string, error) {
+// vmOf returns the ID of a note's VM if that is a chosen one and holds one of the objects, or "".
+func (c *Client) vmOf(ctx context.Context, note Note, holding []string, chosen func(VM) bool) (string, error) {
 	vms, err := c.VMs(ctx)
 	for _, vm := range vms {
 		isNoted := vm.Name == note.Name && (note.Receipt.ID == "" || SameID(vm.ID, note.Receipt.ID))
-		if vm.Status != Draft || !isNoted || c.config.Journal.Held(vm.ID) {
+		if !chosen(vm) || !isNoted || c.config.Journal.Held(vm.ID) {
 			continue
 		}
 		nics, err := c.Interfaces(ctx, vm.ID)

@@ -183,11 +183,11 @@ func (c *Client) DeleteVM(ctx context.Context, id string, owned Resources) error
 		return err
 	}
 	dropOwnNotes(ctx, func(e *entry) bool { return SameID(e.Receipt.ID, id) })
-	return c.deleteResources(ctx, owned)
+	return c.DeleteResources(ctx, owned)
 }
 
-// deleteResources deletes disks and addresses at once. A failure of one does not spare the others.
-func (c *Client) deleteResources(ctx context.Context, r Resources) error {
+// DeleteResources deletes disks and addresses at once. A failure of one does not spare the others.
+func (c *Client) DeleteResources(ctx context.Context, r Resources) error {
 	errs := make([]error, len(r.StorageIDs)+len(r.PublicIPIDs))
 	var all sync.WaitGroup
 	for i, id := range r.StorageIDs {

@@ -117,7 +117,7 @@ func (c *Client) replicateBootDisk(ctx context.Context, l Launch, receipt *Recei
 			return err
 		}
 	}
-	if err := c.deleteResources(ctx, replaced); err != nil {
+	if err := c.DeleteResources(ctx, replaced); err != nil {
 		return err
 	}
 	receipt.Created.StorageIDs = []string{disk.ID}

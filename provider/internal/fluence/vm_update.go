@@ -48,7 +48,7 @@ func (c *Client) UpdateVM(ctx context.Context, id string, u VMUpdate) (ownedPubl
 		return u.OwnedPublicIPIDs, err
 	}
 	// An address stays attached until the restart, so it can be deleted only now.
-	if err := c.deleteResources(ctx, Resources{PublicIPIDs: u.OwnedPublicIPIDs}); err != nil {
+	if err := c.DeleteResources(ctx, Resources{PublicIPIDs: u.OwnedPublicIPIDs}); err != nil {
 		return u.OwnedPublicIPIDs, err
 	}
 	return nil, nil

@@ -49,12 +49,15 @@ func TestWorkingNetworkIsCarriedIntoTheFirstBoot(t *testing.T) {
 
 	// The NixOS module then chooses between that file and cloud-init's, at each boot.
 	choose := testrepo.ReadFile(t, filepath.Join(testenv.Root(t), "nix", "nixos", "choose-network.sh"))
-	for _, boot := range []struct{ instance, want string }{
-		{"vm-1", "90-cloudless-525400000001.network"},
-		{"iid-datasource-none", "90-cloudless-525400000001.network"},
-		{"vm-2", "10-cloud-init-eth0.network"},
-		{"vm-1", "10-cloud-init-eth0.network"},
+	const kept, cloudInits = "90-cloudless-525400000001.network", "10-cloud-init-eth0.network"
+	for _, boot := range []struct{ instance, address, want string }{
+		{"vm-1", "52:54:00:00:00:01", kept},
+		{"iid-datasource-none", "52:54:00:00:00:01", kept},
+		{"vm-1", "52:54:00:00:00:02", cloudInits + "\n" + kept},
+		{"vm-2", "52:54:00:00:00:01", cloudInits},
+		{"vm-1", "52:54:00:00:00:01", cloudInits},
 	} {
+		s.kernelFile("/sys/class/net/eth0/address", boot.address)
 		got := s.host.Run(`echo "$1" >/var/lib/cloud/data/instance-id
 			cd /etc/systemd/network; : >10-cloud-init-eth0.network; sh -c "$2"; ls`, boot.instance, choose)
 		if got != boot.want {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"os"
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox/guest"
@@ -22,8 +23,8 @@ func NewGuests() (*Guests, error) {
 	return g, err
 }
 
-// A namespaceDriver runs a guest of package guest for each VM. The guest's files belong to the VM, and the API's disks
-// have no effect on it.
+// A namespaceDriver runs a guest of package guest for each VM. The guest's files belong to the boot disk, and a link
+// with the VM's ID leads to them. Data disks have no effect on a guest.
 type namespaceDriver struct {
 	*Guests
 	byVM map[string]*namespaceGuest
@@ -32,6 +33,7 @@ type namespaceDriver struct {
 }
 
 type namespaceGuest struct {
+	bootDiskID   string
 	spareAddress netip.Addr
 	// wanted is the last state asked for, and is guarded by the sandbox's lock.
 	wanted namespaceState
@@ -39,23 +41,29 @@ type namespaceGuest struct {
 	running *guest.Guest
 }
 
-// A namespaceState makes a guest boot anew when it changes. With no address the guest is off.
+// A namespaceState makes a guest boot anew when it changes. It has no address before the first boot.
 type namespaceState struct {
 	address  netip.Addr
 	restarts int
 }
 
 func (d *namespaceDriver) sync(s *Sandbox, v *vm, done func(error)) {
-	g := d.byVM[v.id]
-	if g == nil {
-		g = &namespaceGuest{spareAddress: d.spare.take()}
+	if v.leaving() || v.boot == nil {
+		d.erase(v.id, s.logUnerased(v.id))
+		d.enqueue(func() { done(nil) }, v.id)
+		return
+	}
+	g, known := d.byVM[v.id]
+	if !known {
+		g = &namespaceGuest{bootDiskID: v.boot.id, spareAddress: d.spare.take()}
 		d.byVM[v.id] = g
 	}
-	before, after := g.wanted, namespaceState{restarts: v.restarts}
-	if !v.leaving() && v.boot != nil {
-		after.address = cmp.Or(v.reachedAt, g.spareAddress)
-	}
+	before, after := g.wanted, namespaceState{cmp.Or(v.reachedAt, g.spareAddress), v.restarts}
 	config := d.config(s, v, after.address)
+	// Whether cloud-init runs again when a used disk boots another VM is unknown.
+	if !known && s.strict {
+		config.NewInstance = &guest.Instance{UserData: v.userData}
+	}
 	g.wanted = after
 	d.enqueue(func() {
 		if before == after {
@@ -63,11 +71,14 @@ func (d *namespaceDriver) sync(s *Sandbox, v *vm, done func(error)) {
 			return
 		}
 		err := g.stop()
-		if err == nil && after.address.IsValid() {
+		if err == nil && !known {
+			err = os.Symlink(config.Dir, d.Disk(v.id))
+		}
+		if err == nil {
 			g.running, err = guest.Start(d.ctx, config)
 		}
 		done(err)
-	}, v.id, before.subject(), after.subject())
+	}, v.id, g.bootDiskID, before.subject(), after.subject())
 }
 
 // subject names the address for Guests.enqueue.
@@ -80,7 +91,7 @@ func (n namespaceState) subject() string {
 
 func (d *namespaceDriver) config(s *Sandbox, v *vm, address netip.Addr) guest.Config {
 	config := guest.Config{
-		Dir:            d.Disk(v.id),
+		Dir:            d.Disk(v.boot.id),
 		Name:           v.name,
 		Address:        address.String(),
 		Port:           d.Port(),
@@ -88,7 +99,7 @@ func (d *namespaceDriver) config(s *Sandbox, v *vm, address netip.Addr) guest.Co
 		AuthorizedKeys: v.keyTexts(),
 		NixOS:          true,
 	}
-	if v.boot != nil && v.boot.source.image != nil {
+	if v.boot.source.image != nil {
 		config.User = v.boot.source.image.User
 		config.NixOS = strings.EqualFold(v.boot.source.image.Distribution, "NixOS")
 	}
@@ -109,13 +120,15 @@ func (g *namespaceGuest) stop() error {
 func (d *namespaceDriver) erase(vmID string, done func(error)) {
 	if g := d.byVM[vmID]; g != nil {
 		delete(d.byVM, vmID)
-		d.enqueue(func() { done(errors.Join(g.stop(), guest.Remove(d.Disk(vmID)))) }, vmID, g.wanted.subject())
+		d.enqueue(func() { done(g.stop()) }, vmID, g.bootDiskID, g.wanted.subject())
 	}
 }
 
 func (*namespaceDriver) refresh(*Sandbox) {}
 
-func (*namespaceDriver) eraseDisk(string, func(error)) {}
+func (d *namespaceDriver) eraseDisk(id string, done func(error)) {
+	d.enqueue(func() { done(guest.Remove(d.Disk(id))) }, id)
+}
 
 func (d *namespaceDriver) console(vmID string) ([]byte, error) { return guest.ReadLog(d.Disk(vmID)) }
 

@@ -41,7 +41,7 @@ func (p privateNetwork) Connect(to netip.AddrPort) (target netip.AddrPort, allow
 		if peer == nil || !mayConnect(from, peer, rulePort) {
 			continue
 		}
-		if g := p.driver.byVM[peer.vm.id]; g != nil && g.wanted.address.IsValid() {
+		if g := p.driver.byVM[peer.vm.id]; g != nil {
 			return netip.AddrPortFrom(g.wanted.address, listeningPort), true
 		}
 	}

@@ -45,11 +45,18 @@ func NamesInstance(id string) bool { return strings.TrimSpace(id) != "" }
 
 // SameMachine reports whether a host is still the same machine after its instance ID changed from before to after.
 // An ID that is set for the first time, dropped or respelt leaves it the same, so that its key stays pinned.
+// So does another VM on the same boot disk.
 func SameMachine(before, after string) bool {
 	if !NamesInstance(before) || !NamesInstance(after) {
 		return true
 	}
-	return strings.EqualFold(strings.TrimSpace(before), strings.TrimSpace(after))
+	return strings.EqualFold(firstInstance(before), firstInstance(after))
+}
+
+// firstInstance returns the ID that a machine began with. cloudless_vm appends that of a later VM on the same disk.
+func firstInstance(id string) string {
+	first, _, _ := strings.Cut(id, "/relaunched-as/")
+	return strings.TrimSpace(first)
 }
 
 // Config returns the settings of a connection to the host.

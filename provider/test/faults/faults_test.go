@@ -68,7 +68,9 @@ func scenarios() map[string][]plugintest.Stack {
 	}
 	private := plugintest.Stack{plugintest.VM("vm", plugintest.InlineBoot,
 		`"network_interface": [{"type": "private"}]`)}
+	kept := private.With(`"boot_disk"`, `"keep_boot_disk": true, "boot_disk"`)
 	return map[string][]plugintest.Stack{
+		"relaunch":    {kept, kept.With("${size}", largerSize)},
 		"inline":      {inline},
 		"network":     {network},
 		"reserved":    {reserved},

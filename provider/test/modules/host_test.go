@@ -39,6 +39,9 @@ func (p *project) server(key testhost.Key, arguments string) {
 		  %s
 		}
 		output "address" { value = module.web.address }
+		output "identity" {
+		  value = jsonencode([module.web.address, module.web.private_address, module.web.host_key])
+		}
 		output "running" { value = module.web.running_system }`, key.Public, smallSize, key.File, arguments))
 }
 
@@ -52,9 +55,10 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	key := testhost.NewKey(t)
 	p.Write("override.tf", testhost.InstallerOverride(t, `module "web"`))
 	p.flake(`web = nixosSystem (_: { diskScript = ": >/var/log/erased"; });`)
-	erased := func() bool {
-		_, err := os.Stat(filepath.Join(cloud.Guests.Disk(cloud.Find(sandbox.KindVM, "web").ID), "root/var/log/erased"))
-		return err == nil
+	erasures := func() int {
+		disk := cloud.Guests.Disk(cloud.Find(sandbox.KindVM, "web").ID)
+		log, _ := os.ReadFile(filepath.Join(disk, "root/var/log/erased"))
+		return strings.Count(string(log), "erased")
 	}
 	const arguments = `
 		flake            = ".#web"
@@ -62,7 +66,7 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 		data_disks       = { state = { size_gb = 5 } }`
 	p.server(key, arguments)
 	p.apply()
-	if !erased() {
+	if erasures() != 1 {
 		t.Fatal("the stock image was not installed over")
 	}
 
@@ -91,12 +95,23 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	expectText(t, p.Fail("plan", "-var=size=cpu-tiny"), "does not have the size cpu-tiny", "cpu-regular-4vcpu-8gb")
 	expectText(t, p.Fail("plan", "-var=size=cpu-regular-8vcpu-16gb"), "over its max_monthly_cost of 40")
 
-	address, disk := p.Output("address"), cloud.Find(sandbox.KindStorage, "web-state").ID
-	p.apply("-var=size=cpu-regular-4vcpu-8gb")
+	// Under the strict reading cloud-init runs again on the new VM. The first try fails once the old VM has ended.
+	const larger = "-var=size=cpu-regular-4vcpu-8gb"
+	identity, disk := p.Output("identity"), cloud.Find(sandbox.KindStorage, "web-state").ID
+	cloud.SetBalance("0")
+	expectText(t, p.Fail("apply", "-auto-approve", larger), "Cannot relaunch VM web")
+	cloud.SetBalance("1000")
+	expectText(t, p.apply(larger), "The relaunch of VM web did not finish")
+	if now := p.Output("identity"); now != identity || erasures() != 1 {
+		t.Errorf("after a resize the server is %s and was erased %d times; it was %s", now, erasures(), identity)
+	}
+
+	address := p.Output("address")
+	p.apply(larger, "-replace=module.web.cloudless_vm.this")
 	if p.Output("address") != address || cloud.Find(sandbox.KindStorage, "web-state").ID != disk {
 		t.Error("the new VM lost the address or the data disk")
 	}
-	if erased() {
+	if erasures() != 0 {
 		t.Error("the catalog's NixOS image was installed over")
 	}
 
@@ -211,6 +226,13 @@ func TestAServerOfTheFirstReleasePlansNoChange(t *testing.T) {
 	p.apply()
 	expectInterfaces(t, cloud, "private(default) public")
 
+	// Nor does another size, which keeps the boot disk of such a server too.
+	disk := cloud.Find(sandbox.KindStorage, "web-boot").ID
+	p.apply("-var=size=cpu-regular-4vcpu-8gb")
+	if cloud.Find(sandbox.KindStorage, "web-boot").ID != disk {
+		t.Error("another size cost the boot disk")
+	}
+
 	p.server(key, rentOnly+"boot_disk_gb = 30")
 	p.apply("-replace=module.web.cloudless_vm.this")
 	expectInterfaces(t, cloud, "private public(default)")
@@ -241,6 +263,12 @@ func TestOnlyANewServerNeedsRoomInItsCluster(t *testing.T) {
 	})
 	p.expectEmptyPlan()
 	p.apply("-var=size=cpu-regular-4vcpu-8gb")
+
+	// No disk can follow a VM to another cluster.
+	p.server(key, rentOnly+fmt.Sprintf("cluster_id = %q", sandbox.Cluster{Name: "de-ham-1"}.ID()))
+	if actions := p.changes()["module.web.cloudless_vm.this"]; !actions.Replace() {
+		t.Errorf("another cluster plans to %v the VM", actions)
+	}
 }
 
 func TestTheStockImageCountsOnlyForANewServer(t *testing.T) {

@@ -43,7 +43,7 @@ func TestImportedVMIsErasedOnlyWithConsent(t *testing.T) {
 
 	p.server(key, arguments+"allow_erase = true")
 	p.Run("state", "rm", "module.web.terraform_data.size")
-	expectText(t, p.Run("plan", "-var=size=cpu-regular-4vcpu-8gb"), "The imported VM has the size "+smallSize)
+	expectText(t, p.Run("plan", "-var=size=cpu-regular-4vcpu-8gb"), "VM web is relaunched")
 
 	cloud.EditCatalog(func(c *sandbox.Catalog) {
 		c.Clusters = append(c.Clusters, sandbox.Cluster{Name: "de-ber-1", Country: "DE", Markup: -50})

@@ -23,6 +23,8 @@ import (
 var plansNothing = map[string]string{
 	"deployment.secrets.content_wo":            "Terraform keeps no write-only value; content_wo_version stands for it",
 	"custom-vm.network_interface.address_type": "V4, which it has, is the only value that passes validation",
+	"vm.keep_boot_disk":                        "it says how a later change is made",
+	"custom-vm.keep_boot_disk":                 "it says how a later change is made",
 	"catalog-disk.boot_mode":                   "a catalog image brings its own",
 	"vm.boot_disk.boot_mode":                   "a catalog image brings its own",
 }

@@ -34,6 +34,8 @@ type Config struct {
 	User string
 	// NixOS makes a new disk call itself NixOS rather than Ubuntu.
 	NixOS bool
+	// NewInstance, if set, has Start treat the disk as cloud-init would.
+	NewInstance *Instance
 	// NixBin is the folder of the guest's Nix. The default is the one on PATH.
 	NixBin string
 }
@@ -65,6 +67,11 @@ func Start(ctx context.Context, config Config) (*Guest, error) {
 	g := &Guest{config: config, tools: found}
 	if err := g.writeDisk(); err != nil {
 		return nil, fmt.Errorf("making the disk of guest %s: %w", config.Name, err)
+	}
+	if config.NewInstance != nil {
+		if err := g.startInstance(*config.NewInstance); err != nil {
+			return nil, fmt.Errorf("giving guest %s its keys: %w", config.Name, err)
+		}
 	}
 	if err := g.Restart(ctx); err != nil {
 		return nil, err
