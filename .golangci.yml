@@ -52,6 +52,7 @@ linters:
           list-mode: lax
           files: ["**/provider/internal/nixos/**", "!$test"]
           allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/datadisk
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/install
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval
@@ -99,9 +100,9 @@ linters:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
           deny: *ours-and-terraform
-        target:
+        target-and-datadisk:
           list-mode: lax
-          files: ["**/provider/internal/target/**", "!$test"]
+          files: ["**/provider/internal/{target,datadisk}/**", "!$test"]
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
           deny: *ours-and-terraform

@@ -71,6 +71,7 @@ import ./go.nix { inherit pkgs packages self; }
     inherit pkgs nixpkgs;
     cloudless = self;
   };
+  nixos-data-disks = import ../nixos/tests/data-disks.nix { inherit pkgs; };
   nixos-module = import ../nixos/tests/module.nix { inherit pkgs; };
   nixos-rollback = import ../nixos/tests/rollback.nix {
     inherit pkgs;

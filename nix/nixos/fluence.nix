@@ -22,6 +22,7 @@ in
     (modulesPath + "/profiles/qemu-guest.nix")
     ./boot.nix
     ./cloud-init.nix
+    ./data-disks.nix
     ./disk.nix
   ];
 

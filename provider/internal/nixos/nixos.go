@@ -23,6 +23,7 @@ func Resources() []func() resource.Resource {
 		newDeploymentResource,
 		newSSHPortsResource,
 		newInstallResource,
+		newDataDisksResource,
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 // The programs whose real behaviour matters. BusyBox supplies the rest.
 var programs = []string{
-	"bash", "blkid", "dmsetup", "findmnt", "flock", "lsblk", "mkfs.ext4", "mkfs.vfat",
+	"bash", "blkid", "dd", "dmsetup", "e2label", "findmnt", "flock", "lsblk", "mkfs.ext4", "mkfs.vfat",
 	"mount", "mountpoint", "sfdisk", "umount",
 }
 

@@ -92,6 +92,8 @@ func rented() plugintest.Stack {
 // assumed would need a host to be applied, so its state is its configuration.
 var assumed = plugintest.Stack{
 	{Type: "cloudless_ssh_ports", Name: "ports", Config: `{"host": "host.invalid", "port": 22}`},
+	{Type: "cloudless_nixos_data_disks", Name: "disks", Config: `{"host": "host.invalid",
+		"disks": {"pg": {"id": "22222222-2222-4222-8222-222222222222", "size_gb": 1}}}`},
 	{Type: "cloudless_nixos_install", Name: "install", Config: `{"host": "host.invalid", "system": "` + system + `",
 		"disk_script": "` + system + `", "ssh": {"config_file": "none"}}`},
 	{

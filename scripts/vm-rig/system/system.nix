@@ -14,6 +14,8 @@
   units ? { },
   # { "PATH" = "TEXT"; }, below /etc.
   etc ? { },
+  # As the option fluence.dataDisks: { NAME = { mountPoint = "PATH"; services = [ "NAME" ]; }; }.
+  dataDisks ? { },
   # Shell commands that end the activation.
   onActivate ? "",
   # Further kernel parameters.
@@ -39,6 +41,7 @@ let
   run = import ./run.nix rig;
   programs = part "programs" "debian-programs";
   versions = builtins.fromJSON (readFile (rig + "/versions.json"));
+  disks = import ./data-disks.nix dataDisks;
 
   faults = {
     none = { };
@@ -138,10 +141,12 @@ let
 
   files =
     unitFiles
+    // disks.files
     // {
       "fstab" = ''
         /dev/disk/by-label/nixos / ext4 defaults 0 0
         ${if esp then "/dev/disk/by-label/ESP /boot vfat umask=0077 0 0" else ""}
+        ${disks.fstab}
       '';
       "os-release" = ''
         ID=nixos
@@ -186,8 +191,8 @@ run "nixos-system-vm-${version}" {
     mkdir "$out"
     ln -s "$programs/bin" "$programs/lib" "$out"
   '';
-  preSwitchCheck = run "pre-switch-checks" { } ''
-    echo "#!$busybox sh" >"$out"
+  preSwitchCheck = run "pre-switch-checks" { commands = disks.preSwitchCheck; } ''
+    printf '%s\n' "#!$busybox sh" "$commands" >"$out"
     chmod +x "$out"
   '';
   bootspec = builtins.toJSON {
