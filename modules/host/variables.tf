@@ -27,7 +27,7 @@ variable "size" {
 }
 
 variable "ssh_key_ids" {
-  description = "IDs of the SSH keys that may log in. They count when the VM is created; manage later keys in the NixOS configuration."
+  description = "IDs of the SSH keys that may log in. They count when the VM is created; `root_keys` adds and revokes keys later."
   type        = list(string)
   nullable    = false
 

@@ -120,6 +120,12 @@ variable "runtime_values_restart_units" {
   default     = null
 }
 
+variable "root_keys" {
+  description = "Public keys that replace all those in `/root/.ssh/authorized_keys`, on trial. Null leaves that file as it is."
+  type        = list(string)
+  default     = null
+}
+
 variable "secrets" {
   description = "Secret files by name. Each has a `source_file`, or a `content_wo_version` and an entry in `secret_contents`."
   type = map(object({

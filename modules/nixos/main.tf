@@ -45,6 +45,7 @@ resource "cloudless_nixos_deployment" "this" {
   boot_timeout         = var.boot_timeout
   confirm_timeout      = var.confirm_timeout
   health_checks        = var.health_checks
+  root_keys            = var.root_keys
   rollout              = var.rollout
   hooks                = var.hooks
   ignore_failed_units  = var.ignore_failed_units

@@ -186,6 +186,7 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 	// Turning install_bootloader on must take effect even though the host has the system.
 	request.Reinstall = request.InstallBootloader && (a.prior == nil || !a.prior.InstallBootloader.ValueBool())
 	if a.prior != nil {
+		request.Remove = slices.DeleteFunc(request.Remove, a.prior.keepsWhenUnwanted)
 		request.Previous = nixstore.Path(a.prior.SystemPath.ValueString())
 		request.ReactivateForFiles = a.turnsOnReactivate(ctx)
 	}

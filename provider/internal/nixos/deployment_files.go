@@ -38,8 +38,11 @@ func (m deploymentModel) files(ctx context.Context) (files []managedFile, comple
 		}
 		files = append(files, managedFile{File: file, argument: path.Root("runtime_values")})
 	}
+	if len(m.RootKeys.Elements()) > 0 {
+		files = append(files, rootKeysFile())
+	}
 	secrets, complete := secretFiles(ctx, m.Secrets)
-	return append(files, secrets...), complete && !valuesUnknown
+	return append(files, secrets...), complete && !valuesUnknown && !m.RootKeys.IsUnknown()
 }
 
 // splitBySource separates the files with a source_file from those whose content a refresh cannot see.
@@ -58,6 +61,9 @@ func splitBySource(files []managedFile) (sourced, others []managedFile) {
 func (m deploymentModel) content(ctx context.Context, file managedFile) (deploy.Content, error) {
 	if file.Secret {
 		return file.secretContent()
+	}
+	if file.Path == rootKeysPath {
+		return m.rootKeysContent()
 	}
 	text, err := encodeJSON(ctx, m.RuntimeValues)
 	if err != nil {

@@ -72,7 +72,7 @@ func (a *applier) addLeftovers(outcome deploy.Outcome) {
 		known := slices.ContainsFunc(a.private.Leftovers, func(old leftover) bool {
 			return old.Path == path && (!old.Found || !ours) && old.Fingerprint.matches(digest)
 		})
-		if (ours || found) && !known {
+		if (ours || found) && !known && !a.plan.keepsWhenUnwanted(path) {
 			added := leftover{Path: path, Fingerprint: newFingerprint(digest), Found: !ours}
 			a.private.Leftovers = append(a.private.Leftovers, added)
 		}

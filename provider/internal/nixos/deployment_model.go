@@ -42,6 +42,7 @@ type deploymentModel struct {
 	RuntimeValues             types.Dynamic  `tfsdk:"runtime_values"`
 	RuntimeValuesRestartUnits types.Set      `tfsdk:"runtime_values_restart_units"`
 	Secrets                   types.Map      `tfsdk:"secrets"`
+	RootKeys                  types.List     `tfsdk:"root_keys"`
 	Rollout                   types.Object   `tfsdk:"rollout"`
 	Hooks                     types.Object   `tfsdk:"hooks"`
 	hostFacts

@@ -202,6 +202,7 @@ func deploymentFiles() map[string]schema.Attribute {
 		},
 		"runtime_values_restart_units": unitsAttribute(
 			"Units to restart when `runtime_values` changes.", deploy.ParseUnit),
+		"root_keys": rootKeysAttribute(),
 		"secrets": secretsAttribute("Files that reach the host before activation, by name. " +
 			"Their content is kept out of the Nix store, state, plans and logs."),
 	}

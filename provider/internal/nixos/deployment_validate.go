@@ -30,6 +30,7 @@ func (*deploymentResource) ValidateConfig(
 	config.validateAction(ctx, &resp.Diagnostics)
 	config.validateCheckTimeouts(ctx, &resp.Diagnostics)
 	config.validateFiles(ctx, &resp.Diagnostics)
+	config.validateRootKeys(&resp.Diagnostics)
 	if arguments := config.rebuildArguments(); isKnown(ctx, arguments) {
 		if _, err := rebuild.ParseArguments(knownStrings(arguments)); err != nil {
 			resp.Diagnostics.AddAttributeError(path.Root("nixos_rebuild").AtName("arguments"),
@@ -78,7 +79,7 @@ func (m deploymentModel) validateFiles(ctx context.Context, diags *diag.Diagnost
 	}
 
 	files, _ := m.files(ctx)
-	if len(files) > 0 && !files[0].Secret && isKnown(ctx, m.RuntimeValues) {
+	if len(files) > 0 && files[0].Path == deploy.ValuesPath && !files[0].Secret && isKnown(ctx, m.RuntimeValues) {
 		if _, err := m.content(ctx, files[0]); err != nil {
 			diags.AddAttributeError(files[0].argument, "Invalid runtime_values", deploy.Sentence(err))
 		}

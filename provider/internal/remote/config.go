@@ -39,6 +39,8 @@ type Config struct {
 	// PrivateKeyFile and then PrivateKey are offered before any other key.
 	PrivateKeyFile string
 	PrivateKey     []byte
+	// SpareKeyFile is offered next. Unlike with those two, it is no error if it cannot be used.
+	SpareKeyFile string
 
 	// JumpHost is as for ssh -J. JumpHostKey lists the keys that its hosts may show.
 	JumpHost    string

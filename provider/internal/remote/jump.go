@@ -32,8 +32,8 @@ type jumpPool struct {
 type jumpKey [sha256.Size]byte
 
 func newJumpKey(config Config, hops []hop) jumpKey {
-	return sha256.Sum256(fmt.Appendf(nil, "%#v %q %q %q %q",
-		hops, config.JumpHostKey, config.PrivateKeyFile, config.PrivateKey, agentSocket(hops[len(hops)-1])))
+	return sha256.Sum256(fmt.Appendf(nil, "%#v %q %q %q %q %q", hops, config.JumpHostKey,
+		config.PrivateKeyFile, config.PrivateKey, config.SpareKeyFile, agentSocket(hops[len(hops)-1])))
 }
 
 // A sharedJump is one connection to a jump host, from the start of its login.

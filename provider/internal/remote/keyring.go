@@ -66,6 +66,9 @@ func loadKeys(ctx context.Context, config Config, h hop) (*keyring, error) {
 	for i := range named {
 		named[i].required = true
 	}
+	if config.SpareKeyFile != "" {
+		named = append(named, ring.readFile(UserFile(config.SpareKeyFile)))
+	}
 	for _, file := range h.settings.all("certificatefile") {
 		certified = append(certified, ring.readFile(h.file(file)))
 	}

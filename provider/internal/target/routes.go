@@ -55,6 +55,10 @@ func (t Target) Routes(former *Target, initial *Settings) Routes {
 	}
 	if former != nil {
 		config := alternative(formerHost(former.Host, t.Host), former.SSH)
+		// While a key is rotated, a jump host may accept only the new one, and the host behind it only the old.
+		if config.PrivateKeyFile != routes.Main.PrivateKeyFile {
+			config.SpareKeyFile = routes.Main.PrivateKeyFile
+		}
 		if !reflect.DeepEqual(*config, routes.Main) {
 			routes.Former = config
 		}
