@@ -153,8 +153,15 @@ func TestTrialBootWithGRUBByEFI(t *testing.T) {
 	expectText(t, output, "Health check failed", "it sees 10 bytes")
 	expectOldSecrets()
 
-	s.step("a system boots with its new secrets")
-	s.boot(next, newSecrets, `health_checks = [{ command = "grep new /run/keys/volatile" }]`)
+	s.step("a system boots with its new secrets, between its hooks and with a soak")
+	s.boot(next, newSecrets,
+		`health_checks = [{ command = "grep new /run/keys/volatile && echo >>/run/passed" }]`,
+		`rollout = { group = "web", soak = "5s" }`,
+		`hooks = {
+			before = [{ command = "echo drained >>/root/hooks" }]
+			after  = [{ command = "test $(wc -l </run/passed) -gt 1 && echo $CLOUDLESS_OUTCOME >>/root/hooks" }]
+		}`)
+	s.expect("echo $(cat /root/hooks)", "drained applied")
 	s.expect("cd "+secretsFolder+"; echo $(grep . *) $(stat -c %U added) $(cat /run/seen-by-activation).",
 		"added:new secret token:new secret app new secret.")
 }
