@@ -15,6 +15,15 @@ let
   inherit (configurationsOf ./web-server) web;
   inherit (configurationsOf ./fleet) node;
 
+  tiers = configurationsOf ./tiers;
+  tiersWithValues = lib.mapAttrs (
+    _:
+    withValues {
+      apps.a = "10.20.0.21";
+      database = "10.20.0.31";
+    }
+  ) tiers;
+
   db = withValues {
     name = "db";
     peers.app = "10.20.0.5";
@@ -29,8 +38,13 @@ let
     ];
 in
 assert db.config.networking.hosts."10.20.0.5" == [ "app.internal" ];
-builtins.deepSeq (map evaluate [
-  (withValues { greeting = "Hello"; } web)
-  node
-  db
-]) pkgs.emptyFile
+assert lib.hasInfix "server a 10.20.0.21:8080" tiersWithValues.lb.config.services.haproxy.config;
+builtins.deepSeq (map evaluate (
+  [
+    (withValues { greeting = "Hello"; } web)
+    node
+    db
+  ]
+  ++ lib.attrValues tiers
+  ++ lib.attrValues tiersWithValues
+)) pkgs.emptyFile

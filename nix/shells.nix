@@ -35,11 +35,13 @@ in
         pkgs.dosfstools
         pkgs.dpkg
         pkgs.e2fsprogs
+        pkgs.haproxy
         pkgs.kmod
         pkgs.lvm2
         # A Mac keeps Apple's ssh, since this one rejects an ssh_config with UseKeychain.
         pkgs.openssh
         pkgs.mtools
+        pkgs.perl
         pkgs.qemu_test
         pkgs.systemd
       ]

@@ -73,7 +73,7 @@ module "nixos" {
   for_each = var.hosts
 
   host        = module.host[each.key].address
-  instance_id = module.host[each.key].id
+  instance_id = module.host[each.key].instance_id
   ssh         = module.host[each.key].ssh
 
   flake  = ".#node"

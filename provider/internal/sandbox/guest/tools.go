@@ -36,6 +36,9 @@ var programs = []struct {
 	{name: "sed", optional: true},
 	{name: "tar", optional: true},
 	{name: "wget", optional: true},
+	// The stand-in systems for examples/tiers run these.
+	{name: "haproxy", optional: true},
+	{name: "perl", optional: true},
 }
 
 // tools are the machine's programs as a guest sees them.
