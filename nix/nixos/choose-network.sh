@@ -12,12 +12,13 @@ set -- "$folder"/90-cloudless-*.network
 [ -e "$1" ] || exit 0
 
 installed_on=$(sed -n 's/^# instance-id: //p' "$1")
+interfaces=$(sed -n 's/^PermanentMACAddress=//p' "$@")
 running_on=$(cat /var/lib/cloud/data/instance-id 2>/dev/null) || true
 # cloud-init makes this ID up when it finds no platform.
 [ "$running_on" != iid-datasource-none ] || running_on=
 
 if [ -n "$installed_on" ] && [ -n "$running_on" ] && [ "$installed_on" != "$running_on" ]; then
   rm "$@"
-elif sed -n 's/^PermanentMACAddress=//p' "$@" | grep -qsxFf - /sys/class/net/*/address; then
+elif [ -n "$interfaces" ] && grep -qsxF "$interfaces" /sys/class/net/*/address; then
   rm -f "$folder"/10-cloud-init-*.network
 fi

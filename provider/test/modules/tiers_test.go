@@ -26,7 +26,8 @@ import (
 const tierSystems = `
 lb = nixosSystem ({ terraform }: {
   files."etc/haproxy.cfg" = import ./haproxy.nix { listen = ''"''${ADDRESS}:8080"''; inherit (terraform) apps; };
-  units."haproxy.service".script = "ADDRESS=$(cat /sandbox/address) exec haproxy -f /run/current-system/etc/haproxy.cfg";
+  units."haproxy.service".script =
+    "ADDRESS=$(cat /sandbox/address) exec haproxy -f /run/current-system/etc/haproxy.cfg";
 });
 app = nixosSystem ({ terraform }: {
   version = %[1]q;

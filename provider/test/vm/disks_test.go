@@ -42,6 +42,8 @@ module "db" {
   ssh_key_ids = [cloudless_ssh_key.operator.id]
   ssh         = { private_key_file = var.private_key_file, host_key = var.host_key }
 
+  # The rig's systems have no cloud-init, which would tell two interfaces apart.
+  private_network = false
   tcp_ports       = [8080]
   health_checks   = [{ command = "systemctl is-active db && mountpoint /var/lib/db", timeout = "2m" }]
   confirm_timeout = "4m"
@@ -111,7 +113,8 @@ func TestADatabaseKeepsItsDataDisk(t *testing.T) {
 
 	s.step("boot a system that wants a disk without a file system")
 	configure(`db = { size_gb = 1, format = "ext4", protect = true }`)
-	apply("-target=" + theVM)
+	// The address waits for the firewall's rules.
+	apply("-target="+theVM, "-target=module.db.cloudless_security_group_ingress.private")
 	s.address = s.Output("address")
 	s.awaitConsole("multi-user.target", 1)
 	s.expect(`echo "$(systemctl is-system-running --wait), db is $(systemctl is-active db)"`, "running, db is inactive")
@@ -157,8 +160,10 @@ func TestADatabaseKeepsItsDataDisk(t *testing.T) {
 	expectData(2)
 
 	s.step("give it another size")
+	s.run("root", "echo kept >/root/on-the-boot-disk; sync")
 	s.set("size", "cpu-regular-2vcpu-4gb")
 	apply()
+	s.expect("cat /root/on-the-boot-disk", "kept")
 	expectData(3)
 
 	s.step("destroy")
