@@ -77,15 +77,24 @@ locals {
     var.jump_host != null ? ["${var.jump_host.private_address}/32"] :
     ["0.0.0.0/0"]
   )
-  private_ssh_ports = setunion([22, local.ssh_port], cloudless_ssh_ports.this.open, cloudless_ssh_ports.private[*].open...)
+  private_ssh_ports = setunion([22, local.ssh_port], cloudless_ssh_ports.this.open)
 
-  private_ingress = !local.filters_private ? [] : concat(
+  # These need no VM.
+  first_private_ingress = !local.filters_private ? [] : concat(
     [
       for rule in setproduct(local.private_ssh_ports, local.private_ssh_cidrs) :
       { protocol = "tcp", ports = tostring(rule[0]), cidr = rule[1], group = null }
     ],
     local.rules.private,
   )
+  private_ingress_mode = !local.filters_private ? "allow_all" : length(local.first_private_ingress) > 0 ? "allow_listed" : "deny_all"
+
+  # While SSH moves at the private address, its former ports stay open too.
+  former_private_ssh_ports = setsubtract(flatten([for ports in cloudless_ssh_ports.private : tolist(ports.open)]), local.private_ssh_ports)
+  private_ingress = !local.filters_private ? [] : concat(local.first_private_ingress, [
+    for rule in setproduct(local.former_private_ssh_ports, local.private_ssh_cidrs) :
+    { protocol = "tcp", ports = tostring(rule[0]), cidr = rule[1], group = null }
+  ])
 }
 
 # It needs the VM's address, and the VM needs cloudless_ssh_ports.this, so the two cannot be one.
@@ -106,11 +115,35 @@ resource "cloudless_security_group" "private" {
   ingress_mode = "external"
 }
 
+# A new group admits nothing, and its lasting rules wait for the VM. So that a running server is not cut off when it
+# joins the group, this sets the rules once before that.
+resource "cloudless_security_group_ingress" "first" {
+  count = local.filters_private || local.shares_group ? 1 : 0
+
+  security_group_id = local.private_group_id
+  ingress_mode      = local.private_ingress_mode
+
+  dynamic "ingress" {
+    for_each = local.first_private_ingress
+
+    content {
+      protocol          = ingress.value.protocol
+      ports             = ingress.value.ports
+      cidr              = ingress.value.cidr
+      security_group_id = ingress.value.group == "self" ? local.private_group_id : ingress.value.group
+    }
+  }
+
+  lifecycle {
+    ignore_changes = [ingress_mode, ingress]
+  }
+}
+
 resource "cloudless_security_group_ingress" "private" {
   count = local.filters_private || local.shares_group ? 1 : 0
 
   security_group_id = local.private_group_id
-  ingress_mode      = !local.filters_private ? "allow_all" : length(local.private_ingress) > 0 ? "allow_listed" : "deny_all"
+  ingress_mode      = local.private_ingress_mode
 
   dynamic "ingress" {
     for_each = local.private_ingress

@@ -63,7 +63,7 @@ resource "cloudless_vm" "this" {
     }
   }
 
-  depends_on = [terraform_data.gets_nixos]
+  depends_on = [terraform_data.gets_nixos, cloudless_security_group_ingress.first]
 
   lifecycle {
     # These count at creation only: a new catalog entry or a rotated key must not erase the server.

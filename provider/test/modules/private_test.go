@@ -144,3 +144,16 @@ func TestPrivateHostsAreReachedThroughTheirJumpHostsAndAdmitOnlyTheirSources(t *
 	p.Run("destroy", "-auto-approve")
 	expectNothingBilled(t, cloud)
 }
+
+func TestARunningServerJoinsItsPrivateGroupOnlyOnceThatHasRules(t *testing.T) {
+	p, cloud := newCloudProject(t, sandboxtest.Options{})
+	key := testhost.NewKey(t)
+	const arguments = "deploy = false\nimage_url = \"https://example.org/nixos.qcow2\"\n"
+	p.server(key, arguments)
+	p.apply()
+
+	// The target stops the apply as soon as the VM is in the group.
+	p.server(key, arguments+`private_ingress = [{ ports = 5432, cidrs = ["10.255.0.0/16"] }]`)
+	p.apply("-target=module.web.cloudless_vm.this")
+	expectText(t, fmt.Sprint(cloud.Do("GET", "/v3/security-groups", "")), "5432")
+}
