@@ -48,6 +48,16 @@ variable "jump_host" {
     condition     = try(var.jump_host.private_address, "") != null
     error_message = "The jump host has no private address to connect from. Leave out its private_network = false."
   }
+
+  # ssh.jump_host_key lists the keys of all the hosts on the way, or known_hosts has them all.
+  validation {
+    condition = (
+      var.jump_host == null ? true :
+      coalesce(var.jump_host.ssh.jump_host, "none") == "none" ? true :
+      (var.jump_host.ssh.jump_host_key == null) == (var.jump_host.ssh.host_key == null && var.jump_host.host_key == null)
+    )
+    error_message = "The jump host is behind another, and the host key of only one of the two is known. Give the jump host's module both ssh.jump_host_key and, if it neither installs nor deploys, ssh.host_key."
+  }
 }
 
 variable "private_ip" {

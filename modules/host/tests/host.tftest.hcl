@@ -61,6 +61,28 @@ run "bad_private_input" {
   expect_failures = [var.private_ip, var.ingress, var.private_ingress]
 }
 
+run "jump_host_behind_one_of_unknown_key" {
+  command = plan
+
+  variables {
+    ssh_key_ids = [run.setup.key_ids[0]]
+    public_ip   = false
+    tcp_ports   = []
+    udp_ports   = []
+    jump_host = {
+      address         = "10.20.0.2"
+      private_address = "10.20.0.2"
+      cluster_id      = run.setup.cluster_id
+      vpc_id          = "b"
+      host_key        = var.public_keys[0]
+      ssh_command     = "ssh"
+      ssh             = { user = null, port = null, host_key = null, jump_host = "outer", jump_host_key = null }
+    }
+  }
+
+  expect_failures = [var.jump_host]
+}
+
 run "too_dear" {
   command = plan
 
