@@ -46,6 +46,8 @@ type File struct {
 	RestartUnits []string
 	// Reactivate has the system activated again when the file changes, for an activation that reads it.
 	Reactivate bool
+	// AdmitsLogins says that the file lists the keys that may log in, whichever system runs.
+	AdmitsLogins bool
 }
 
 func (f File) accepts(found Digest) bool {

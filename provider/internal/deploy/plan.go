@@ -166,6 +166,14 @@ func (c Changes) changesFiles() bool {
 	return slices.ContainsFunc(c.Files, func(file hostjob.File) bool { return file.Change != hostjob.Keep })
 }
 
+// changesLogins reports whether a file that admits logins gets other content.
+func (c Changes) changesLogins() bool {
+	return slices.ContainsFunc(c.Request.Files, func(wanted File) bool {
+		isWritten := func(file hostjob.File) bool { return file.Path == wanted.Path && file.Change == hostjob.Write }
+		return wanted.AdmitsLogins && slices.ContainsFunc(c.Files, isWritten)
+	})
+}
+
 // Digests returns, by path, the content that each of the request's files is to have on the host.
 func (c Changes) Digests() map[string]Digest {
 	digests := make(map[string]Digest, len(c.Files))

@@ -203,9 +203,13 @@ func (t *Trial) check(ctx context.Context) error {
 	if !t.loggedIn {
 		t.host.emit(Event{Kind: LoggingIn, Duration: time.Until(t.deadline)})
 		var err error
-		if systemRuns {
+		switch {
+		case systemRuns:
 			err = t.host.logInAgain(beforeSoak)
-		} else {
+		case t.changes.changesLogins() && t.report.Phase != hostjob.PhaseStuck:
+			// The list of keys is in effect already, so a login with the former key would prove nothing.
+			_, err = t.host.dial(beforeSoak, t.host.routes.WithMainKey())
+		default:
 			// The settings for a system that does not run need not work yet, so any route will do.
 			_, err = t.host.dial(beforeSoak, t.host.routes)
 		}

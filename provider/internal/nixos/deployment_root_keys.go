@@ -36,7 +36,7 @@ func rootKeysAttribute() schema.Attribute {
 }
 
 func rootKeysFile() managedFile {
-	file := deploy.File{Path: rootKeysPath, Owner: "root", Group: "root", Mode: 0o600}
+	file := deploy.File{Path: rootKeysPath, Owner: "root", Group: "root", Mode: 0o600, AdmitsLogins: true}
 	return managedFile{File: file, argument: rootKeysArgument}
 }
 

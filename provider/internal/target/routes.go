@@ -88,6 +88,23 @@ func (r Routes) Pinned(conn *remote.Conn, byMain bool) Routes {
 	return pinned
 }
 
+// WithMainKey returns the same routes, each of which offers the private key of Main in place of its own.
+func (r Routes) WithMainKey() Routes {
+	rekeyed := func(route *remote.Config) *remote.Config {
+		if route == nil {
+			return nil
+		}
+		config := *route
+		config.PrivateKeyFile = r.Main.PrivateKeyFile
+		config.PrivateKey = r.Main.PrivateKey
+		config.SpareKeyFile = ""
+		return &config
+	}
+	r.Former = rekeyed(r.Former)
+	r.Initial = rekeyed(r.Initial)
+	return r
+}
+
 // Connect logs in by whichever route works first, and says whether that was Main. It starts each route when the
 // one before has failed once or is slow. onRetry, if set, hears of each failed try.
 func (r Routes) Connect(ctx context.Context, onRetry func(error, time.Duration)) (*remote.Conn, bool, error) {

@@ -87,6 +87,14 @@ func TestOneApplyRotatesKeysAlsoBehindAJumpHost(t *testing.T) {
 	p.apply()
 	expectAccess()
 
+	// So is a list without the next key, though the system does not run yet and the present key still works.
+	p.set("system", p.store.System(testhost.System{Page: "next"}))
+	p.set("own_key", old.File)
+	p.set("root_keys", fmt.Sprintf("[%q]", own.Public))
+	p.Configure(fmt.Sprintf(keyedPair, keyedPairMember+`action = "boot"`))
+	expectText(t, p.Fail("apply", "-auto-approve"), "locked SSH out")
+	expectAccess()
+
 	p.set("root_keys", `["id_ed25519.pub"]`)
 	expectText(t, p.Fail("plan"), "read a .pub file with file()")
 	p.set("root_keys", fmt.Sprintf("[%q]", own.Public))
