@@ -19,6 +19,11 @@ type privateState struct {
 	Version int `json:"version"`
 	// Imported is set while the state is as it was read from the API, until an update records a configuration.
 	Imported bool `json:"imported,omitempty"`
+	// KnowsRelaunch is set by the refresh of a VM in every release that can relaunch one.
+	KnowsRelaunch bool `json:"knows_relaunch,omitempty"`
+	// SizeCompared is set if such a release imported the VM, or has stored it before: a refresh is stored only by an
+	// apply whose plan passed.
+	SizeCompared bool `json:"size_compared,omitempty"`
 	// Remote is set for an object at an endpoint on another machine, which is therefore not in a sandbox.
 	Remote bool `json:"remote,omitempty"`
 	// SeenWith is the fingerprint of the last API key that saw the object.

@@ -134,8 +134,12 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	if r.failed(&resp.Diagnostics, "read", text(vm.Name), r.refresh(ctx, &m, vm, importing)) {
 		return
 	}
+	editPrivate(ctx, resp.Private, &resp.Diagnostics, func(p *privateState) {
+		p.Imported = p.Imported || importing
+		p.SizeCompared = p.KnowsRelaunch || importing
+		p.KnowsRelaunch = true
+	})
 	if importing {
-		editPrivate(ctx, resp.Private, &resp.Diagnostics, func(p *privateState) { p.Imported = true })
 		warnOfKept(m, &resp.Diagnostics)
 	}
 	private := loadPrivate(ctx, resp.Private, &resp.Diagnostics)

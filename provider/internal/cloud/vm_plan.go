@@ -109,6 +109,12 @@ func (r *vmResource) planChange(
 	r.keepList(ctx, req, resp, "ssh_key_ids", true)
 	r.keepList(ctx, req, resp, "data_disk_ids", !otherDisks)
 	if relaunches {
+		if otherSize {
+			refuseResizeByUpgrade(config, state, private, diags)
+		}
+		if network.static {
+			r.checkStaticIPs(ctx, state, network, diags)
+		}
 		planRelaunch(ctx, resp, state, network)
 		return
 	}

@@ -82,6 +82,29 @@ func (r *vmResource) readUnfinished(
 	return true
 }
 
+// refuseResizeByUpgrade is for a plan that gives the VM another size. Before keep_boot_disk, modules/host ignored
+// the size of an imported VM, so the two may have differed ever since. The upgrade must not take such a server down.
+func refuseResizeByUpgrade(config, state vmModel, private privateState, diags *diag.Diagnostics) {
+	imported := state.Imported.ValueBool() || private.Imported
+	if !imported || private.SizeCompared || config.ConfigurationID.IsUnknown() {
+		return
+	}
+	diags.AddError("The imported VM "+state.Name.ValueString()+" has another size than its configuration",
+		"Its configuration_id is "+state.ConfigurationID.ValueString()+", whose slug cloudless_vm_offers gives. An "+
+			"earlier version ignored the difference, and this one would relaunch the VM for it. Set the size that "+
+			"the VM has, and apply. From then on, another size relaunches it.")
+}
+
+// checkStaticIPs refuses addresses that Fluence would refuse only once the old VM has been ended.
+func (r *vmResource) checkStaticIPs(ctx context.Context, state vmModel, network networkPlan, diags *diag.Diagnostics) {
+	if r.client == nil {
+		return
+	}
+	for _, nic := range interfaceSpecs(network.blocks) {
+		r.failed(diags, "relaunch", state.Name, r.client.CheckStaticIPs(ctx, nic, state.BootDiskID.ValueString()))
+	}
+}
+
 // planRelaunch adds to the plan of an update what another VM changes.
 func planRelaunch(ctx context.Context, resp *resource.ModifyPlanResponse, state vmModel, network networkPlan) {
 	unknown := types.StringUnknown()
@@ -107,7 +130,8 @@ func planRelaunch(ctx context.Context, resp *resource.ModifyPlanResponse, state 
 	}
 	resp.Diagnostics.AddWarning("VM "+state.Name.ValueString()+" is relaunched",
 		"It is ended, and a new VM boots its boot disk. The disks and all that is on them stay. The server is down "+
-			"in between, and Fluence may not shut it down cleanly.")
+			"in between, and Fluence may not shut it down cleanly. If the plan shows the VM as replaced and not as "+
+			"updated, as under -replace, its boot disk is erased instead.")
 }
 
 // relaunch is the update of a VM whose plan has left its ID unknown.

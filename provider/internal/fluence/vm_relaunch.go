@@ -1,7 +1,11 @@
 package fluence
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -47,6 +51,66 @@ func (c *Client) RelaunchVM(ctx context.Context, r Relaunch) error {
 	return c.launchAtAddress(ctx, r)
 }
 
+// CheckStaticIPs returns an error if the interface's addresses are outside its subnet, or are taken by a VM other
+// than the one that boots bootDiskID.
+func (c *Client) CheckStaticIPs(ctx context.Context, nic InterfaceSpec, bootDiskID string) error {
+	if len(nic.StaticIPs) == 0 || nic.SubnetID == "" {
+		return nil
+	}
+	subnet, err := c.RecentSubnet(ctx, nic.SubnetID)
+	if unauthorised(err) {
+		// An API key may be allowed to rent VMs, and not to read subnets.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	holders, err := c.addressHolders(ctx, subnet)
+	if err != nil {
+		return err
+	}
+	v4, _ := netip.ParsePrefix(subnet.IPv4CIDR)
+	v6, _ := netip.ParsePrefix(subnet.IPv6CIDR)
+	for _, text := range nic.StaticIPs {
+		ip, _ := netip.ParseAddr(text)
+		if !v4.Contains(ip) && !v6.Contains(ip) {
+			return fmt.Errorf("%s is outside the subnet %s: choose an address in %s", text, subnet.Name,
+				cmp.Or(subnet.IPv4CIDR, subnet.IPv6CIDR))
+		}
+		if holder, taken := holders[ip]; taken && !SameID(holder.BootDiskID, bootDiskID) {
+			return fmt.Errorf("VM %s has the address %s: choose another, or free it in an apply of its own",
+				holder.Name, text)
+		}
+	}
+	return nil
+}
+
+// addressHolders returns the VM of each address that is taken in a subnet.
+func (c *Client) addressHolders(ctx context.Context, subnet Subnet) (map[netip.Addr]VM, error) {
+	vms, err := c.vms.listRecent(ctx)
+	if err != nil {
+		return nil, err
+	}
+	holders := map[netip.Addr]VM{}
+	for _, vm := range vms {
+		if vm.Status.Ending() || !SameID(vm.ClusterID, subnet.ClusterID) {
+			continue
+		}
+		nics, err := c.RecentInterfaces(ctx, vm)
+		if IgnoreGone(err) != nil && !errors.Is(err, ErrInterfacesHidden) {
+			return nil, err
+		}
+		for _, nic := range nics {
+			for _, text := range slices.Concat(nic.StaticIPs, nic.AssignedIPs) {
+				if ip, err := netip.ParseAddr(text); err == nil && SameID(nic.SubnetID, subnet.ID) {
+					holders[ip] = vm
+				}
+			}
+		}
+	}
+	return holders, nil
+}
+
 // existingKeys leaves out the keys that have been deleted, for which Fluence would refuse the new VM.
 func (c *Client) existingKeys(ctx context.Context, ids []string) ([]string, error) {
 	keys, err := c.SSHKeys(ctx)
@@ -60,10 +124,12 @@ func (c *Client) existingKeys(ctx context.Context, ids []string) ([]string, erro
 	return slices.DeleteFunc(slices.Clone(ids), deleted), err
 }
 
-// launchAtAddress prefers a running VM at another private address to none.
+// launchAtAddress waits for the old VM's private address to become free. After that it prefers a running VM at
+// another address to none, unless the address is a static one.
 func (c *Client) launchAtAddress(ctx context.Context, r Relaunch) error {
 	i := slices.IndexFunc(r.Interfaces, func(nic InterfaceSpec) bool {
-		return nic.Kind == Private && SameID(nic.SubnetID, r.PrivateSubnetID) && len(nic.StaticIPs) == 0
+		keepsAddress := len(nic.StaticIPs) == 0 || slices.Contains(nic.StaticIPs, r.PrivateAddress)
+		return nic.Kind == Private && SameID(nic.SubnetID, r.PrivateSubnetID) && keepsAddress
 	})
 	if i < 0 || r.PrivateAddress == "" {
 		return c.LaunchVM(ctx, r.Launch)
@@ -72,7 +138,9 @@ func (c *Client) launchAtAddress(ctx context.Context, r Relaunch) error {
 	var exists bool
 	atAddress := r.Launch
 	atAddress.Interfaces = slices.Clone(r.Interfaces)
-	atAddress.Interfaces[i].StaticIPs = []string{r.PrivateAddress}
+	if len(r.Interfaces[i].StaticIPs) == 0 {
+		atAddress.Interfaces[i].StaticIPs = []string{r.PrivateAddress}
+	}
 	atAddress.Record = func(receipt Receipt) {
 		exists = receipt.ID != ""
 		r.Record(receipt)

@@ -121,6 +121,22 @@ func TestKeepBootDiskRelaunchesWhatWouldBeReplaced(t *testing.T) {
 	})
 }
 
+func TestARelaunchAtAnAddressThatCannotBeHadEndsNothing(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		both := append(plugintest.Stack{plugintest.VM("other", plugintest.InlineBoot)}, keptWeb...)
+		a.apply(both...)
+		id := a.Get("web.id")
+		refusals := map[string]string{"192.0.2.9": "is outside the subnet", a.Get("other.private_ip_address"): "VM other has"}
+		for address, refusal := range refusals {
+			a.fails(both.With(`"private"`, fmt.Sprintf(`"private", "static_ips": [%q]`, address)), refusal)
+			a.plans("", both...)
+		}
+		if now := a.Get("web.id"); now != id {
+			a.t.Errorf("the VM was %s, and is %s", id, now)
+		}
+	})
+}
+
 func TestARelaunchAtAnotherPrivateAddressSaysSo(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		a.apply(keptWeb...)

@@ -1,6 +1,7 @@
 package modules_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -58,6 +59,31 @@ func TestImportedVMIsErasedOnlyWithConsent(t *testing.T) {
 	p.server(key, arguments)
 	p.expectEmptyPlan()
 
+	// An earlier version left a size that differs alone. Its state has no mark of this one.
+	p.forgetPrivate("cloudless_vm")
+	expectText(t, p.Fail("plan", "-var=size=cpu-regular-4vcpu-8gb"), "has another size than its configuration")
+	p.apply()
+	expectText(t, p.Run("plan", "-var=size=cpu-regular-4vcpu-8gb"), "VM web is relaunched")
+
 	p.Run("destroy", "-auto-approve")
 	expectNothingBilled(t, cloud)
+}
+
+// forgetPrivate removes the private state of the stored resources of a type.
+func (p *project) forgetPrivate(resourceType string) {
+	p.t.Helper()
+	file := filepath.Join(p.Dir, "terraform.tfstate")
+	stored, err := os.ReadFile(file)
+	testenv.Must(p.t, err)
+	var state map[string]any
+	testenv.Must(p.t, json.Unmarshal(stored, &state))
+	for _, item := range state["resources"].([]any) {
+		if resource := item.(map[string]any); resource["type"] == resourceType {
+			instance := resource["instances"].([]any)[0].(map[string]any)
+			delete(instance, "private")
+		}
+	}
+	stored, err = json.Marshal(state)
+	testenv.Must(p.t, err)
+	testenv.Must(p.t, os.WriteFile(file, stored, 0o600))
 }
