@@ -25,7 +25,7 @@ endif
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 18
 
-BUILD_FOR_DEMO := go build -o .tools/build/ ./provider/cmd/terraform-provider-cloudless ./provider/cmd/cloudless-sandbox
+BUILD_FOR_DEMO := go build -o .tools/build/ ./provider/cmd/...
 DEMO_ENV := PATH="$(CURDIR)/.tools/build:$$PATH" CLOUDLESS_DEMO_PLUGIN="$(CURDIR)/.tools/build/terraform-provider-cloudless"
 
 demo: ## Rent, deploy to, roll back and destroy a VM in the sandbox
