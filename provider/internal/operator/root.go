@@ -1,20 +1,73 @@
-// Package operator is the cloudless command.
+// Package operator is the cloudless command. It learns of hosts and rented objects from Terraform's state, which it
+// never writes, and reaches the hosts through the deploy engine.
 package operator
 
 import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
 
+const rootHelp = `Looks after the hosts and the bill of the Terraform or OpenTofu configuration in the current folder.
+It reads that folder's state, from any backend, and never writes it. It builds nothing to do so.
+
+Exit status:
+  0    success
+  1    the command failed, on at least one host if it has several
+  2    the command line is wrong, or a name fits no host or several
+  3    the command worked, and found something that needs attention
+  130  interrupted`
+
 // Main runs the command, and returns its exit status.
 func Main(arguments []string) int {
-	root := &cobra.Command{Use: "cloudless", Version: version.String(), SilenceUsage: true}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal lets the command clean up. The second one ends the process.
+	context.AfterFunc(ctx, stop)
+	return execute(ctx, rootCommand(), arguments)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "cloudless",
+		Short:         "Look after the hosts and the bill of a Terraform configuration",
+		Long:          rootHelp,
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().String(stateFlag, "", "read the state from this `FILE` instead of the folder's backend")
 	root.AddCommand(billCommands()...)
 	root.AddCommand(folderCommands()...)
-	root.SetArgs(arguments)
-	if root.Execute() != nil {
-		return 1
+	return root
+}
+
+// execute runs the command that the arguments name, reports its error, and returns the exit status.
+func execute(ctx context.Context, root *cobra.Command, arguments []string) int {
+	// Cobra checks the command, its flags and its arguments before it calls this.
+	understood := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmd.ValidateFlagGroups()
+		understood = err == nil
+		return err
 	}
-	return 0
+	root.SetArgs(arguments)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if !understood {
+		err = usageError("%w\nSee `%s --help`.", err, cmd.CommandPath())
+	}
+	exit := exitOf(ctx, err)
+	if exit.cause != nil {
+		fmt.Fprintf(root.ErrOrStderr(), "cloudless: %v\n", exit.cause)
+	}
+	return exit.code
 }
