@@ -83,7 +83,11 @@ func (d *deployment) run(ctx context.Context, request Request) error {
 			return err
 		}
 	}
-	return d.verify(ctx, request)
+	if err := d.verify(ctx, request); err != nil {
+		return err
+	}
+	d.endHold(ctx, request)
+	return nil
 }
 
 // A planFunc is Plan, or a variation of it.
@@ -167,7 +171,7 @@ func (d *deployment) prepare(ctx context.Context, request Request, plan planFunc
 		d.outcome.Status = status
 		d.outcome.Target = cmp.Or(status.Target, d.outcome.Target)
 		d.outcome.Digests = changes.Digests()
-		return changes, nil
+		return changes, request.checkHold(status)
 	}
 
 	// A host that has had this system probably needs no copy, so it is asked first.

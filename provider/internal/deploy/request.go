@@ -63,6 +63,10 @@ type Request struct {
 	Soak time.Duration
 	// Pause ends Deploy with a *PausedError before it alters the host. A host that has it all is checked as usual.
 	Pause bool
+	// ObeyHold ends Deploy with a *HeldError if the host's hold names System. Any other system ends the hold.
+	ObeyHold bool
+	// staying says that the request comes from StayingOn.
+	staying bool
 
 	ActivationTimeout, ConfirmTimeout time.Duration
 	// BootTimeout is how long a system that boots on trial has to be confirmed.

@@ -86,6 +86,7 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 		state.observe(status, state.action(), hostKey)
 		private.Unsettled = status.Busy || status.Interrupted
 		private.Drained = private.Drained || status.Drained
+		private.Held = status.Held
 		if status.Busy {
 			resp.Diagnostics.AddWarning("A deployment is under way",
 				name+" is in the middle of a deployment, which may yet be rolled back. An apply waits for its end.")

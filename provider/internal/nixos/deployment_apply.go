@@ -38,8 +38,10 @@ type applier struct {
 type applied struct {
 	deploy.Outcome
 	// deployed says that the host has taken the whole plan. An after hook may have failed since.
-	deployed       bool
-	system         nixstore.Path
+	deployed bool
+	system   nixstore.Path
+	// held says that the host was to stay on the system that it ran, in place of getting system.
+	held           bool
 	hostKey        string
 	mainRouteWorks bool
 	// contents is set if the plan left packages unknown, and the closure could be read.
@@ -111,6 +113,11 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 	preparing, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	request := a.request(preparing)
+	system := request.System
+	held := a.prior != nil && a.private.holds(system, *a.prior)
+	if held {
+		request = request.StayingOn(nixstore.Path(a.prior.RunningSystem.ValueString()))
+	}
 	routes, err := a.routes(preparing, a.plan, a.prior)
 	if err != nil {
 		a.diags.AddError(deploy.Explain(err))
@@ -143,12 +150,16 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 		a.noteLeftovers(host, ended)
 	}
 	a.private.Drained = ended.Drained
-	a.report(member.Name, ended)
+	if ended.Status != nil {
+		a.private.Held = ended.Status.Held
+	}
+	a.reportWithHold(member.Name, ended)
 
 	result := applied{
 		Outcome:        ended.Outcome,
 		deployed:       ended.Err == nil,
-		system:         request.System,
+		system:         system,
+		held:           held,
 		hostKey:        host.Key(),
 		mainRouteWorks: host.MainRouteWorks(),
 	}
@@ -180,6 +191,7 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 		request.Reset = a.cloud.MachineReset(trimmed(a.plan.InstanceID))
 	}
 	request.Identity = a.private.Identity
+	request.ObeyHold = true
 	request.Files = a.loadFiles(ctx)
 	request.Remove = slices.Sorted(maps.Keys(a.private.Fingerprints))
 	request.Repeat = a.private.Unfinished
@@ -239,7 +251,7 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 	state.SystemPath = types.StringValue(string(result.system))
 	state.observe(result.Status, action, cmp.Or(a.plan.HostKey.ValueString(), result.hostKey))
 	switch {
-	case action.System(result.Status) != result.Target:
+	case !result.held && action.System(result.Status) != result.Target:
 		state.describe(nil)
 	case a.plan.Packages.IsUnknown():
 		state.describe(result.contents)
@@ -270,6 +282,14 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 		Unfinished: failed,
 		Drained:    a.private.Drained,
 		Leftovers:  a.private.Leftovers,
+		Held:       a.private.Held,
+	}
+	if result.held {
+		// The outcome's target is the system that the host stays on, which says nothing of the one in state.
+		private.Target = ""
+		if state.SystemPath.Equal(a.prior.SystemPath) && state.specialisation() == a.prior.specialisation() {
+			private.Target = a.private.Target
+		}
 	}
 	private.recordSent(files, result.Digests, a.private)
 	return state, private

@@ -59,6 +59,7 @@ func (r *deploymentResource) ModifyPlan(
 	// With these, the only change that remains possible is that `system` leads to another path.
 	upToDate := !p.creating && !p.owesAfterHooks(ctx) && p.sameArguments(ctx, req) && p.hostMatchesState(ctx)
 	system := p.resolveSystem(ctx, upToDate)
+	p.warnOfHold(system)
 	if upToDate && system != "" && string(system) == p.state.SystemPath.ValueString() {
 		resp.Plan.Raw = req.State.Raw
 		return
@@ -76,8 +77,10 @@ func (r *deploymentResource) ModifyPlan(
 		planned = plannedSystem{}
 	}
 	p.plan.hostFacts = p.facts(ctx, planned)
-	p.warnOfRebuild(ctx, planned)
-	p.warnOfRebootWithoutTrial(ctx, planned)
+	if !p.isHeld(planned.path) {
+		p.warnOfRebuild(ctx, planned)
+		p.warnOfRebootWithoutTrial(ctx, planned)
+	}
 	p.defaults.warnOfKeys(ctx, p.diags, p.plan.Host, p.plan.SSH)
 	files, _ := p.plan.files(ctx)
 	deployed, _ := p.state.files(ctx)
@@ -101,7 +104,12 @@ func (p *planner) sameArguments(ctx context.Context, req resource.ModifyPlanRequ
 func (p *planner) hostMatchesState(ctx context.Context) bool {
 	request := p.state.request(ctx)
 	request.Repeat = p.private.Unfinished
-	if len(p.private.Leftovers) > 0 || !deploy.Plan(request, p.lastStatus(p.deployedTarget())).Empty() {
+	target := p.deployedTarget()
+	if p.isHeld(request.System) {
+		target = nixstore.Path(p.state.RunningSystem.ValueString())
+		request = request.StayingOn(target)
+	}
+	if len(p.private.Leftovers) > 0 || !deploy.Plan(request, p.lastStatus(target)).Empty() {
 		return false
 	}
 	// Plan cannot judge the files, since state holds neither their content nor their digests.
@@ -282,6 +290,12 @@ func (p *planner) facts(ctx context.Context, system plannedSystem) hostFacts {
 	}
 	if files, complete := p.plan.files(ctx); complete {
 		facts.Files = allCurrent(files)
+	}
+	if p.isHeld(system.path) {
+		facts.RunningSystem = p.state.RunningSystem
+		facts.Packages = p.state.Packages
+		facts.ClosureSize = p.state.ClosureSize
+		return facts
 	}
 	if p.plan.Action.IsUnknown() {
 		return facts

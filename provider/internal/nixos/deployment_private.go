@@ -48,6 +48,8 @@ type deploymentPrivate struct {
 
 	// Unsettled says that the last refresh met another deployment, or what one left behind.
 	Unsettled bool `json:"unsettled,omitempty"`
+	// Held is the system that the host's hold named when it was last seen.
+	Held string `json:"held,omitempty"`
 	// Link is where the last refresh found `system` to lead. Terraform plans again just
 	// before it applies, and only refreshed state travels there with a saved plan.
 	Link string `json:"link,omitempty"`

@@ -88,6 +88,8 @@ func (m message) status() *Status {
 		LastJob:            ID(m.text(keyLastJob)),
 		Unconfirmed:        m.text(keyUnconfirmed),
 		Drained:            m.has(keyDrained),
+		Held:               m.text(keyHeld),
+		FailedUnits:        slices.Sorted(slices.Values(m[keyFailedNow])),
 		Target:             m.text(keyTarget),
 		TargetNeedsReboot:  m.has(keyTargetNeedsReboot),
 		Fallback:           m.text(keyFallback),

@@ -28,6 +28,8 @@ const (
 	Journal1Path = "/var/lib/cloudless/journal"
 	// drainedMark exists from before a host's first hook until its last one has succeeded.
 	drainedMark = StateDir + "/drained"
+	// holdFile names the system that an operator has rolled the host back from.
+	holdFile = StateDir + "/hold"
 )
 
 const (
@@ -70,6 +72,8 @@ const (
 	keyLastJob            key = "last-job"
 	keyUnconfirmed        key = "unconfirmed"
 	keyDrained            key = "drained"
+	keyHeld               key = "held"
+	keyFailedNow          key = "failed-now" // UNIT
 	keyTarget             key = "target"
 	keyTargetNeedsReboot  key = "target-needs-reboot"
 	keyFallback           key = "fallback"
@@ -138,6 +142,7 @@ func vocabulary() variables {
 		"UNCONFIRMED":      RunDir + "/unproven",
 		"STATE_DIR":        StateDir,
 		"DRAINED_MARK":     drainedMark,
+		"HOLD":             holdFile,
 		"JOURNAL":          StateDir + "/journal",
 		"JOURNAL_1":        Journal1Path,
 		"HISTORY_DIR":      StateDir + "/history",
@@ -155,7 +160,8 @@ func vocabulary() variables {
 	addWords(words, "KEY", keyWaiting, keyEnd,
 		keyRunning, keyRunningNeedsReboot, keyBoot, keyBootNeedsReboot, keyGenerationLink, keyGenerations, keyMachine,
 		keyBootID, keyBusy, keyInterrupted, keyLastJob, keyUnconfirmed, keyTarget, keyFile, keyClosurePath,
-		keyClosureSize, keyTargetNeedsReboot, keyFallback, keyObstacle, keyTrialBoot, keyDrained,
+		keyClosureSize, keyTargetNeedsReboot, keyFallback, keyObstacle, keyTrialBoot, keyDrained, keyHeld,
+		keyFailedNow,
 		keyProtocol, keyID, keyStarted, keySystem, keyManaged, keyAlive, keyPhase, keyResult, keyCause, keyNow,
 		keyConfirmBy, keyPrevious, keyRestored, keyRestarting, keyExitCode, keyFailedUnit, keyStillFailed,
 		keyPendingUnit, keyPlatform, keyOldLoader, keyNewLoader, keyDisk, keyNote, keyOutput, keyRollbackOutput)

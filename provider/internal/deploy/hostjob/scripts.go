@@ -23,6 +23,7 @@ var (
 	commandScript    = assemble("command.sh")
 	hookScript       = assemble("hook.sh")
 	markScript       = assemble("mark_drained.sh")
+	holdScript       = assemble("hold.sh")
 )
 
 var variableUse = regexp.MustCompile(`\$\{?([A-Z][A-Z0-9_]*)`)

@@ -24,6 +24,7 @@ func TestScriptsAsSentSetEveryVariableAndUseEveryWord(t *testing.T) {
 		"history":    historyScript,
 		"reboot":     rebootScript,
 		"mark":       markScript,
+		"hold":       holdScript,
 	} {
 		all += script
 		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "shellcheck"),

@@ -54,6 +54,11 @@ type Status struct {
 	Unconfirmed string
 	// Drained says that the host has the mark of MarkDrained.
 	Drained bool
+	// Held is the system that the host's hold names, which is the one that was left; empty for no hold.
+	Held string
+	// FailedUnits are the system's units that have failed, or that wait to be restarted after a failure, sorted.
+	// A report about a job that has not ended leaves them out.
+	FailedUnits []string
 
 	// Target is what RunningLink leads to once the query's system runs; empty if the host lacks that system.
 	Target string

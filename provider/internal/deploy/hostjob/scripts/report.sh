@@ -54,6 +54,7 @@ report_host() {
 	report_activity
 	if [ -f "$UNCONFIRMED" ]; then say_lines "$KEY_UNCONFIRMED" <"$UNCONFIRMED"; fi
 	if [ -e "$DRAINED_MARK" ]; then say "$KEY_DRAINED"; fi
+	if [ -f "$HOLD" ]; then say_lines "$KEY_HELD" <"$HOLD"; fi
 	say_lines "$KEY_BOOT_ID" </proc/sys/kernel/random/boot_id
 	say "$KEY_MACHINE" "$(uname -m)"
 	report_system "$CURRENT_SYSTEM" "$KEY_RUNNING" "$KEY_RUNNING_NEEDS_REBOOT"
@@ -61,6 +62,25 @@ report_host() {
 	if [ -L "$PROFILE" ]; then say "$KEY_GENERATION_LINK" "$(readlink "$PROFILE")"; fi
 	list_generations
 	say "$KEY_GENERATIONS" "$generations"
+}
+
+# ask_systemd ARGUMENT... runs systemctl. A systemd that hangs must not keep the rest of a report from the deployer.
+ask_systemd() {
+	timeout 3 systemctl "$@" 2>/dev/null </dev/null
+}
+
+# report_failed_units names the units that have failed. A service that crashes and is restarted for ever never counts
+# as failed for systemd, so one that waits for its restart after a failure is named too.
+report_failed_units() {
+	local unit rest
+	ask_systemd list-units --state=failed --state=auto-restart --plain --no-legend | while read -r unit rest; do
+		# Some versions mark failed units with a bullet in spite of --plain.
+		case $unit in *.*) ;; *) unit=${rest%% *} ;; esac
+		case $rest in
+		*" auto-restart "*) [ "$(ask_systemd show --property=ExecMainStatus --value -- "$unit")" != 0 ] || continue ;;
+		esac
+		say "$KEY_FAILED_NOW" "$unit"
+	done
 }
 
 user_exists() {
@@ -109,6 +129,7 @@ report_closure() {
 # answer_query SYSTEM SPECIALISATION LINK KNOWN TRIAL [PATH OWNER GROUP]... prints the report that answers a Query.
 answer_query() {
 	report_host
+	report_failed_units
 	resolved=
 	if [ -n "$1" ]; then
 		resolve "$1${2:+/specialisation/$2}"
@@ -181,6 +202,7 @@ report_job() {
 	say "$text"
 	report_host
 	if [ -z "$running" ] || [ -n "$result" ]; then
+		report_failed_units
 		if [ "$result" != "$RESULT_KEPT" ]; then say_output "$job"; fi
 		case $text in *"$KEY_MANAGED "*) say "$text" | report_managed_files ;; esac
 	fi
