@@ -12,6 +12,7 @@ type Event struct {
 	Kind EventKind
 	// The kind says which of these are set.
 	Subject  string
+	Count    int
 	Duration time.Duration
 	Err      error
 	Copy     push.Progress
@@ -27,8 +28,8 @@ const (
 	Reconnecting              // Err that broke the link before a job began
 	WaitingForHost            // another deployment holds it
 	Copying                   // Copy
-	WaitingForTurn            // Subject: the rollout group, which has no place free
-	TakingTurn                // Subject: the rollout group
+	WaitingForTurn            // Subject: the rollout group, which has no place free; Count of members ahead
+	TakingTurn                // Subject: the rollout group; Count of turns taken, with this one
 	TakingFirstTurn           // Subject: the rollout group, whose other members wait for this one
 	RunningHook               // Subject: the hook's name
 	PlacingFile               // Subject: the path
@@ -36,6 +37,7 @@ const (
 	Activating                // Subject: the system
 	Installing                // Subject: the system, which gets the profile and the boot entry without activation
 	Arming                    // Subject: the system that a trial boot would return to
+	Output                    // Subject: a line that the activation, its rollback or the boot loader printed
 	Working                   // Duration since the job began
 	LostTrial                 // Err that broke the link while a job runs
 	LoggingIn                 // Duration that the host waits for a confirmation
@@ -69,9 +71,9 @@ func (e Event) String() string {
 	case Copying:
 		return e.Copy.String()
 	case WaitingForTurn:
-		return fmt.Sprintf("waiting for its turn in the group %q", e.Subject)
+		return fmt.Sprintf("waiting for its turn in the group %q, with %d ahead", e.Subject, e.Count)
 	case TakingTurn:
-		return fmt.Sprintf("taking its turn in the group %q", e.Subject)
+		return fmt.Sprintf("taking its turn in the group %q, as number %d", e.Subject, e.Count)
 	case TakingFirstTurn:
 		return fmt.Sprintf("going first, and alone, in the group %q", e.Subject)
 	case RunningHook:
@@ -86,6 +88,8 @@ func (e Event) String() string {
 		return "setting the profile and the boot loader"
 	case Arming:
 		return "preparing a trial boot; the default is " + e.Subject
+	case Output:
+		return "| " + e.Subject
 	case Working:
 		return fmt.Sprintf("the host is still at work (%s)", e.Duration.Round(time.Second))
 	case LostTrial:

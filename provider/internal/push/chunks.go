@@ -21,6 +21,8 @@ const (
 type chunk struct {
 	data  []byte
 	ready chan struct{}
+	// archived is about how many bytes of archives the data stands for.
+	archived int64
 }
 
 // setHeader fills in a buffer's first line.
@@ -39,6 +41,15 @@ type chunker struct {
 	// pending is the part of the import stream that is in no chunk yet, of at most limit bytes.
 	pending []byte
 	limit   int
+	// archived counts the bytes of archives that have been read since the last chunk.
+	archived byteCounter
+}
+
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
 }
 
 // run takes batches from the queue until it is empty, and passes each on for its replies to be read.
@@ -79,7 +90,7 @@ func (c *chunker) eachArchive(b batch, write func(it *item, command []byte, arch
 	for _, it := range b {
 		archive := next()
 		body := &io.LimitedReader{R: archive, N: it.NarSize}
-		err := write(it, nixstore.Request{}.Import(it.Info), body)
+		err := write(it, nixstore.Request{}.Import(it.Info), io.TeeReader(body, &c.archived))
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
@@ -150,6 +161,8 @@ func (c *chunker) emitCompressed(ctx context.Context, instruction string, buffer
 }
 
 func (c *chunker) emit(ctx context.Context, next *chunk) error {
+	next.archived = int64(c.archived)
+	c.archived = 0
 	select {
 	case c.chunks <- next:
 		return nil

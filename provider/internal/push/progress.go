@@ -1,16 +1,17 @@
 package push
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
 )
 
-const reportEvery = 2 * time.Second
+const reportEvery = time.Second
 
 // Progress is how far a push has come.
 type Progress struct {
-	// Event says what has just happened. It is empty in the reports that come every few seconds.
+	// Event says what has just happened. It is empty in the reports that come every second.
 	Event string
 	// Paths and Bytes count what has been copied, out of the totals. Bytes are the sizes of archives.
 	Paths, TotalPaths int
@@ -19,7 +20,21 @@ type Progress struct {
 	Sent int64
 	// Deltas counts the paths that went as differences, and Substituted those that the host fetched itself.
 	Deltas, Substituted int
-	Elapsed             time.Duration
+	// Elapsed counts from the start of the push, and Sending from when it knew what to send.
+	Elapsed, Sending time.Duration
+	// Streamed is Bytes with the parts of archives that are on their way, so that it also grows during a large path.
+	Streamed int64
+}
+
+// Done returns how much of TotalBytes is behind us.
+func (p Progress) Done() int64 { return min(max(p.Bytes, p.Streamed), p.TotalBytes) }
+
+// Rate returns by how many bytes a second Done has grown.
+func (p Progress) Rate() int64 {
+	if p.Sending <= 0 {
+		return 0
+	}
+	return int64(float64(p.Done()) / p.Sending.Seconds())
 }
 
 // String describes a report for a log.
@@ -50,6 +65,8 @@ type tracker struct {
 
 	mu       sync.Mutex
 	progress Progress
+	// sendingSince is zero until the push knows what to send.
+	sendingSince time.Time
 }
 
 func (t *tracker) update(change func(*Progress)) {
@@ -60,9 +77,17 @@ func (t *tracker) update(change func(*Progress)) {
 
 func (t *tracker) read() (progress Progress) {
 	t.update(func(p *Progress) {
-		p.Elapsed = time.Since(t.start)
-		progress = *p
+		progress = t.timed(*p)
 	})
+	return progress
+}
+
+// timed fills in the durations. The caller holds the lock.
+func (t *tracker) timed(progress Progress) Progress {
+	progress.Elapsed = time.Since(t.start)
+	if !t.sendingSince.IsZero() {
+		progress.Sending = time.Since(t.sendingSince)
+	}
 	return progress
 }
 
@@ -74,6 +99,8 @@ func (t *tracker) setRemaining(paths int, bytes int64) {
 		p.TotalBytes = max(p.TotalBytes, bytes)
 		p.Paths = p.TotalPaths - paths
 		p.Bytes = p.TotalBytes - bytes
+		p.Streamed = p.Bytes
+		t.sendingSince = cmp.Or(t.sendingSince, time.Now())
 	})
 }
 
@@ -82,9 +109,8 @@ func (t *tracker) announce(format string, args ...any) { t.report(fmt.Sprintf(fo
 func (t *tracker) report(event string) {
 	t.update(func(p *Progress) {
 		if t.listen != nil {
-			report := *p
+			report := t.timed(*p)
 			report.Event = event
-			report.Elapsed = time.Since(t.start)
 			t.listen(report)
 		}
 	})

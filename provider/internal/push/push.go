@@ -48,7 +48,7 @@ type Request struct {
 	// Before is called once, after the host has been asked what it lacks and before
 	// anything is written there. Its error ends the push and is returned as it is.
 	Before func(context.Context) error
-	// Progress gets a report at each event and every few seconds. It must not block.
+	// Progress gets a report at each event and every second. It must not block.
 	Progress func(Progress)
 }
 

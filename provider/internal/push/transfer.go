@@ -213,7 +213,10 @@ func (s *stream) write(session *hostSession, chunks <-chan *chunk) {
 			if _, err := session.Stdin.Write(part); err != nil {
 				return
 			}
-			s.progress.update(func(progress *Progress) { progress.Sent += int64(len(part)) })
+			s.progress.update(func(progress *Progress) {
+				progress.Sent += int64(len(part))
+				progress.Streamed += c.archived * int64(len(part)) / int64(len(data))
+			})
 		}
 		s.pool.recycle(c.data)
 	}

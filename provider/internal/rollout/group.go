@@ -96,6 +96,8 @@ type Group struct {
 	mu sync.Mutex
 	// taken counts the places that are held.
 	taken int
+	// turns counts the places that have been handed out.
+	turns int
 	// canaryPassed says that a member has changed and is well. Until then there is one place.
 	canaryPassed bool
 	// stopped is nil, or a *StoppedError.
@@ -111,10 +113,11 @@ type Group struct {
 type ticket struct {
 	// urgent puts the ticket at the head of the queue.
 	urgent bool
-	// answered is closed once the fields below are set: err for a refusal, and canary for a place.
+	// answered is closed once the fields below are set: err for a refusal, and canary and turn for a place.
 	answered chan struct{}
 	err      error
 	canary   bool
+	turn     int
 }
 
 // Stop refuses places from now on, because a member has failed. Only the first call counts.
@@ -152,8 +155,9 @@ func (g *Group) countUnwell(change int) {
 // those that wait already.
 func (g *Group) enter(ctx context.Context, urgent bool, emit func(deploy.Event)) (waited bool, _ error) {
 	t := &ticket{urgent: urgent, answered: make(chan struct{})}
-	if waited = g.enqueue(t); waited {
-		emit(deploy.Event{Kind: deploy.WaitingForTurn, Subject: g.name})
+	ahead, waited := g.enqueue(t)
+	if waited {
+		emit(deploy.Event{Kind: deploy.WaitingForTurn, Subject: g.name, Count: ahead})
 	}
 	select {
 	case <-t.answered:
@@ -168,13 +172,13 @@ func (g *Group) enter(ctx context.Context, urgent bool, emit func(deploy.Event))
 	case t.canary:
 		emit(deploy.Event{Kind: deploy.TakingFirstTurn, Subject: g.name})
 	default:
-		emit(deploy.Event{Kind: deploy.TakingTurn, Subject: g.name})
+		emit(deploy.Event{Kind: deploy.TakingTurn, Subject: g.name, Count: t.turn})
 	}
 	return waited, nil
 }
 
-// enqueue reports whether the ticket has to wait for its answer.
-func (g *Group) enqueue(t *ticket) bool {
+// enqueue reports whether the ticket has to wait for its answer, and for about how many members.
+func (g *Group) enqueue(t *ticket) (ahead int, waits bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	position := len(g.queue)
@@ -183,7 +187,9 @@ func (g *Group) enqueue(t *ticket) bool {
 	}
 	g.queue = slices.Insert(g.queue, position, t)
 	g.answerTickets()
-	return slices.Contains(g.queue, t)
+	position = slices.Index(g.queue, t)
+	// Unwell members that have not asked for a place yet may be all that the ticket waits for.
+	return max(g.taken+position, g.unwell), position >= 0
 }
 
 // withdraw takes a ticket out of the queue, or gives back the place that it has got meanwhile.
@@ -224,6 +230,8 @@ func (g *Group) answerTickets() {
 		if t.err == nil {
 			t.canary = !g.canaryPassed
 			g.taken++
+			g.turns++
+			t.turn = g.turns
 		}
 		close(t.answered)
 	}

@@ -12,7 +12,7 @@ build-users-group =
 sandbox-paths =
 `
 
-// Isolate keeps the test process and its children away from the network, the
+// Isolate keeps the test process and its children away from the network, the user's terminal, the
 // user's SSH agent and the user's Fluence account. Call it from TestMain.
 func Isolate() {
 	// The terraform and tofu of `nix develop` carry a built provider, and would ignore the one under test.
@@ -21,6 +21,7 @@ func Isolate() {
 	}
 	for name, value := range map[string]string{
 		"CHECKPOINT_DISABLE": "1",
+		"CLOUDLESS_PROGRESS": "off",
 		"NIX_CONFIG":         NixConfig,
 		"NIX_PATH":           "",
 	} {
