@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().String(stateFlag, "", "read the state from this `FILE` instead of the folder's backend")
+	root.AddCommand(changeCommands()...)
 	root.AddCommand(billCommands()...)
 	root.AddCommand(folderCommands()...)
 	return root
@@ -67,7 +68,7 @@ func execute(ctx context.Context, root *cobra.Command, arguments []string) int {
 	}
 	exit := exitOf(ctx, err)
 	if exit.cause != nil {
-		fmt.Fprintf(root.ErrOrStderr(), "cloudless: %v\n", exit.cause)
+		fmt.Fprintf(root.ErrOrStderr(), "cloudless: %s\n", printableLines(exit.cause.Error()))
 	}
 	return exit.code
 }
