@@ -1,11 +1,13 @@
-// Package cloud holds the Terraform resources and data sources for Fluence. It turns plans into calls of package
-// fluence, the API's objects into state, and errors into diagnostics.
+// Package cloud holds the Terraform types for Fluence. It turns plans into calls of package fluence, the API's
+// objects into state, and errors into diagnostics.
 //
 // Each resource has a file with its schema, its model and its four operations; the VM's are spread over vm*.go.
 // A model's observe method takes in what the API returned. What all resources share is in resource.go (the frame of
 // an operation), plan*.go (how a plan is made), semantic.go (values with several spellings), private.go,
 // deletion.go (protection, and warnings of erased disks), gone.go (objects that a refresh cannot see) and
 // killed.go (creates that never returned).
+//
+// The data sources and list resources that find the account's objects are in discovery*.go.
 package cloud
 
 import (
@@ -16,8 +18,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/terraform-plugin-framework/action"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/list"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
@@ -36,7 +40,7 @@ func Resources() []func() resource.Resource {
 
 // DataSources lists the data sources of this package.
 func DataSources() []func() datasource.DataSource {
-	return []func() datasource.DataSource{
+	sources := []func() datasource.DataSource{
 		func() datasource.DataSource { return &clusterDataSource{} },
 		func() datasource.DataSource { return &clustersDataSource{} },
 		func() datasource.DataSource { return &configurationDataSource{} },
@@ -48,7 +52,23 @@ func DataSources() []func() datasource.DataSource {
 		func() datasource.DataSource { return &estimateDataSource{} },
 		func() datasource.DataSource { return &offersDataSource{} },
 	}
+	for _, kind := range discoverableKinds {
+		sources = append(sources, kind.newFinder, kind.newLister)
+	}
+	return sources
 }
+
+// ListResources lists the types of this package that `terraform query` can find.
+func ListResources() []func() list.ListResource {
+	var lists []func() list.ListResource
+	for _, kind := range discoverableKinds {
+		lists = append(lists, kind.newListResource)
+	}
+	return lists
+}
+
+// Actions lists the actions of this package.
+func Actions() []func() action.Action { return []func() action.Action{newRestartAction} }
 
 // errUnknownSettings means that the provider block depends on values that only apply will give.
 var errUnknownSettings = errors.New("the provider's api_key or endpoint is not known until apply")

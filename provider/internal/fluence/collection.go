@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
 	"slices"
@@ -33,16 +34,43 @@ type collection[T kind] struct {
 	next *batch[T]
 }
 
-// list returns the matching objects that have not ended.
-func (x *collection[T]) list(ctx context.Context, query url.Values) ([]T, error) {
-	all, err := pages[T](ctx, x.client, x.path, query)
-	var live []T
-	for _, item := range x.notify(all) {
-		if !item.object().Status.ended() {
-			live = append(live, item)
+// each yields the matching objects that have not ended, and reads a page only when the caller gets to it.
+// An error is the last thing that it yields.
+func (x *collection[T]) each(ctx context.Context, query url.Values) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		// An object that is created between two requests moves another on to the next page, where it comes again.
+		yielded := map[string]bool{}
+		for p := (pager[T]{client: x.client, path: x.path, filter: query}); !p.done; {
+			found, err := p.next(ctx)
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, item := range x.notify(found) {
+				o := item.object()
+				if o.Status.ended() || yielded[o.ID] {
+					continue
+				}
+				yielded[o.ID] = true
+				if !yield(item, nil) {
+					return
+				}
+			}
 		}
 	}
-	return live, err
+}
+
+// list returns the matching objects that have not ended.
+func (x *collection[T]) list(ctx context.Context, query url.Values) ([]T, error) {
+	var live []T
+	for item, err := range x.each(ctx, query) {
+		if err != nil {
+			return nil, err
+		}
+		live = append(live, item)
+	}
+	return live, nil
 }
 
 // listRecent is list without a filter, shared by all callers until the next write.

@@ -24,38 +24,64 @@ type vmType struct {
 	ConfigurationID string `json:"vmConfigurationId"`
 }
 
-// A price is an entry of one of the price lists.
+type storageType struct {
+	ClusterID   string `json:"clusterId"`
+	StorageType string `json:"storageType"`
+	Replicated  bool   `json:"replicated"`
+}
+
+type addressType struct {
+	ClusterID   string `json:"clusterId"`
+	AddressType string `json:"addressType"`
+}
+
+// A price is an entry of one of the price lists. That of a disk is for one GB.
 type price struct {
-	VM       vmType `json:"vmTypeId"`
-	PublicIP struct {
-		ClusterID   string `json:"clusterId"`
-		AddressType string `json:"addressType"`
-	} `json:"publicIpTypeId"`
-	Info struct {
+	VM       vmType      `json:"vmTypeId"`
+	Storage  storageType `json:"storageTypeId"`
+	PublicIP addressType `json:"publicIpTypeId"`
+	Info     struct {
 		Hourly decimal.Decimal `json:"pricePerHourPerQty"`
 	} `json:"priceInfo"`
 }
 
-func (c *Client) vmPrices(ctx context.Context) (map[vmType]decimal.Decimal, error) {
-	list, err := catalog[price](ctx, c, "/v3/prices/vm")
-	prices := map[vmType]decimal.Decimal{}
+// priceList reads the hourly prices at a path, by what each is for.
+func priceList[K comparable](
+	ctx context.Context, c *Client, path string, subject func(price) K,
+) (map[K]decimal.Decimal, error) {
+	list, err := catalog[price](ctx, c, path)
+	prices := map[K]decimal.Decimal{}
 	for _, p := range list {
-		prices[vmType{NormalID(p.VM.ClusterID), NormalID(p.VM.ConfigurationID)}] = p.Info.Hourly
+		prices[subject(p)] = p.Info.Hourly
 	}
 	return prices, err
 }
 
+func (c *Client) vmPrices(ctx context.Context) (map[vmType]decimal.Decimal, error) {
+	return priceList(ctx, c, "/v3/prices/vm", func(p price) vmType {
+		return vmType{NormalID(p.VM.ClusterID), NormalID(p.VM.ConfigurationID)}
+	})
+}
+
+func (c *Client) storagePrices(ctx context.Context) (map[storageType]decimal.Decimal, error) {
+	return priceList(ctx, c, "/v3/prices/storage", func(p price) storageType {
+		return storageType{NormalID(p.Storage.ClusterID), p.Storage.StorageType, p.Storage.Replicated}
+	})
+}
+
+func (c *Client) addressPrices(ctx context.Context) (map[addressType]decimal.Decimal, error) {
+	return priceList(ctx, c, "/v3/prices/public-ip", func(p price) addressType {
+		return addressType{NormalID(p.PublicIP.ClusterID), p.PublicIP.AddressType}
+	})
+}
+
 func (c *Client) addressPrice(ctx context.Context, clusterID string) (decimal.Decimal, error) {
-	list, err := catalog[price](ctx, c, "/v3/prices/public-ip")
-	if err != nil {
-		return decimal.Zero, err
+	prices, err := c.addressPrices(ctx)
+	hourly, priced := prices[addressType{NormalID(clusterID), "V4"}]
+	if err == nil && !priced {
+		err = fmt.Errorf("cluster %s has no price for a public IP", clusterID)
 	}
-	for _, p := range list {
-		if SameID(p.PublicIP.ClusterID, clusterID) && p.PublicIP.AddressType == "V4" {
-			return p.Info.Hourly, nil
-		}
-	}
-	return decimal.Zero, fmt.Errorf("cluster %s has no price for a public IP", clusterID)
+	return hourly, err
 }
 
 // An EstimateSpec holds what decides the cost of a VM. None of it needs to exist.

@@ -8,8 +8,10 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/hashicorp/terraform-plugin-framework/action"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/function"
+	"github.com/hashicorp/terraform-plugin-framework/list"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -28,7 +30,11 @@ type cloudless struct {
 	account *atomic.Pointer[cloud.Account]
 }
 
-var _ provider.ProviderWithFunctions = cloudless{}
+var (
+	_ provider.ProviderWithFunctions     = cloudless{}
+	_ provider.ProviderWithListResources = cloudless{}
+	_ provider.ProviderWithActions       = cloudless{}
+)
 
 // New returns the provider.
 func New() provider.Provider { return newProvider() }
@@ -88,6 +94,8 @@ func (p cloudless) Configure(ctx context.Context, req provider.ConfigureRequest,
 	data := configured{account, defaults, &nixos.Rollouts{}}
 	resp.ResourceData = data
 	resp.DataSourceData = data
+	resp.ListResourceData = data
+	resp.ActionData = data
 }
 
 func (cloudless) Resources(context.Context) []func() resource.Resource {
@@ -96,6 +104,14 @@ func (cloudless) Resources(context.Context) []func() resource.Resource {
 
 func (cloudless) DataSources(context.Context) []func() datasource.DataSource {
 	return append(cloud.DataSources(), nixos.DataSources()...)
+}
+
+func (cloudless) ListResources(context.Context) []func() list.ListResource {
+	return cloud.ListResources()
+}
+
+func (cloudless) Actions(context.Context) []func() action.Action {
+	return cloud.Actions()
 }
 
 func (cloudless) Functions(context.Context) []func() function.Function {
