@@ -223,7 +223,8 @@ func TestDataSourceErrorsSayWhatToChoose(t *testing.T) {
 
 func TestDataSourceExamplesPlan(t *testing.T) {
 	t.Parallel()
-	_, w := stockedAccount(t)
+	c, w := stockedAccount(t)
+	c.Stock()
 	examples, err := filepath.Glob(
 		filepath.Join(testenv.Root(t), "examples", "data-sources", "cloudless_*", "data-source.tf"))
 	testenv.Must(t, err)
@@ -237,8 +238,8 @@ func TestDataSourceExamplesPlan(t *testing.T) {
 		}
 	}
 	w.Configure(config.String())
-	if out := w.Run("plan"); strings.Count(config.String(), "module") != 10 || strings.Contains(out, "Warning") {
-		t.Errorf("want ten examples and no warning:\n%s%s", &config, out)
+	if out := w.Run("plan"); strings.Count(config.String(), "module") != 20 || strings.Contains(out, "Warning") {
+		t.Errorf("want twenty examples and no warning:\n%s%s", &config, out)
 	}
 }
 

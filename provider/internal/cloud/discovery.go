@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
@@ -66,7 +67,8 @@ type filterArgument struct {
 var (
 	anyTextRule = must("text", func(string) bool { return true })
 	statusRule  = must(`a status, such as "launched", "ready" or "failed"`, func(s string) bool {
-		return fluence.Status(s).Recognised()
+		// One status, softRebooting, is not in lower case.
+		return fluence.Status(s).Recognised() || fluence.Status(strings.ToLower(strings.TrimSpace(s))).Recognised()
 	})
 	regexRule rule = func(s string) error {
 		_, err := regexp.Compile(s)

@@ -15,8 +15,9 @@ import (
 var (
 	hclBlock  = regexp.MustCompile("(?ms)^ *```(?:hcl|terraform)\n(.*?)^ *```")
 	ourModule = regexp.MustCompile(`(source\s*=\s*)"[^"]*modules/(host|image|nixos)"`)
-	// The reference offers these imports for Terraform alone.
-	byIdentity = regexp.MustCompile(`(?m)^ *identity *=`)
+	// OpenTofu has no imports by identity, actions or list blocks.
+	terraformOnly = regexp.MustCompile(`(?m)^ *(identity *=|action "|list ")`)
+	listBlock     = regexp.MustCompile(`(?m)^ *list "`)
 )
 
 // newWorkspace returns a folder with our modules, and the files that examples read.
@@ -42,16 +43,23 @@ func TestEveryHCLExampleValidates(t *testing.T) {
 	count := 0
 	for name, text := range pages(t) {
 		for i, block := range hclBlock.FindAllStringSubmatch(text, -1) {
-			if tftest.OpenTofu() && byIdentity.MatchString(block[1]) {
+			if tftest.OpenTofu() && terraformOnly.MatchString(block[1]) {
 				continue
 			}
 			count++
 			t.Run(fmt.Sprintf("%s/%d", name, i+1), func(t *testing.T) {
 				t.Parallel()
 				w := newWorkspace(t)
-				w.Write("main.tf", complete(block[1], "./modules"))
+				validate := []string{"validate"}
+				config := block[1]
+				if listBlock.MatchString(config) {
+					w.Write("main.tfquery.hcl", config)
+					validate = append(validate, "-query")
+					config = ""
+				}
+				w.Write("main.tf", complete(config, "./modules"))
 				w.Run("init", "-backend=false")
-				w.Run("validate")
+				w.Run(validate...)
 			})
 		}
 	}

@@ -54,6 +54,14 @@ func TestEveryTypeHasDescriptionsAndAnExample(t *testing.T) {
 		checkBlock(t, "data."+name, schema.Block)
 		needExample("data-sources", name, "data-source.tf")
 	}
+	for name, schema := range schemas.ListResourceSchemas {
+		checkBlock(t, "list."+name, schema.Block)
+		needExample("list-resources", name, "list-resource.tfquery.hcl")
+	}
+	for name, action := range schemas.ActionSchemas {
+		checkBlock(t, "action."+name, action.Schema.Block)
+		needExample("actions", name, "action.tf")
+	}
 	for name := range schemas.Functions {
 		needExample("functions", name, "function.tf")
 	}

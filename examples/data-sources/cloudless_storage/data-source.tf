@@ -1,0 +1,7 @@
+data "cloudless_storage" "postgres" {
+  name = "postgres"
+}
+
+output "size_gb" {
+  value = data.cloudless_storage.postgres.volume_gb
+}

@@ -1,0 +1,3 @@
+list "cloudless_public_ip" "all" {
+  provider = cloudless
+}

@@ -1,0 +1,7 @@
+list "cloudless_security_group" "in_use" {
+  provider = cloudless
+
+  config {
+    attached = true
+  }
+}

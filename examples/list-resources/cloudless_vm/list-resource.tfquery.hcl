@@ -1,0 +1,7 @@
+list "cloudless_vm" "web" {
+  provider = cloudless
+
+  config {
+    name_regex = "^web"
+  }
+}
