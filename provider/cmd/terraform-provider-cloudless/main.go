@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/provider"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
@@ -27,6 +28,7 @@ func main() {
 	}
 	silenceUnreadLogs()
 	limitGarbage()
+	progress.StartInPlugin()
 	var options []tf6server.ServeOpt
 	if *debugging {
 		options = append(options, tf6server.WithManagedDebug())

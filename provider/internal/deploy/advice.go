@@ -64,7 +64,7 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 	hostjob.CauseUnits: {
 		"units failed",
 		"Units failed",
-		"`journalctl -u UNIT` on the host has their logs; for a user's unit, that user runs " +
+		"`journalctl -u UNIT` on the host has their whole logs; for a user's unit, that user runs " +
 			"`journalctl --user-unit UNIT`. " +
 			"To deploy in spite of a unit, list it in ignore_failed_units.",
 	},
@@ -217,6 +217,9 @@ func (o Outcome) explainFailure(failure *Failure) (summary, detail string) {
 		}
 	}
 	output := quoteOutput("The output on the host ended with:", failure.Output)
+	for _, journal := range failure.Journals {
+		output = paragraphs(output, quoteOutput("The journal of "+journal.Unit+" ended with:", journal.Text))
+	}
 	if o.Ending != RolledBack {
 		output = paragraphs(output, quoteOutput("Going back ended with:", failure.RollbackOutput))
 	}

@@ -41,7 +41,7 @@ const (
 	Working                   // Duration since the job began
 	LostTrial                 // Err that broke the link while a job runs
 	LoggingIn                 // Duration that the host waits for a confirmation
-	CheckingHealth            // Subject: the command or URL
+	CheckingHealth            // Subject: the command or URL; Count of checks before it
 	Soaking                   // Duration for which the health checks must go on passing
 	Confirming
 	RollingBack     // Err: the reason
@@ -55,6 +55,7 @@ const (
 	Resetting         // the host hangs in a trial boot
 	Installed         // Subject: the system that starts at the next boot
 	Running           // Subject: the system
+	InstallStep       // Subject: what the install of NixOS is at, in words
 )
 
 // String words the event as a line for a log.
@@ -124,6 +125,8 @@ func (e Event) String() string {
 		return e.Subject + " starts at the next boot"
 	case Running:
 		return "running " + e.Subject
+	case InstallStep:
+		return e.Subject
 	}
 	return fmt.Sprintf("event %d", e.Kind)
 }

@@ -86,8 +86,8 @@ func (e *HealthError) Error() string { return fmt.Sprintf("%q: %s", e.Check, e.L
 // CheckHealth runs a request's health checks in order. One that does not pass gives a *HealthError.
 // Any other error means that the host would not run a command at all.
 func (h *Host) CheckHealth(ctx context.Context, request Request) error {
-	for _, check := range request.HealthChecks {
-		h.emit(Event{Kind: CheckingHealth, Subject: check.String()})
+	for i, check := range request.HealthChecks {
+		h.emit(Event{Kind: CheckingHealth, Subject: check.String(), Count: i})
 		if err := h.awaitCheck(ctx, check, request.Files); err != nil {
 			return err
 		}

@@ -87,6 +87,7 @@ type Failure struct {
 	// ExitCode is that of switch-to-configuration.
 	ExitCode    int
 	FailedUnits []string
+	Journals    []UnitJournal
 	// Output and RollbackOutput are the ends of what the two directions printed, without secrets.
 	Output, RollbackOutput string
 	Disks                  []hostjob.Disk

@@ -52,6 +52,7 @@ type Trial struct {
 	// soakLeft is the part of the time before deadline that is kept for the soak. It is zero once that has passed.
 	soakLeft time.Duration
 
+	output liveOutput
 	// heard says that the job has given a sign of life, as it does each second.
 	heard bool
 	// began is when the job was sent, and lastEvent when a Working event last told of it.
@@ -85,6 +86,7 @@ func (h *Host) start(ctx context.Context, changes Changes, job hostjob.Job, boot
 		return nil, ErrStale
 	}
 	t := &Trial{host: h, changes: changes, job: job, boot: boot, session: h.session, began: time.Now()}
+	t.output = liveOutput{files: changes.Request.Files, emit: h.emit}
 	h.session = nil
 	h.cleanups = append(h.cleanups, t.session.Close)
 	h.announce(job)
@@ -358,6 +360,7 @@ func (t *Trial) watch() hostjob.Watch {
 	silence := min(max(t.changes.Request.confirmTimeout()/4, 3*time.Second), 15*time.Second)
 	return hostjob.Watch{
 		Silence: silence + 4*t.host.conn.RoundTrip(),
+		Output:  t.output.pass,
 		Alive: func() {
 			t.heard = true
 			if time.Since(t.lastEvent) >= workingEventInterval {
@@ -467,10 +470,10 @@ func (t *Trial) failure(ctx context.Context) *Failure {
 		Cause:          report.Cause,
 		ExitCode:       report.ExitCode,
 		FailedUnits:    report.FailedUnits,
-		Output:         excerpt(report.Output, files),
 		RollbackOutput: excerpt(report.RollbackOutput, files),
 		Disks:          report.Disks,
 	}
+	failure.Output, failure.Journals = failureOutput(report, files)
 	switch report.Cause {
 	case hostjob.CauseRejected, hostjob.CauseUnconfirmed:
 		// The host does not know why it got no confirmation.

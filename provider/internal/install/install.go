@@ -57,8 +57,8 @@ type Request struct {
 	InstalledUser string
 	InstalledPort int
 
-	// Log, if set, gets each step and what the host's programs print.
-	Log func(line string)
+	// Events, if set, hears of each step, of the copies, and of what the host's programs print.
+	Events func(deploy.Event)
 }
 
 // A Result describes a host that runs an installed NixOS.
@@ -131,10 +131,14 @@ type job struct {
 	warnings []string
 }
 
-func (j *job) logf(format string, args ...any) {
-	if j.request.Log != nil {
-		j.request.Log(fmt.Sprintf(format, args...))
+func (j *job) emit(event deploy.Event) {
+	if j.request.Events != nil {
+		j.request.Events(event)
 	}
+}
+
+func (j *job) logf(format string, args ...any) {
+	j.emit(deploy.Event{Kind: deploy.InstallStep, Subject: fmt.Sprintf(format, args...)})
 }
 
 // install takes the host from boot to boot, and returns it once it runs the installed system.

@@ -100,7 +100,7 @@ func (j *job) step(ctx context.Context, h *host, what, text string, stdin io.Rea
 	out, err := h.run(ctx, script("step.sh")+text, stdin, args...)
 	for line := range strings.Lines(deploy.Redact(out, j.secrets.all)) {
 		line = strings.TrimSpace(line)
-		j.logf("%s", line)
+		j.emit(deploy.Event{Kind: deploy.Output, Subject: line})
 		if warning, ok := strings.CutPrefix(line, warningPrefix); ok {
 			j.warnings = append(j.warnings, warning)
 		}
@@ -122,7 +122,7 @@ func (j *job) copy(ctx context.Context, h *host, path nixstore.Path, root string
 		Pool:     j.request.Pool,
 		Conn:     h.conn,
 		Redial:   func(ctx context.Context) (*remote.Conn, error) { return j.redial(ctx, h) },
-		Progress: func(progress push.Progress) { j.logf("%s", progress) },
+		Progress: func(progress push.Progress) { j.emit(deploy.Event{Kind: deploy.Copying, Copy: progress}) },
 	})
 	h.conn = result.Conn
 	j.warnings = append(j.warnings, result.Warnings...)

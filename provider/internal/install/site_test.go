@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/install"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -59,7 +60,7 @@ func newSite(t *testing.T, system testhost.System) *site {
 			Options:      []string{"IdentitiesOnly=yes"},
 			LoginTimeout: time.Minute,
 		},
-		Log: s.record,
+		Events: func(event deploy.Event) { s.record(event.String()) },
 	}
 	return s
 }

@@ -3,7 +3,6 @@ package nixos
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -118,9 +117,10 @@ func (r *dataDisksResource) prepare(
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	host := plan.Host.ValueString()
-	log := progressLog(ctx, host)
+	report := beginReport(ctx, host)
+	defer report.end(diags)
 
-	conn, err := r.connect(ctx, plan, prior, log)
+	conn, err := r.connect(ctx, plan, prior, report)
 	if err != nil {
 		diags.AddError(explainDataDiskError(host, err))
 		return types.StringNull()
@@ -132,7 +132,10 @@ func (r *dataDisksResource) prepare(
 		wasFormatted := func(before datadisk.Disk) bool { return before.ID == disk.ID && before.Format }
 		disks[i].Formatted = slices.ContainsFunc(prior.disks(), wasFormatted)
 	}
-	warnings, err := datadisk.Prepare(ctx, conn, disks, log)
+	warnings, err := datadisk.Prepare(ctx, conn, disks, func(line string) {
+		report.log(line)
+		report.task.Status("preparing disks", line)
+	})
 	for _, warning := range warnings {
 		diags.AddWarning("Data disks of "+host, warning)
 	}
@@ -147,7 +150,7 @@ func (r *dataDisksResource) prepare(
 
 // connect also tries the former and the initial settings, since the deployment that brings new ones comes afterwards.
 func (r *dataDisksResource) connect(
-	ctx context.Context, plan, prior dataDisksModel, log func(string),
+	ctx context.Context, plan, prior dataDisksModel, report reporter,
 ) (*remote.Conn, error) {
 	machine, err := r.defaults.target(ctx, sshTarget{Host: plan.Host, InstanceID: plan.InstanceID, SSH: plan.SSH})
 	if err != nil {
@@ -162,9 +165,7 @@ func (r *dataDisksResource) connect(
 	if !plan.InitialSSH.IsNull() {
 		initial = new(readSSH(plan.InitialSSH))
 	}
-	conn, _, err := machine.Routes(former, initial).Connect(ctx, func(err error, pause time.Duration) {
-		log(fmt.Sprintf("waiting for SSH: %v; next try in %s", err, pause.Round(100*time.Millisecond)))
-	})
+	conn, _, err := machine.Routes(former, initial).Connect(ctx, report.retry)
 	return conn, err
 }
 

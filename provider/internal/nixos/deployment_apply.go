@@ -106,7 +106,9 @@ func (r *deploymentResource) Update(ctx context.Context, req resource.UpdateRequ
 
 // apply deploys the plan. What goes wrong is added to the diagnostics.
 func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
-	member := a.member(ctx)
+	report := beginReport(ctx, a.plan.memberName())
+	defer report.end(a.diags)
+	member := a.member(ctx, report)
 	defer member.Begin()()
 	defer a.plan.stopOnError(member.Group, a.diags)
 	// The member gets what is left of the limit and keeps it itself, so that the wait for its turn does not count.

@@ -187,10 +187,9 @@ func (p *planner) owesAfterHooks(ctx context.Context) bool {
 }
 
 // member returns the deployment's part in its rollout, all but its Timeout.
-func (a *applier) member(ctx context.Context) rollout.Member {
+func (a *applier) member(ctx context.Context, report reporter) rollout.Member {
 	name := a.plan.memberName()
 	address, _ := remote.ParseAddress(name)
-	log := progressLog(ctx, name)
 	return rollout.Member{
 		Name:        name,
 		Address:     address.Name,
@@ -203,7 +202,7 @@ func (a *applier) member(ctx context.Context) rollout.Member {
 			if event.Kind == deploy.PlacingFile {
 				a.written = append(a.written, event.Subject)
 			}
-			log(event.String())
+			report.observe(event)
 		},
 	}
 }

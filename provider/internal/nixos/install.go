@@ -163,7 +163,7 @@ func (*installResource) ImportState(
 // reach runs install.Run or install.Adopt and fills in the computed attributes.
 func (r *installResource) reach(
 	ctx context.Context, model *installModel, step func(context.Context, install.Request) (install.Result, error),
-) diag.Diagnostics {
+) (diags diag.Diagnostics) {
 	timeout, diags := model.Timeouts.Create(unlogged, installTimeout)
 	if diags.HasError() {
 		return diags
@@ -172,9 +172,13 @@ func (r *installResource) reach(
 	defer cancel()
 
 	host := model.Host.ValueString()
+	report := beginReport(ctx, host)
+	defer report.end(&diags)
 	request, err := r.request(ctx, *model)
 	var result install.Result
 	if err == nil {
+		request.Events = report.observe
+		request.SSH.OnRetry = report.retry
 		result, err = step(ctx, request)
 	}
 	if err != nil {
@@ -214,6 +218,5 @@ func (r *installResource) request(ctx context.Context, model installModel) (inst
 		SSH:            config,
 		InstalledUser:  strings.TrimSpace(model.InstalledUser.ValueString()),
 		InstalledPort:  int(model.InstalledPort.ValueInt64()),
-		Log:            progressLog(ctx, config.Host),
 	}, nil
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-log/tflog"
 )
 
 // Resources lists the managed types of this package.
@@ -44,14 +43,6 @@ func timeoutsBlock(ctx context.Context, operations timeouts.Opts) map[string]sch
 // unlogged is the context for reading timeouts. Their library logs each default that it takes, which would
 // clutter the lines of progress.
 var unlogged = context.Background()
-
-// progressLog returns the function that logs a line of progress about a host or a system.
-// It logs through a subsystem, whose lines lack the request's many fields.
-func progressLog(ctx context.Context, subject string) func(line string) {
-	const subsystem = "nixos"
-	ctx = tflog.NewSubsystem(ctx, subsystem)
-	return func(line string) { tflog.SubsystemInfo(ctx, subsystem, subject+": "+line) }
-}
 
 // indented keeps Terraform from wrapping the lines of a program's output in a diagnostic.
 func indented(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }

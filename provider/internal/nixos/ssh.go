@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	providerschema "github.com/hashicorp/terraform-plugin-framework/provider/schema"
@@ -75,15 +74,10 @@ func (d *Defaults) target(ctx context.Context, arguments sshTarget) (target.Targ
 	}, nil
 }
 
-// remoteConfig returns the settings of one connection, which logs its retries. Its only error is errSSHUnknown.
+// remoteConfig returns the settings of one connection. Its only error is errSSHUnknown.
 func (d *Defaults) remoteConfig(ctx context.Context, arguments sshTarget) (remote.Config, error) {
 	host, err := d.target(ctx, arguments)
-	config := host.Config()
-	log := progressLog(ctx, config.Host)
-	config.OnRetry = func(err error, pause time.Duration) {
-		log(fmt.Sprintf("waiting for SSH: %v; next try in %s", err, pause.Round(100*time.Millisecond)))
-	}
-	return config, err
+	return host.Config(), err
 }
 
 // namesInstance reports whether instance_id is set, or will be.

@@ -129,7 +129,14 @@ func (systemDataSource) Read(ctx context.Context, req datasource.ReadRequest, re
 	}
 
 	name := model.Flake.ValueString()
-	request.Log = progressLog(ctx, name)
+	// The flake's source may be a URL with a token in it, so the report has only the configuration's name.
+	report := beginReport(ctx, "#"+request.Flake.Name)
+	defer report.end(&resp.Diagnostics)
+	report.task.Status("evaluating", "evaluating")
+	request.Log = func(line string) {
+		report.log(line)
+		report.task.Nix(line)
+	}
 	system, err := builder.System(ctx, request)
 	if err != nil {
 		resp.Diagnostics.AddAttributeError(path.Root("flake"), "Cannot build "+name, describeSystemError(err))

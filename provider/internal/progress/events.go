@@ -24,6 +24,9 @@ func Line(event deploy.Event) string {
 		return clean(copyLine(event.Copy))
 	case deploy.Output, deploy.RebuildOutput:
 		return clean("| " + lastOverwrite(event.Subject))
+	case deploy.CheckingHealth:
+		// A command or URL may hold a token, which does not belong in the log of every CI run.
+		return fmt.Sprintf("running health_checks[%d]", event.Count)
 	case deploy.Activating, deploy.Arming, deploy.BootingOnTrial, deploy.Installed, deploy.Running:
 		event.Subject = storePrefix.ReplaceAllString(event.Subject, "")
 	}
@@ -75,15 +78,14 @@ func (t *Task) observe(event deploy.Event) {
 		t.notice("rebooting", text)
 	case deploy.RollingBack, deploy.AwaitingOldSystem, deploy.Resetting:
 		t.notice("rolling back", text)
+	case deploy.InstallStep:
+		t.step("installing NixOS", text)
 	case deploy.Installed, deploy.Running:
 		t.result = text
 	default:
 		t.step(t.stage, text)
 	}
 }
-
-// Copy shows a report of a copy.
-func (t *Task) Copy(report push.Progress) { t.Observe(deploy.Event{Kind: deploy.Copying, Copy: report}) }
 
 func (t *Task) observeCopy(report push.Progress, text string) {
 	if report.TotalBytes > 0 {

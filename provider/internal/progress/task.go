@@ -42,6 +42,8 @@ type Task struct {
 
 	// copy is the latest report of a copy that had something to send.
 	copy push.Progress
+	// builds and downloads count what Nix has begun.
+	builds, downloads nixCount
 	// result goes into the last line.
 	result string
 

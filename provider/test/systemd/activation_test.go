@@ -186,9 +186,22 @@ func TestAUnitThatFailsBeforeTheConfirmationFailsTheDeploy(t *testing.T) {
 func TestAServiceThatFailsSoonAfterItsStartNeedsNoHealthCheck(t *testing.T) {
 	t.Parallel()
 	h := boot(t, system{name: "old"})
-	brief := "[Service]\nExecStart=/bin/sh -c '/usr/bin/sleep 1; exit 1'\n"
+	brief := "[Service]\nExecStart=/bin/sh -c 'echo no such table; /usr/bin/sleep 1; exit 1'\n"
+	request := h.request(h.build(system{name: "new", units: map[string]string{"brief.service": brief}}))
 
-	h.fail(h.request(h.build(system{name: "new", units: map[string]string{"brief.service": brief}})), hostjob.CauseUnits)
+	failure := h.fail(request, hostjob.CauseUnits)
+
+	wantJournal(t, &failure, "brief.service", "no such table")
+}
+
+// wantJournal checks that the error quotes a text once, and does so from the unit's journal.
+func wantJournal(t *testing.T, err error, unit, text string) {
+	t.Helper()
+	_, detail := deploy.Explain(err)
+	before, journal, _ := strings.Cut(detail, "The journal of "+unit+" ended with:")
+	if strings.Contains(before, text) || !strings.Contains(journal, text) {
+		t.Errorf("want %q from the journal of %s alone, got:\n%s", text, unit, detail)
+	}
 }
 
 func TestUsersUnitsAreToldFromTheSystems(t *testing.T) {
@@ -204,6 +217,7 @@ func TestUsersUnitsAreToldFromTheSystems(t *testing.T) {
 	if got := strings.Join(failure.FailedUnits, " "); got != "sync.service (user alice)" {
 		t.Errorf("failed units = %s", got)
 	}
+	wantJournal(t, &failure, "sync.service (user alice)", "sync.service: Failed with result")
 
 	// The switch says nothing of a unit that fails after it has started.
 	request := h.request(h.build(system{

@@ -31,14 +31,14 @@ func newMessageReader(r io.Reader) messageReader {
 	return messageReader{lines}
 }
 
-// next reads one message. It calls heard, if set, for each line.
-func (r messageReader) next(heard func(key)) (message, error) {
+// next reads one message. It calls heard, if set, before it takes each line into the message.
+func (r messageReader) next(heard func(name key, soFar message)) (message, error) {
 	found, size := message{}, 0
 	for r.lines.Scan() {
 		first, value, _ := strings.Cut(r.lines.Text(), " ")
 		name := key(first)
 		if heard != nil {
-			heard(name)
+			heard(name, found)
 		}
 		switch size += len(r.lines.Bytes()) + 1; {
 		case size > maxMessageBytes:
@@ -151,6 +151,7 @@ func (m message) report() Report {
 		Restarting:       m.has(keyRestarting),
 		ExitCode:         m.number(keyExitCode),
 		FailedUnits:      m.units(keyFailedUnit),
+		Journals:         m.journals(),
 		StillFailedUnits: m.units(keyStillFailed),
 		PendingUnits:     m.units(keyPendingUnit),
 		Platform:         m.text(keyPlatform),
@@ -175,12 +176,27 @@ func (m message) report() Report {
 func (m message) units(name key) []string {
 	var units []string
 	for _, unit := range m[name] {
-		if user, own, ok := strings.Cut(unit, "/"); ok {
-			unit = fmt.Sprintf("%s (user %s)", own, user)
-		}
-		units = append(units, unit)
+		units = append(units, unitName(unit))
 	}
 	return units
+}
+
+// unitName words a UNIT or a USER/UNIT.
+func unitName(unit string) string {
+	if user, own, ok := strings.Cut(unit, "/"); ok {
+		return fmt.Sprintf("%s (user %s)", own, user)
+	}
+	return unit
+}
+
+func (m message) journals() map[string][]string {
+	journals := map[string][]string{}
+	for _, value := range m[keyUnitJournal] {
+		unit, line, _ := strings.Cut(value, " ")
+		unit = unitName(unit)
+		journals[unit] = append(journals[unit], line)
+	}
+	return journals
 }
 
 // disks keeps the first line about each file system, which the host wrote closest to the failure.

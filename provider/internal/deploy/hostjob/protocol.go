@@ -40,6 +40,9 @@ const (
 	// A job takes this much room for each log and for its record before the new system can fill the disk.
 	logBytes    = 2 * outputBytes
 	recordBytes = 16 << 10
+	// liveBlocks is how much of the start of a job's output can be watched, in blocks of 512 bytes.
+	// It keeps even a single line within maxLineBytes.
+	liveBlocks = 96
 	// parameterBytes is what a trial boot leaves to a system of the 2,048 bytes of the kernel's command line.
 	parameterBytes = 750
 	// startLine ends the parts of a job.
@@ -54,6 +57,7 @@ type key string
 // The keys that frame a message.
 const (
 	keyWaiting key = "waiting" // a sign of life
+	keyLive    key = "live"    // a line that a running job has printed
 	keyEnd     key = "end"
 )
 
@@ -101,7 +105,8 @@ const (
 	keyRestored       key = "restored"
 	keyRestarting     key = "restarting"
 	keyExitCode       key = "exit-code"
-	keyFailedUnit     key = "failed-unit" // UNIT or USER/UNIT
+	keyFailedUnit     key = "failed-unit"  // UNIT or USER/UNIT
+	keyUnitJournal    key = "unit-journal" // UNIT LINE
 	keyStillFailed    key = "still-failed"
 	keyPendingUnit    key = "pending-unit"
 	keyPlatform       key = "platform"
@@ -153,11 +158,12 @@ func vocabulary() variables {
 		"HISTORY_LENGTH":   strconv.Itoa(historyLength),
 		"OUTPUT_BYTES":     strconv.Itoa(outputBytes),
 		"LOG_BYTES":        strconv.Itoa(logBytes),
+		"LIVE_BLOCKS":      strconv.Itoa(liveBlocks),
 		"RECORD_BYTES":     strconv.Itoa(recordBytes),
 		"START":            startLine,
 		"NO_INODES":        noInodes,
 	}
-	addWords(words, "KEY", keyWaiting, keyEnd,
+	addWords(words, "KEY", keyWaiting, keyLive, keyEnd, keyUnitJournal,
 		keyRunning, keyRunningNeedsReboot, keyBoot, keyBootNeedsReboot, keyGenerationLink, keyGenerations, keyMachine,
 		keyBootID, keyBusy, keyInterrupted, keyLastJob, keyUnconfirmed, keyTarget, keyFile, keyClosurePath,
 		keyClosureSize, keyTargetNeedsReboot, keyFallback, keyObstacle, keyTrialBoot, keyDrained, keyHeld,

@@ -136,6 +136,8 @@ type Report struct {
 	// FailedUnits count against the job. StillFailedUnits had failed before it. PendingUnits were still starting
 	// or stopping when activation timed out. A user's unit reads "NAME (user USER)".
 	FailedUnits, StillFailedUnits, PendingUnits []string
+	// Journals has the end of the journal for the first few FailedUnits. It may hold secrets.
+	Journals map[string][]string
 	// Platform is what a refused system is built for.
 	Platform string
 	// OldLoader and NewLoader name boot loaders, such as "GRUB" and "systemd-boot".

@@ -35,6 +35,9 @@ type Watch struct {
 	Silence time.Duration
 	// Alive, if set, hears of each sign of life. The first means that the job has reached the host.
 	Alive func()
+	// Output, if set, gets all the lines that the job's programs have printed so far, with each sign of life and
+	// with the report. They may hold secrets.
+	Output func(lines []string)
 }
 
 // A Session is one command on a host, which reports the host's status, takes a job and then a decision.
@@ -130,7 +133,7 @@ func (s *Session) closeWith(ctx context.Context) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { s.cancel(context.Cause(ctx)) })
 }
 
-func (s *Session) next(heard func(key)) (message, error) {
+func (s *Session) next(heard func(key, message)) (message, error) {
 	found, err := s.messages.next(heard)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, cmp.Or(s.process.Wait(), err)
@@ -144,10 +147,13 @@ func (s *Session) report(upload time.Duration, watch Watch) (*Report, error) {
 		s.cancel(&remote.LostError{Address: s.conn.Address(), Err: errors.New("the host fell silent")})
 	})
 	defer silence.Stop()
-	found, err := s.next(func(heard key) {
+	found, err := s.next(func(heard key, soFar message) {
 		silence.Reset(watch.Silence)
 		if heard == keyWaiting && watch.Alive != nil {
 			watch.Alive()
+		}
+		if (heard == keyWaiting || heard == keyEnd) && watch.Output != nil {
+			watch.Output(soFar[keyLive])
 		}
 	})
 	if err != nil {

@@ -26,7 +26,7 @@ receive_job() {
 		esac
 	done
 	# The supervisor's own files are made here, since it could not report that it has no room for them.
-	for name in status working running ../../lock; do
+	for name in status live working running ../../lock; do
 		true >>"$job/$name" || return
 	done
 	head -c "$RECORD_BYTES" /dev/zero >"$job/status-room" &&
@@ -71,7 +71,7 @@ answer_query "$@"
 
 read -r id || exit 0
 job=$RUN_DIR/jobs/$id
-for program in flock setsid timeout mkfifo dd nix-env; do
+for program in flock setsid timeout mkfifo dd tee nix-env; do
 	has $program && continue
 	echo "$program: not found" >&2
 	exit 127

@@ -176,21 +176,35 @@ use_if_ended() {
 	if [ -n "$result" ]; then record=$1; fi
 }
 
+# report_live_output prints the whole lines that are new in the file on descriptor 5. The start of a line waits in
+# partial_line for its end, since the deployer might not recognise half a secret.
+report_live_output() {
+	local line
+	while IFS= read -r line; do
+		say "$KEY_LIVE" "$partial_line$line"
+		partial_line=
+	done <&5
+	partial_line=$partial_line$line
+}
+
 # report_job ID LOCK reports on a job once its supervisor has released LOCK: "working", which it does while it waits
 # for a decision, or "running". The supervisor's death releases both.
 report_job() {
-	local job="$RUN_DIR/jobs/$1" record text result running=''
+	local job="$RUN_DIR/jobs/$1" record text result running='' partial_line=''
 	record=$job/status
 	(umask 077 && mkdir -p "$job") || exit
 	exec 4>>"$job/$2"
+	if [ -f "$job/live" ]; then exec 5<"$job/live"; else exec 5</dev/null; fi
 	until timeout 1 flock -s 4; do
+		report_live_output
 		say "$KEY_WAITING" || exit
 	done
+	report_live_output
 	# The job has not arrived, or the host has restarted and has only the lasting record of it.
 	if [ ! -s "$record" ]; then each_path use_if_ended "$HISTORY_DIR/*-$1"; fi
 	# A supervisor that starts after this line finds its record written, and does nothing.
 	[ -s "$record" ] || say "$KEY_RESULT" "$RESULT_UNSTARTED" >"$record"
-	exec 4>&-
+	exec 4>&- 5<&-
 
 	if is_locked "$job/running"; then
 		running=1

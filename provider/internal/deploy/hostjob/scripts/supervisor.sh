@@ -75,6 +75,8 @@ script_failed='' user_failed='' aborted='' bus_failed='' lock_taken='' unchanged
 # Lists of units: to restart; started by activation; failed, where a user's unit is USER/UNIT; failing before the
 # job; and already judged.
 restart_units=$RESTART_UNITS started='' failed='' failed_before='' judged=''
+# How many more failed units get the end of their journal recorded.
+journals_left=3
 # When units were last started, in hundredths of a second since boot.
 started_at=0
 # What invocations printed when the files were last put right.
@@ -128,8 +130,9 @@ ask() {
 }
 
 # relay_output runs a program for at most ACTIVATION_SECONDS, and prints its output and then a line with its status.
-# A daemon that the program leaves behind may keep the output open. So that passes through a cat, which is killed
-# if it outlasts the program. Descriptor 3 carries the program's status and the cat's process ID to the last stage.
+# A daemon that the program leaves behind may keep the output open. So that passes through a tee, which is killed
+# if it outlasts the program. Descriptor 3 carries the program's status and the tee's process ID to the last stage.
+# The tee's copy, "live", is for a deployer that watches. Past LIVE_BLOCKS, or on a full disk, only the copy stops.
 relay_output() {
 	local status=1 relay='' name value
 	{
@@ -137,7 +140,8 @@ relay_output() {
 			{
 				unlocked timeout -s KILL "$ACTIVATION_SECONDS" "$@" </dev/null 2>&1 3>&-
 				echo "status $?" >&3
-			} | sh -c 'echo "relay $$" >&3; exec cat' >&4
+			} | sh -c 'echo "relay $$" >&3; trap "" XFSZ; ulimit -f "$2"; exec tee -a "$1" 2>/dev/null' \
+				sh "$job/live" "$LIVE_BLOCKS" >&4
 		} 3>&1 | {
 			for _ in 1 2; do
 				read -r name value
@@ -1020,6 +1024,28 @@ is_ignored() {
 	return 1
 }
 
+# unit_journal UNIT prints the end of the journal of a system's unit or of a USER/UNIT.
+unit_journal() {
+	local name="${1#*/}" user
+	case $1 in
+	*/*)
+		user=_UID=$(id -u "${1%%/*}" 2>/dev/null)
+		set -- "$user" "_SYSTEMD_USER_UNIT=$name" + "$user" "USER_UNIT=$name"
+		;;
+	*) set -- "--unit=$name" ;;
+	esac
+	ask journalctl --quiet --boot --output=cat --lines=20 "$@"
+}
+
+# record_journal UNIT records why a unit has failed, for as many units as the record has room for. That must precede
+# the rollback, which starts the old unit. As in last_lines, a line that is cut is left out.
+record_journal() {
+	has_systemd && [ "$journals_left" -gt 0 ] || return 0
+	journals_left=$((journals_left - 1))
+	ask journalctl --sync
+	each_line "$({ echo && unit_journal "$1"; } | tail -c 2048 | tail -n +2)" record "$KEY_UNIT_JOURNAL" "$1"
+}
+
 # judge_units fails if a unit in failed is neither ignored nor was failing before.
 judge_units() {
 	local unit verdict=0
@@ -1030,6 +1056,7 @@ judge_units() {
 			record "$KEY_STILL_FAILED" "$unit"
 		else
 			record "$KEY_FAILED_UNIT" "$unit"
+			record_journal "$unit"
 			verdict=1
 		fi
 	done
@@ -1071,12 +1098,7 @@ check_units() {
 		case $unit in session-*.scope | user@*.service | sshd@*.service) continue ;; esac
 		listed "$unit" "$failed" || failed="$failed $unit"
 	done
-	if judge_units; then return 0; fi
-	for unit in $failed; do
-		case $unit in */*) continue ;; esac
-		if has_systemd && ! is_ignored "$unit"; then ask systemctl status --no-pager --full -- "$unit"; fi
-	done | last_lines
-	fail "$CAUSE_UNITS"
+	judge_units || fail "$CAUSE_UNITS"
 }
 
 # pending_units prints the units that are starting or stopping.
