@@ -12,6 +12,7 @@
 //
 // Host.Deploy is the usual composition, and the place to start reading. The host's side of a trial is a job of the
 // package hostjob: it runs detached from the connection, and undoes everything unless it is confirmed in time.
+// An Intervention is a request for a reactivation, a reboot or a rollback, made from what the host has.
 // Explain and Outcome.Explain word the errors of every step for a user.
 package deploy
 
@@ -41,6 +42,7 @@ func (h *Host) Deploy(ctx context.Context, request Request) (Outcome, error) {
 	}
 	d := &deployment{host: h}
 	err := d.run(ctx, request)
+	d.settleHold(ctx, request, err)
 	d.outcome.Warnings = slices.Concat(h.CopyWarnings(), d.outcome.Warnings)
 	return d.outcome, err
 }
@@ -57,6 +59,9 @@ type deployment struct {
 	booted bool
 	// healthy says that the health checks have passed since the host last changed.
 	healthy bool
+	// holdMoved says that a rollback has set its hold, and formerHold is what the hold named until then.
+	holdMoved  bool
+	formerHold string
 }
 
 func (d *deployment) run(ctx context.Context, request Request) error {
@@ -137,6 +142,9 @@ func (d *deployment) attempt(ctx context.Context, request Request, plan planFunc
 	if !changes.NeedsJob() {
 		return nil
 	}
+	if err := d.holdAhead(ctx, request, changes.Before); err != nil {
+		return err
+	}
 	trial, err := d.host.Activate(ctx, changes)
 	if err != nil {
 		return err
@@ -171,9 +179,13 @@ func (d *deployment) prepare(ctx context.Context, request Request, plan planFunc
 		d.outcome.Status = status
 		d.outcome.Target = cmp.Or(status.Target, d.outcome.Target)
 		d.outcome.Digests = changes.Digests()
-		return changes, request.checkHold(status)
+		return changes, cmp.Or(request.checkHold(status), request.checkBasis(status))
 	}
 
+	// These name a system that the host has, so the deployer needs neither that system nor Nix.
+	if request.intervening || request.staying {
+		return planFrom(d.host.Inspect(ctx, request.Query()))
+	}
 	// A host that has had this system probably needs no copy, so it is asked first.
 	if request.Previous == request.System {
 		changes, err := planFrom(d.host.Inspect(ctx, request.Query()))

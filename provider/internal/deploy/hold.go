@@ -4,16 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
+
+// settleHoldTimeout bounds putting the hold right after a rollback, which also happens after an interruption.
+const settleHoldTimeout = 15 * time.Second
 
 // Hold notes on the host that an operator has left a system on purpose, in place of any earlier hold. A request with
 // ObeyHold then does not bring that system back. The note outlasts restarts, and Status.Held reports it.
 //
-// A request without ObeyHold neither heeds nor ends a hold. So a rollback may set its hold first, which leaves no
-// moment in which a waiting apply could undo it.
+// A request without ObeyHold neither heeds nor ends a hold, unless it is a Rollback's.
 func (h *Host) Hold(ctx context.Context, system string) error {
 	path, err := nixstore.ParsePath(system)
 	if err != nil {
@@ -34,8 +38,9 @@ func (e *HeldError) Error() string {
 	return fmt.Sprintf("the host was rolled back from %s, and is held", e.System)
 }
 
-// ErrSystemMoved means that nothing was done, because a request from StayingOn found another system running.
-var ErrSystemMoved = errors.New("the host no longer runs the system that it was to stay on")
+// ErrSystemMoved means that nothing was done, because an Intervention or a request from StayingOn found other systems
+// than those that it was made for.
+var ErrSystemMoved = errors.New("the host has got another system meanwhile")
 
 // HeldBy reports whether the hold of a host with that status names the request's system or its specialisation.
 func (r Request) HeldBy(status *Status) bool {
@@ -81,4 +86,55 @@ func (d *deployment) endHold(ctx context.Context, request Request) {
 		return
 	}
 	status.Held = ""
+}
+
+// holdAhead sets a rollback's hold before its job, which leaves no moment in which a waiting apply could undo it.
+func (d *deployment) holdAhead(ctx context.Context, request Request, status *Status) error {
+	if request.hold == nil || *request.hold == "" || string(*request.hold) == status.Held {
+		return nil
+	}
+	if !d.holdMoved {
+		d.holdMoved = true
+		d.formerHold = status.Held
+	}
+	err := d.host.Hold(ctx, string(*request.hold))
+	if is[*remote.ExitError](err) {
+		// A full disk may be the very fault that the rollback is to mend. settleHold tries again, and warns.
+		return nil
+	}
+	return err
+}
+
+// settleHold gives the host the hold that goes with the end of a rollback: the new one if it may have kept the
+// change, and otherwise the one from before.
+func (d *deployment) settleHold(ctx context.Context, request Request, failure error) {
+	if request.hold == nil || d.outcome.Status == nil {
+		return
+	}
+	wanted := string(*request.hold)
+	switch {
+	case d.outcome.Ending == Unknown || is[*RebootError](failure):
+		// The host is out of reach, and keeps what holdAhead has set.
+		return
+	case d.outcome.Ending == Applied && d.outcome.Status.Held == wanted:
+		return
+	case d.outcome.Ending != Applied && !d.holdMoved:
+		return
+	case d.outcome.Ending != Applied:
+		wanted = d.formerHold
+	}
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleHoldTimeout)
+	defer cancel()
+	err := d.host.retryIfLost(ctx, func() error { return hostjob.SetHold(ctx, d.host.conn, nixstore.Path(wanted)) })
+	switch {
+	case err == nil:
+		d.outcome.Status.Held = wanted
+	case wanted == "":
+		d.outcome.Warnings = append(d.outcome.Warnings, fmt.Sprintf(
+			"The hold could not be ended, so `cloudless release` must end it: %v", err))
+	default:
+		d.outcome.Warnings = append(d.outcome.Warnings, fmt.Sprintf(
+			"The hold could not be set, so the next apply may bring back %s: %v", wanted, err))
+	}
 }

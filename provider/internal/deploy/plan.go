@@ -42,7 +42,8 @@ func Plan(request Request, status *Status) Changes {
 	changes := planJob(request, status, activate || forFiles, install)
 	changes.SameSystem = forFiles
 
-	reboots := status.TargetNeedsReboot || (request.Reboot == RebootAlways && changes.ChangesSystem())
+	rebootForChange := request.Reboot == RebootAlways && changes.ChangesSystem()
+	reboots := status.TargetNeedsReboot || rebootForChange || request.restart
 	if reboots && canBootOnTrial(request, status) {
 		return planForNextBoot(request, status)
 	}
@@ -74,7 +75,7 @@ func planInTrialBoot(armed Changes, status *Status) Changes {
 	activate := !runsTarget(status) || activationLacksAFile(request, status)
 	changes := planJob(request, status, activate, true)
 	// Both plans list the request's files first, and in its order.
-	for i, file := range request.Files {
+	for i, file := range request.placedFiles() {
 		planned := &changes.Files[i]
 		if planned.Change == hostjob.Keep && !status.Files[file.Path].OwnerPending {
 			continue
@@ -98,7 +99,7 @@ func planJob(request Request, status *Status, activate, install bool) Changes {
 		Install:  install,
 		Dormant:  !activate && !runsTarget(status),
 	}
-	for _, file := range request.Files {
+	for _, file := range request.placedFiles() {
 		planned := planFile(file, status, activate)
 		changes.Files = append(changes.Files, planned)
 		if planned.Change != hostjob.Keep {

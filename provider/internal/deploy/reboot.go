@@ -1,9 +1,11 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
@@ -33,7 +35,8 @@ func (d *deployment) reboot(ctx context.Context, request Request) error {
 	if d.obstacle != "" {
 		d.outcome.Warnings = append(d.outcome.Warnings, "The reboot had no rollback, because "+d.obstacle+".")
 	}
-	status, err := d.host.Reboot(ctx, d.outcome.Status, request.Query())
+	before := d.outcome.Status
+	status, err := d.host.Reboot(ctx, before, request.Query())
 	if err != nil {
 		return err
 	}
@@ -42,8 +45,38 @@ func (d *deployment) reboot(ctx context.Context, request Request) error {
 	if !runsTarget(status) && status.Running != string(request.System) {
 		return &RebootError{fmt.Errorf("the host restarted, but runs %s instead of %s", status.Running, request.System)}
 	}
+	if request.restart {
+		if err := d.host.CheckBoot(ctx, request, before.FailedUnits); err != nil {
+			return err
+		}
+	}
 	// Secrets may still await their owners, and a boot loader may have started the base of a specialisation.
 	return d.converge(ctx, request.fulfilled(), Plan)
+}
+
+// CheckBoot waits until a host that has restarted has started its services, or for the request's BootTimeout.
+// It gives a *Failure for units that have failed, unless they are ignored or are among those that failed before.
+func (h *Host) CheckBoot(ctx context.Context, request Request, failedBefore []string) error {
+	limit := cmp.Or(request.BootTimeout, DefaultBootTimeout)
+	var status *Status
+	err := h.retryIfLost(ctx, func() error {
+		// The command fails for a boot with failed units too, and the status says which those are.
+		err := hostjob.RunCommand(ctx, h.conn, "systemctl is-system-running --wait", limit)
+		if err == nil || is[*remote.ExitError](err) {
+			status, err = hostjob.Inspect(ctx, h.conn, Query{})
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	failed := slices.DeleteFunc(status.FailedUnits, func(unit string) bool {
+		return slices.Contains(failedBefore, unit) || request.ignores(unit)
+	})
+	if len(failed) > 0 {
+		return &Failure{Cause: hostjob.CauseUnits, FailedUnits: failed}
+	}
+	return nil
 }
 
 // Reboot restarts a host whose status was before, waits for it, and returns its answer to the query.
@@ -80,6 +113,20 @@ func (h *Host) Reboot(ctx context.Context, before *Status, query Query) (*Status
 			return status, nil
 		case err != nil && ctx.Err() == nil:
 			lastErr = err
+		}
+	}
+}
+
+// AwaitOtherBoot waits for a host that is restarted from outside, until it has a system in a boot without that ID.
+func (h *Host) AwaitOtherBoot(ctx context.Context, bootID string) error {
+	for {
+		status, err := h.inspectAnew(ctx, Query{})
+		if err == nil && status.BootID != bootID && status.Running != "" {
+			h.emit(Event{Kind: Rebooted})
+			return nil
+		}
+		if !sleep(ctx, rebootPause) {
+			return errors.Join(cmp.Or(err, errors.New("the host has not restarted")), ctx.Err())
 		}
 	}
 }

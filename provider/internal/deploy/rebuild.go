@@ -111,6 +111,25 @@ func (h *Host) runRebuild(ctx context.Context, request Request) (started []strin
 	return started, nil
 }
 
+// RebuildByHand runs nixos-rebuild for an operator once no deployment holds the host, and does nothing beside it.
+// It fills in the request's Conn, and blanks the host's secrets in Output and in the error.
+func (h *Host) RebuildByHand(ctx context.Context, request rebuild.Request, secretPaths []string) error {
+	if _, err := h.AwaitIdle(ctx); err != nil {
+		return err
+	}
+	secrets, err := h.secretsToBlank(ctx, secretPaths)
+	if err != nil {
+		return err
+	}
+	output := request.Output
+	request.Output = func(line string) { output(Redact(line, secrets)) }
+	request.Conn = h.conn
+	if err := rebuild.Run(ctx, request); err != nil {
+		return redactedError{err, Redact(err.Error(), secrets)}
+	}
+	return nil
+}
+
 // startedUnits returns the units that a line of switch-to-configuration says it started.
 func startedUnits(line string) []string {
 	switch lead, units, _ := strings.Cut(strings.TrimSpace(line), ": "); lead {

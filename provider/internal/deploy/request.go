@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,6 +69,14 @@ type Request struct {
 	ObeyHold bool
 	// staying says that the request comes from StayingOn.
 	staying bool
+	// intervening says that the request is an Intervention's. Its Files are then only blanked, and never placed.
+	intervening bool
+	// basis is the status that an intervention was planned from, until it has changed the host.
+	basis *Status
+	// restart has the host rebooted, whether or not the system needs that.
+	restart bool
+	// hold, if set, is what the host's hold is to name once it has taken System. An empty one ends the hold.
+	hold *nixstore.Path
 
 	ActivationTimeout, ConfirmTimeout time.Duration
 	// BootTimeout is how long a system that boots on trial has to be confirmed.
@@ -137,9 +147,17 @@ func (r Request) mayReboot() bool { return r.Reboot == RebootIfNeeded || r.Reboo
 // WantsTrialBoot reports whether a reboot, should one be due, is to be a trial boot where the host allows that.
 func (r Request) WantsTrialBoot() bool { return r.mayReboot() && !r.NoRollback && r.Rebuild == nil }
 
-// rebootDue reports whether the host must restart to bring all of the system that it has into use.
+// rebootDue reports whether the host is to restart: on request, or to bring all of the system that it has into use.
 func (r Request) rebootDue(status *Status) bool {
-	return r.mayReboot() && r.Action.RebootRequired(status)
+	return r.restart || (r.mayReboot() && r.Action.RebootRequired(status))
+}
+
+// placedFiles returns the files that the host is to have.
+func (r Request) placedFiles() []File {
+	if r.intervening {
+		return nil
+	}
+	return r.Files
 }
 
 func (r Request) confirmTimeout() time.Duration {
@@ -152,13 +170,15 @@ func (r Request) fulfilled() Request {
 	r.Reinstall = false
 	r.ReactivateForFiles = false
 	r.Previous = r.System
+	r.restart = false
+	r.basis = nil
 	return r
 }
 
 // Query returns what Plan needs to know of a host.
 func (r Request) Query() Query {
 	query := Query{System: r.System, Specialisation: r.Specialisation, TrialBoot: r.WantsTrialBoot()}
-	for _, file := range r.Files {
+	for _, file := range r.placedFiles() {
 		query.Files = append(query.Files, hostjob.FileQuery{Path: file.Path, Owner: file.Owner, Group: file.Group})
 	}
 	for _, path := range r.unwantedPaths() {
@@ -171,7 +191,7 @@ func (r Request) Query() Query {
 // A host key is never among them: sshd would make another, which nobody trusts.
 func (r Request) unwantedPaths() []string {
 	wanted := make(map[string]bool, len(r.Files))
-	for _, file := range r.Files {
+	for _, file := range r.placedFiles() {
 		wanted[file.Path] = true
 	}
 	var paths []string
@@ -212,13 +232,13 @@ func (r Request) Validate() error {
 		_, err := ParseUnitPattern(pattern)
 		faults = append(faults, err)
 	}
-	for _, file := range r.Files {
+	for _, file := range r.placedFiles() {
 		faults = append(faults, file.validate())
 	}
 	for _, path := range r.Remove {
 		faults = append(faults, CheckPath(path))
 	}
-	for _, collision := range FindCollisions(r.Files) {
+	for _, collision := range FindCollisions(r.placedFiles()) {
 		faults = append(faults, collision)
 	}
 	if err := errors.Join(faults...); err != nil {
@@ -266,6 +286,15 @@ func ParseUnitPattern(text string) (string, error) {
 		name += ".service"
 	}
 	return name, nil
+}
+
+// ignores reports whether IgnoreFailedUnits covers a unit.
+func (r Request) ignores(unit string) bool {
+	return slices.ContainsFunc(r.IgnoreFailedUnits, func(pattern string) bool {
+		// In a unit's name, a backslash is an ordinary character.
+		matches, _ := path.Match(strings.ReplaceAll(pattern, `\`, `\\`), unit)
+		return matches
+	})
 }
 
 // ParseUnit is ParseUnitPattern for the name of one unit.

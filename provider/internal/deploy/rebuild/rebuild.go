@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/subprocess"
 )
@@ -29,7 +31,7 @@ const program = "nixos-rebuild"
 
 // ErrNotInstalled says that this machine has no nixos-rebuild.
 var ErrNotInstalled = errors.New("nixos-rebuild is not on PATH; " +
-	"use the Terraform or OpenTofu of the Cloudless flake, which carry it")
+	"use the Terraform, OpenTofu or cloudless of the Cloudless flake, which carry it")
 
 // An ExitError reports that nixos-rebuild failed, with the end of its output.
 type ExitError = subprocess.ExitError
@@ -40,18 +42,21 @@ type Request struct {
 	Conn *remote.Conn
 	// System is the planned store path.
 	System string
-	// Built says that System is in the local store. Otherwise nixos-rebuild builds Flake.
-	Built bool
-	Flake string
+	// Built says that System is in the local store. Otherwise nixos-rebuild builds Derivation, or without one Flake.
+	Built      bool
+	Derivation nixstore.Path
+	Flake      string
 	// Arguments are the user's own.
 	Arguments []string
-	// Action is switch, boot or test; switch if empty.
+	// Action is one of nixos-rebuild's; switch if empty.
 	Action         string
 	Specialisation string
 	// Substitute lets the host fetch from its binary caches.
 	Substitute bool
 	// Output, if set, receives what nixos-rebuild prints, line by line.
 	Output func(line string)
+	// Stdout, if set, receives its standard output in place of Output.
+	Stdout io.Writer
 }
 
 // Run copies and activates a system. Like nixos-rebuild itself, it rolls nothing back.
@@ -60,7 +65,7 @@ func Run(ctx context.Context, req Request) error {
 	if err != nil {
 		return err
 	}
-	if !req.Built && req.Flake == "" {
+	if !req.Built && req.Derivation == "" && req.Flake == "" {
 		return fmt.Errorf("%s is not in the local Nix store, "+
 			"and there is no flake for nixos-rebuild to build it from", req.System)
 	}
@@ -83,10 +88,15 @@ func Run(ctx context.Context, req Request) error {
 	if err != nil {
 		return err
 	}
+	source, err := req.source(dir)
+	if err != nil {
+		return err
+	}
 
 	err = subprocess.Command{
 		Program: program,
-		Args:    req.commandLine(route),
+		Args:    req.commandLine(route, source),
+		Stdout:  req.Stdout,
 		Env:     []string{"NIX_SSHOPTS=" + shellquote.Join("-F", config)},
 		Log:     req.Output,
 	}.Run(ctx)
@@ -96,15 +106,26 @@ func Run(ctx context.Context, req Request) error {
 	return err
 }
 
-func (r Request) commandLine(route route) []string {
+// source returns the arguments that tell nixos-rebuild where the system comes from. It may write a file into dir.
+func (r Request) source(dir string) ([]string, error) {
+	switch {
+	case r.Built:
+		return []string{"--store-path", r.System}, nil
+	case r.Derivation == "":
+		return []string{"--flake", r.Flake}, nil
+	}
+	// nixos-rebuild has no flag for a derivation, and none that could pass values to a flake. It does take a file
+	// that stands for a configuration, of which it reads this one attribute. A store path needs no escaping.
+	file := filepath.Join(dir, "system.nix")
+	text := fmt.Sprintf("{ config.system.build.toplevel = import \"%s\"; }\n", r.Derivation)
+	return []string{"--file", file}, os.WriteFile(file, []byte(text), 0o600)
+}
+
+func (r Request) commandLine(route route, source []string) []string {
 	// Without --no-reexec it would first build the configuration's own nixos-rebuild
 	// on this machine, which fails for another platform.
 	args := []string{cmp.Or(r.Action, "switch"), "--no-reexec", "--target-host", route.target()}
-	if r.Built {
-		args = append(args, "--store-path", r.System)
-	} else {
-		args = append(args, "--flake", r.Flake)
-	}
+	args = append(args, source...)
 	if r.Specialisation != "" {
 		args = append(args, "--specialisation", r.Specialisation)
 	}
