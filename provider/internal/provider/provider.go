@@ -111,7 +111,7 @@ func (cloudless) ListResources(context.Context) []func() list.ListResource {
 }
 
 func (cloudless) Actions(context.Context) []func() action.Action {
-	return cloud.Actions()
+	return append(cloud.Actions(), nixos.Actions()...)
 }
 
 func (cloudless) Functions(context.Context) []func() function.Function {
