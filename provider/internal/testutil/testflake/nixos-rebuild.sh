@@ -5,12 +5,13 @@
 set -eu
 printf '%s\n' "$*" >>"$0.calls"
 
-action=$1 target='' builder='' flake='' system='' specialisation='' evaluation=''
+action=$1 target='' builder='' flake='' file='' system='' specialisation='' evaluation=''
 while shift && [ $# -gt 0 ]; do
   case $1 in
   --target-host) target=$2 ;;
   --build-host) builder=$2 ;;
   --flake) flake=$2 ;;
+  --file) file=$2 ;;
   --store-path) system=$2 ;;
   --specialisation | -c) specialisation=/specialisation/$2 ;;
   --impure) evaluation="$evaluation $1" ;;
@@ -20,8 +21,12 @@ done
 if [ -n "$system" ]; then
   nix-copy-closure --to "$target" "$system"
 else
-  derivation=$(nix --extra-experimental-features 'nix-command flakes' eval --raw $evaluation \
-    "${flake%%#*}#nixosConfigurations.\"${flake#*#}\".config.system.build.toplevel.drvPath")
+  if [ -n "$file" ]; then
+    derivation=$(nix-instantiate "$file" --attr config.system.build.toplevel)
+  else
+    derivation=$(nix --extra-experimental-features 'nix-command flakes' eval --raw $evaluation \
+      "${flake%%#*}#nixosConfigurations.\"${flake#*#}\".config.system.build.toplevel.drvPath")
+  fi
   nix-copy-closure --to "$builder" "$derivation"
   system=$(ssh $NIX_SSHOPTS "$builder" -- nix-store --realise "$derivation" --option sandbox false)
   if [ "$builder" != "$target" ]; then
@@ -29,7 +34,7 @@ else
   fi
 fi
 
-if [ "$action" != test ]; then
+if [ "$action" = switch ] || [ "$action" = boot ]; then
   ssh $NIX_SSHOPTS "$target" -- nix-env -p /nix/var/nix/profiles/system --set "$system"
 fi
 ssh $NIX_SSHOPTS "$target" -- "$system$specialisation/bin/switch-to-configuration" "$action"
