@@ -167,7 +167,8 @@ func TestARestartWithAnUnknownOutcomeIsRepeatedOnlyIfItWasLost(t *testing.T) {
 						return
 					}
 				}
-				fmt.Fprintf(w, `{"id": %q, "status": %q}`, id, status)
+				// The client reads a VM from the list, and ignores the reply to a restart.
+				fmt.Fprintf(w, `{"items": [{"id": %q, "status": %q}]}`, id, status)
 			})))
 			testenv.Must(t, client.RestartVM(t.Context(), id))
 			if calls != want {
