@@ -25,8 +25,9 @@ func newWorkspace(t *testing.T) *tftest.Workspace {
 	t.Helper()
 	w := tftest.NewWorkspace(t, "HOME="+t.TempDir())
 	home := strings.TrimPrefix(w.Env[len(w.Env)-1], "HOME=")
-	testenv.WriteFile(t, filepath.Join(home, ".ssh", "id_ed25519.pub"),
-		"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl\n")
+	const publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl\n"
+	testenv.WriteFile(t, filepath.Join(home, ".ssh", "id_ed25519.pub"), publicKey)
+	w.Write("keys/colleague.pub", publicKey)
 	testenv.Must(t, os.CopyFS(filepath.Join(w.Dir, "modules"), os.DirFS(filepath.Join(testenv.Root(t), "modules"))))
 	return w
 }
