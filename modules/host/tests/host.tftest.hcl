@@ -74,7 +74,7 @@ run "jump_host_behind_one_of_unknown_key" {
       private_address = "10.20.0.2"
       cluster_id      = run.setup.cluster_id
       vpc_id          = "b"
-      host_key        = var.public_keys[0]
+      host_key        = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"
       ssh_command     = "ssh"
       ssh             = { user = null, port = null, host_key = null, jump_host = "outer", jump_host_key = null }
     }

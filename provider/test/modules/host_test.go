@@ -54,7 +54,7 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	p, cloud := newCloudProject(t, sandboxtest.Options{Guests: true, Strict: true})
 	key := testhost.NewKey(t)
 	p.Write("override.tf", testhost.InstallerOverride(t, `module "web"`))
-	p.flake(`web = nixosSystem (_: { diskScript = ": >/var/log/erased"; });`)
+	p.flake(`web = nixosSystem (_: { diskScript = "echo erased >>/var/log/erased"; });`)
 	erasures := func() int {
 		disk := cloud.Guests.Disk(cloud.Find(sandbox.KindVM, "web").ID)
 		log, _ := os.ReadFile(filepath.Join(disk, "root/var/log/erased"))
