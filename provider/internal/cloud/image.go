@@ -91,6 +91,30 @@ func (m imageModel) validate(parent path.Path, diags *diag.Diagnostics) {
 	}
 }
 
+// namedTwice reports whether the image is given by a slug and by an ID, which only the catalog can compare.
+// An import puts both in state, and so in the configuration that -generate-config-out writes.
+func (m imageModel) namedTwice() bool {
+	slug := m.OSImage.ValueString()
+	return isSet(m.OSImage) && isSet(m.ImageID) && !isURL(slug) && !fluence.IsID(slug)
+}
+
+// checkNamesAgree fails a plan whose slug and ID name two images. The pair that state has is always right, since
+// Fluence may have given the slug to a later build.
+func (m imageModel) checkNamesAgree(
+	ctx context.Context, client *fluence.Client, have imageModel, diags *diag.Diagnostics,
+) {
+	slug, id := m.OSImage.ValueString(), m.ImageID.ValueString()
+	asInState := sameText(slug, have.OSImage.ValueString()) && fluence.SameID(id, have.ImageID.ValueString())
+	if !m.namedTwice() || asInState || client == nil {
+		return
+	}
+	image, err := client.FindImage(ctx, slug)
+	if !failed(diags, "look up the image "+slug, err) && !fluence.SameID(image.ID, id) {
+		diags.AddAttributeError(path.Root("image_id"), "Two images", fmt.Sprintf(
+			"The catalog's %s has the ID %s. Set os_image or image_id, not both.", slug, image.ID))
+	}
+}
+
 // source returns the image for a create, or nil for a data disk.
 func (m imageModel) source(ctx context.Context, client *fluence.Client) (*fluence.ImageSource, error) {
 	switch reference := m.reference(); {

@@ -100,14 +100,18 @@ func (r *storageResource) ValidateConfig(
 ) {
 	var m storageModel
 	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
-	m.validate(path.Empty(), &resp.Diagnostics)
+	if !m.namedTwice() {
+		m.validate(path.Empty(), &resp.Diagnostics)
+	}
 }
 
 func (r *storageResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
 ) {
 	var config, state storageModel
-	switch compare := loadForPlan(ctx, req, resp, &config, &state); {
+	compare := loadForPlan(ctx, req, resp, &config, &state)
+	config.checkNamesAgree(ctx, r.client, state.imageModel, &resp.Diagnostics)
+	switch {
 	case compare:
 		r.planChange(ctx, req, resp, config, state)
 	case resp.Diagnostics.HasError():
