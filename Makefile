@@ -18,7 +18,7 @@ override FLUENCE_OPENAPI := $(shell cd "$$(dirname "$(FLUENCE_OPENAPI)")" && pwd
 export FLUENCE_OPENAPI
 endif
 
-.PHONY: help demo demo-vm vm-rig test test-second-nix test-vm race lint fmt fuzz
+.PHONY: help demo demo-vm vm-rig test test-second-nix test-machines test-vm race lint fmt fuzz
 .PHONY: test-kernel bench bench-docs bench-cloud docs check-docs
 .PHONY: vendor-hash check-contract check-flake install check-release acceptance sweep need-api-key
 
@@ -43,13 +43,16 @@ vm-rig: ## Build the stock image, installer and system programs that demo-vm and
 	@scripts/tools.sh demo vm
 	@scripts/vm-rig/build.sh
 
-test: test-kernel ## Run every test but test-vm's, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
+test: ## Run the tests that boot no virtual machine, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
 	@scripts/tools.sh test
 	@scripts/test.sh $(TESTFLAGS)
 
 test-second-nix: ## Run the tests that can mix two Nix versions, with the bin folder in CLOUDLESS_TEST_NIX as the second
 	@scripts/tools.sh test
 	@scripts/test-second-nix.sh $(TESTFLAGS)
+
+test-machines: test-kernel ## Test the disk scripts and the sandbox's machines in QEMU, with a small guest
+	go test -tags=vm -count=1 -timeout=20m -p=1 $(TESTFLAGS) ./provider/test/disk ./provider/test/machines
 
 # demo-vm takes Terraform through a server's life. Each emulated machine keeps a core busy, so two run at a time.
 test-vm: vm-rig ## Install, deploy, roll back and boot on trial in QEMU, with OpenTofu; TESTFLAGS go to `go test`
@@ -61,7 +64,7 @@ check-contract: ## Check the API client and the sandbox against the specificatio
 	@scripts/tools.sh test
 	TF_ACC= go test -count=1 -timeout=20m -parallel=4 $(TESTFLAGS) ./provider/internal/{cloud,fluence,sandbox} ./provider/test/faults
 
-race: ## Run every test under the race detector, which needs a C compiler
+race: ## Run `make test` under the race detector, which needs a C compiler
 	@$(MAKE) test CGO_ENABLED=1 TESTFLAGS='-race -timeout=60m $(TESTFLAGS)'
 
 lint: ## Check Go, shell, Nix, HCL and the workflows
@@ -77,7 +80,7 @@ FUZZTIME ?= 1m
 fuzz: ## Run each fuzz target for FUZZTIME
 	@scripts/fuzz.sh $(FUZZTIME)
 
-test-kernel: ## Unpack the kernel that the disk tests boot in QEMU
+test-kernel: ## Unpack the kernel that test-machines boots
 	@scripts/tools.sh test
 	@scripts/test-kernel.sh
 

@@ -36,7 +36,7 @@ jobs:
       - uses: cachix/install-nix-action@v31
       - name: Allow the user namespaces that test hosts run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: nix develop --command make test
+      - run: nix develop --command make test test-machines
 
   # The systemd suite takes root and the distribution's own /usr, so the job above skips it.
   test-as-root:
@@ -55,7 +55,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Allow the user namespaces that test hosts run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: sudo env "PATH=$PATH" make test
+      - run: sudo env "PATH=$PATH" make test test-machines
 
   vm:
     name: make test-vm demo-vm

@@ -19,7 +19,7 @@ let
     };
 
   # These need only loopback, once the tests named for guests are skipped. The other packages start
-  # sshd, Nix builds or virtual machines, which a build sandbox need not allow; `make test` runs them.
+  # sshd or Nix builds, which a build sandbox need not allow; `make test` runs them.
   packagesIn = names: toString (map (name: "./provider/${name}") names);
   plain = packagesIn [
     "internal/testutil/acctest"

@@ -1,4 +1,4 @@
-//go:build linux && amd64
+//go:build vm && linux && amd64
 
 package machines
 
