@@ -17,6 +17,11 @@ cp examples/provider/provider.tf "$work"
 # tfplugindocs looks the provider up by its bare name.
 TF_CLI_CONFIG_FILE=$work/cli.tfrc terraform -chdir="$work" providers schema -json |
   sed 's|"registry.terraform.io/cloudless/cloudless"|"cloudless"|' >"$work/schema.json"
+# An older CLI leaves these out in silence, and their pages would then be neither written nor checked.
+if ! grep -q '"list_resource_schemas"' "$work/schema.json" || ! grep -q '"action_schemas"' "$work/schema.json"; then
+  echo "The schema has no list resources or no actions: the reference needs Terraform 1.14 or later." >&2
+  exit 1
+fi
 
 cp -R examples "$work"
 tfplugindocs generate --provider-dir "$work" --provider-name cloudless --providers-schema "$work/schema.json" >"$work/log" ||
