@@ -53,6 +53,26 @@ output "reboot_required" {
   value       = one(module.nixos[*].reboot_required)
 }
 
+output "previous_system" {
+  description = "Store path of the system that the server ran before `running_system`. Null without `deploy`."
+  value       = one(module.nixos[*].previous_system)
+}
+
+output "reachable" {
+  description = "Whether the last refresh or apply could log in to the server. Null without `deploy`."
+  value       = one(module.nixos[*].reachable)
+}
+
+output "failed_units" {
+  description = "The units that have failed on the server. Null without `deploy`."
+  value       = one(module.nixos[*].failed_units)
+}
+
+output "changes" {
+  description = "What the planned or latest update does to the server: `start`, `stop`, `restart`, `reload`, `keep_running`, `reboot`, `reboot_reasons`, `inhibitors` and `summary`. Null without `deploy`."
+  value       = one(module.nixos[*].changes)
+}
+
 output "cluster_id" {
   description = "The cluster that the server is in."
   value       = local.cluster_id

@@ -19,3 +19,15 @@ resource "cloudless_nixos_deployment" "web" {
 
   keep_generations = 10
 }
+
+# Each plan and apply warns of a host that is down or has failed units, and goes on.
+check "web" {
+  assert {
+    condition     = cloudless_nixos_deployment.web.reachable
+    error_message = "web does not answer."
+  }
+  assert {
+    condition     = length(cloudless_nixos_deployment.web.failed_units) == 0
+    error_message = "Failed on web: ${join(", ", cloudless_nixos_deployment.web.failed_units)}."
+  }
+}

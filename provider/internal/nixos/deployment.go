@@ -67,7 +67,10 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 	name := state.Host.ValueString()
 	importing := state.System.IsNull()
 
-	status, hostKey, err := r.inspect(ctx, state, files)
+	// This finds work only in state that an earlier release wrote, or after an apply that lacked the system.
+	private.Host.addLocal(ctx, r.store, state.RunningSystem.ValueString(), private.deployedTarget(state))
+
+	status, hostKey, err := r.inspect(ctx, state, files, private.Host)
 	switch {
 	case err != nil && importing:
 		summary, detail := deploy.Explain(err)
@@ -78,12 +81,14 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 		// The apply that makes the settings known looks at the host.
 	case err != nil:
 		resp.Diagnostics.AddWarning(explainFailedRefresh(state, err))
+		state.Reachable = types.BoolValue(false)
 	case importing && status.Running == "":
 		resp.Diagnostics.AddError("Nothing to import",
 			name+" runs no NixOS system: it has no /run/current-system. Apply the deployment instead.")
 		return
 	default:
 		state.observe(status, state.action(), hostKey)
+		private.Host.observe(status, private.deployedTarget(state))
 		private.Unsettled = status.Busy || status.Interrupted
 		private.Drained = private.Drained || status.Drained
 		private.Held = status.Held
@@ -106,7 +111,7 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 
 // inspect costs one connection and one command. It does not wait for a host that is down.
 func (r *deploymentResource) inspect(
-	ctx context.Context, state deploymentModel, files []managedFile,
+	ctx context.Context, state deploymentModel, files []managedFile, snapshot hostSnapshot,
 ) (status *deploy.Status, hostKey string, _ error) {
 	machine, err := r.defaults.target(ctx, state.sshTarget(state.HostKey.ValueString()))
 	if err != nil {
@@ -117,6 +122,7 @@ func (r *deploymentResource) inspect(
 	if !state.Packages.IsNull() {
 		query.Known = state.system(state.action())
 	}
+	snapshot.askForListing(&query, state.RunningSystem.ValueString())
 
 	limit, _ := state.Timeouts.Read(unlogged, defaultReadTimeout)
 	ctx, cancel := context.WithTimeout(ctx, limit)

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/changes"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout"
@@ -137,6 +138,8 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 		}()
 	}
 
+	awaitDescription := a.describeTarget(preparing, request)
+
 	host, err := deploy.Open(preparing, routes, member.Observe)
 	if err != nil {
 		a.diags.AddError(deploy.Explain(err))
@@ -165,23 +168,41 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 		hostKey:        host.Key(),
 		mainRouteWorks: host.MainRouteWorks(),
 	}
+	if result.deployed {
+		awaitDescription()
+	}
 	if result.deployed && a.plan.Packages.IsUnknown() {
 		if result.contents = <-localContents; result.contents == nil {
 			// The deployer lacks the system, so only the host can say what is in it.
-			result.contents = hostContents(ctx, host, request.Action, limit)
+			result.contents = a.hostContents(ctx, host, request.Action, limit)
 		}
 	}
 	return result
 }
 
+// describeTarget starts to read the new system's units for the next plan. await adds them to the snapshot.
+func (a *applier) describeTarget(ctx context.Context, request deploy.Request) (await func()) {
+	target := cmp.Or(a.plan.RunningSystem.ValueString(), string(request.System))
+	if a.private.Host.describes(target) {
+		return func() {}
+	}
+	described := make(chan *changes.System, 1)
+	go func() { described <- describeIfLocal(ctx, request.Store, target) }()
+	return func() { a.private.Host.add(target, <-described) }
+}
+
 // hostContents sums up the host's system, or gives nil if the host does not answer in time.
-func hostContents(ctx context.Context, host *deploy.Host, action deploy.Action, limit time.Duration) *deploy.Contents {
+// The same command brings the system's units for the snapshot.
+func (a *applier) hostContents(
+	ctx context.Context, host *deploy.Host, action deploy.Action, limit time.Duration,
+) *deploy.Contents {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	status, err := host.Inspect(ctx, deploy.Query{ClosureOf: action.Link()})
+	status, err := host.Inspect(ctx, deploy.Query{ClosureOf: action.Link(), List: true})
 	if err != nil {
 		return nil
 	}
+	a.private.Host.addListing(status)
 	return deploy.ContentsOf(status.Closure)
 }
 
@@ -202,7 +223,7 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 	if a.prior != nil {
 		request.Remove = slices.DeleteFunc(request.Remove, a.prior.keepsWhenUnwanted)
 		request.Previous = nixstore.Path(a.prior.SystemPath.ValueString())
-		request.ReactivateForFiles = a.turnsOnReactivate(ctx)
+		request.ReactivateForFiles = turnsOnReactivate(ctx, *a.prior, a.plan)
 	}
 	if a.plan.SystemPath.IsUnknown() {
 		var err error
@@ -215,9 +236,9 @@ func (a *applier) request(ctx context.Context) deploy.Request {
 
 // turnsOnReactivate reports whether a secret that the host has already is newly marked reactivate.
 // It may have arrived after the last activation, as it does on a host that was installed without it.
-func (a *applier) turnsOnReactivate(ctx context.Context) bool {
-	before, _ := a.prior.files(ctx)
-	now, _ := a.plan.files(ctx)
+func turnsOnReactivate(ctx context.Context, state, plan deploymentModel) bool {
+	before, _ := state.files(ctx)
+	now, _ := plan.files(ctx)
 	return slices.ContainsFunc(now, func(file managedFile) bool {
 		unmarked := func(old managedFile) bool { return old.Path == file.Path && !old.Reactivate }
 		return file.Reactivate && slices.ContainsFunc(before, unmarked)
@@ -252,6 +273,10 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 	state := a.plan
 	state.SystemPath = types.StringValue(string(result.system))
 	state.observe(result.Status, action, cmp.Or(a.plan.HostKey.ValueString(), result.hostKey))
+	state.PreviousSystem = a.previousSystem(result)
+	if state.Changes.IsUnknown() {
+		state.Changes = types.ObjectNull(changesTypes())
+	}
 	switch {
 	case !result.held && action.System(result.Status) != result.Target:
 		state.describe(nil)
@@ -285,6 +310,11 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 		Drained:    a.private.Drained,
 		Leftovers:  a.private.Leftovers,
 		Held:       a.private.Held,
+		Host:       a.private.Host,
+		Updates:    a.private.Updates,
+	}
+	if a.prior != nil {
+		private.Updates++
 	}
 	if result.held {
 		// The outcome's target is the system that the host stays on, which says nothing of the one in state.
@@ -293,8 +323,22 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 			private.Target = a.private.Target
 		}
 	}
+	private.Host.observe(result.Status, private.deployedTarget(state))
 	private.recordSent(files, result.Digests, a.private)
 	return state, private
+}
+
+// previousSystem returns previous_system for a host that has taken the plan, or part of it.
+func (a *applier) previousSystem(result applied) types.String {
+	switch {
+	case !a.plan.PreviousSystem.IsUnknown() && result.deployed:
+		return a.plan.PreviousSystem
+	case result.Previous != "" && result.Previous != result.Status.Running:
+		return types.StringValue(result.Previous)
+	case a.prior != nil:
+		return a.prior.systemBefore(result.Status.Running)
+	}
+	return types.StringNull()
 }
 
 // stateAfterNoChange describes a host that keeps nothing of a failed update. state is the one before.
@@ -315,6 +359,7 @@ func (a *applier) stateAfterNoChange(state deploymentModel, result applied) (dep
 	state.HostKey = stringOrNull(hostKey)
 	if result.Status != nil {
 		state.observe(result.Status, state.action(), hostKey)
+		private.Host.observe(result.Status, private.deployedTarget(state))
 	}
 	return state, private
 }

@@ -3,6 +3,7 @@ package nixos
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/changes"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
@@ -59,6 +61,10 @@ type hostFacts struct {
 	Generation     types.Int64  `tfsdk:"generation"`
 	ClosureSize    types.Int64  `tfsdk:"closure_size"`
 	RebootRequired types.Bool   `tfsdk:"reboot_required"`
+	PreviousSystem types.String `tfsdk:"previous_system"`
+	Reachable      types.Bool   `tfsdk:"reachable"`
+	FailedUnits    types.Set    `tfsdk:"failed_units"`
+	Changes        types.Object `tfsdk:"changes"`
 }
 
 type healthCheckModel struct {
@@ -150,6 +156,9 @@ func (f *hostFacts) observe(status *deploy.Status, action deploy.Action, hostKey
 	if len(status.Closure) > 0 || action.System(status) != f.system(action) {
 		f.describe(deploy.ContentsOf(status.Closure))
 	}
+	f.PreviousSystem = f.systemBefore(status.Running)
+	f.Reachable = types.BoolValue(true)
+	f.FailedUnits = stringSet(slices.DeleteFunc(slices.Clone(status.FailedUnits), isNoUnitName))
 	f.RunningSystem = stringOrNull(status.Running)
 	f.BootSystem = stringOrNull(status.Boot)
 	f.HostKey = types.StringValue(hostKey)
@@ -159,6 +168,16 @@ func (f *hostFacts) observe(status *deploy.Status, action deploy.Action, hostKey
 		f.Generation = types.Int64Value(int64(status.Generation))
 	}
 }
+
+// systemBefore returns previous_system for a host that had these facts, and is now found to run a system.
+func (f hostFacts) systemBefore(running string) types.String {
+	if last := f.RunningSystem.ValueString(); last != "" && last != running {
+		return f.RunningSystem
+	}
+	return f.PreviousSystem
+}
+
+func isNoUnitName(text string) bool { return !changes.IsUnitName(text) }
 
 // describe records a closure. Without one the next refresh asks the host.
 func (f *hostFacts) describe(contents *deploy.Contents) {
@@ -172,7 +191,12 @@ func (f *hostFacts) describe(contents *deploy.Contents) {
 
 // forgetHost drops all that was seen of a machine which another has replaced.
 func (f *hostFacts) forgetHost() {
-	*f = hostFacts{SystemPath: f.SystemPath, Files: types.MapNull(types.StringType)}
+	*f = hostFacts{
+		SystemPath:  f.SystemPath,
+		Files:       types.MapNull(types.StringType),
+		FailedUnits: types.SetNull(types.StringType),
+		Changes:     types.ObjectNull(changesTypes()),
+	}
 	f.describe(nil)
 }
 

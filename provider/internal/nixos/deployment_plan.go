@@ -77,6 +77,10 @@ func (r *deploymentResource) ModifyPlan(
 		planned = plannedSystem{}
 	}
 	p.plan.hostFacts = p.facts(ctx, planned)
+	p.plan.Changes = p.plannedChanges(ctx, planned)
+	if p.sameMachine() && !p.plan.InstanceID.IsUnknown() && p.plan.RunningSystem.Equal(p.state.RunningSystem) {
+		p.plan.PreviousSystem = p.state.PreviousSystem
+	}
 	if !p.isHeld(planned.path) {
 		p.warnOfRebuild(ctx, planned)
 		p.warnOfRebootWithoutTrial(ctx, planned)
@@ -133,10 +137,7 @@ func (p *planner) lastStatus(target nixstore.Path) *deploy.Status {
 
 // deployedTarget returns what the host should run by the last apply.
 func (p *planner) deployedTarget() nixstore.Path {
-	if p.state.specialisation() == "" {
-		return nixstore.Path(p.state.SystemPath.ValueString())
-	}
-	return nixstore.Path(p.private.Target)
+	return nixstore.Path(p.private.deployedTarget(p.state))
 }
 
 // resolveSystem returns the store path to deploy, or "" if it is not known.
@@ -287,6 +288,10 @@ func (p *planner) facts(ctx context.Context, system plannedSystem) hostFacts {
 		Generation:     types.Int64Unknown(),
 		ClosureSize:    types.Int64Unknown(),
 		RebootRequired: types.BoolUnknown(),
+		PreviousSystem: types.StringUnknown(),
+		FailedUnits:    types.SetUnknown(types.StringType),
+		// No apply succeeds without reaching the host.
+		Reachable: types.BoolValue(true),
 	}
 	if files, complete := p.plan.files(ctx); complete {
 		facts.Files = allCurrent(files)

@@ -53,6 +53,18 @@ type deploymentPrivate struct {
 	// Link is where the last refresh found `system` to lead. Terraform plans again just
 	// before it applies, and only refreshed state travels there with a saved plan.
 	Link string `json:"link,omitempty"`
+
+	Host hostSnapshot `json:"host,omitzero"`
+	// Updates counts the updates that the host has taken, for the summary in changes.
+	Updates int `json:"updates,omitempty"`
+}
+
+// deployedTarget returns what the host should run by the apply that left this private state and that state.
+func (p deploymentPrivate) deployedTarget(state deploymentModel) string {
+	if state.specialisation() == "" {
+		return state.SystemPath.ValueString()
+	}
+	return p.Target
 }
 
 // privateStore is the framework's private state, whose type is internal to it.

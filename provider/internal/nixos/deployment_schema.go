@@ -234,6 +234,20 @@ func deploymentFacts() map[string]schema.Attribute {
 				"those that the host booted.",
 			Computed: true,
 		},
+		"previous_system": text("The system that the host ran before `running_system`. Null until it has been " +
+			"seen to change."),
+		"reachable": schema.BoolAttribute{
+			MarkdownDescription: "Whether the last refresh or apply could log in and read the host. While it is " +
+				"false, the other attributes are as they were last seen.",
+			Computed: true,
+		},
+		"failed_units": schema.SetAttribute{
+			MarkdownDescription: "The system units that have failed, or that wait to be restarted after a failure, " +
+				"as the last refresh or apply found them. `ignore_failed_units` hides none.",
+			ElementType: types.StringType,
+			Computed:    true,
+		},
+		"changes": changesAttribute(),
 	}
 }
 

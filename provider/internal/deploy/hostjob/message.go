@@ -90,6 +90,8 @@ func (m message) status() *Status {
 		Drained:            m.has(keyDrained),
 		Held:               m.text(keyHeld),
 		FailedUnits:        slices.Sorted(slices.Values(m[keyFailedNow])),
+		ActiveUnits:        slices.Sorted(slices.Values(m[keyActive])),
+		BootedParts:        m.parts(keyBootedPart),
 		Target:             m.text(keyTarget),
 		TargetNeedsReboot:  m.has(keyTargetNeedsReboot),
 		Fallback:           m.text(keyFallback),
@@ -97,6 +99,7 @@ func (m message) status() *Status {
 		TrialBoot:          ID(m.text(keyTrialBoot)),
 		Files:              m.files(),
 		Closure:            m.closure(),
+		Listing:            m.listing(),
 	}
 }
 

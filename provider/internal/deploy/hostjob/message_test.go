@@ -50,6 +50,7 @@ func TestAMessagePastItsBoundsIsRefused(t *testing.T) {
 func FuzzMessage(f *testing.F) {
 	f.Add("generation-link system-3-link\nfile 00 400 right /a\nclosure-path /nix/store/x\nclosure-size 1\n" +
 		"disk 1 some /\nalive\nnow 5\nconfirm-by 3\nmanaged a:b /c\nfailed-unit a/b.service\nend\n")
+	f.Add("running a\nlisted a\nlisted-file b\nlisted-path /nix/store/c\nlisted-size 1\nlisted-text YQ==\nend\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		found, err := readMessage(text)
 		if err != nil {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/changes"
 )
 
 // Version is that of the protocol. Each command brings its own script, so versions meet only in what a host stores:
@@ -88,6 +90,19 @@ const (
 	keyClosureSize        key = "closure-size" // in the order of the paths
 )
 
+// The keys of what a plan needs in order to foretell a switch.
+const (
+	keyActive     key = "active"      // UNIT
+	keyBootedPart key = "booted-part" // NAME VALUE
+	keyListed     key = "listed"      // SYSTEM
+	keyListedPart key = "listed-part" // NAME VALUE
+	keyListedName key = "listed-name"
+	keyListedFile key = "listed-file"
+	keyListedPath key = "listed-path" // in the order of the files
+	keyListedSize key = "listed-size" // likewise
+	keyListedText key = "listed-text" // a piece of the base64 of all their texts
+)
+
 // The keys of a Report and a Record.
 const (
 	keyProtocol       key = "protocol"
@@ -162,6 +177,12 @@ func vocabulary() variables {
 		"RECORD_BYTES":     strconv.Itoa(recordBytes),
 		"START":            startLine,
 		"NO_INODES":        noInodes,
+		"UNIT_FOLDER":      changes.UnitFolder,
+		"TEXT_PATTERNS":    strings.Join(changes.TextPatterns(), " "),
+		"NAME_PATTERNS":    strings.Join(changes.NamePatterns(), " "),
+		"BOOT_PARTS":       strings.Join(changes.BootParts(), " "),
+		"ALL_PARTS":        strings.Join(changes.AllParts(), " "),
+		"LISTING_BYTES":    strconv.Itoa(listingBytes),
 	}
 	addWords(words, "KEY", keyWaiting, keyLive, keyEnd, keyUnitJournal,
 		keyRunning, keyRunningNeedsReboot, keyBoot, keyBootNeedsReboot, keyGenerationLink, keyGenerations, keyMachine,
@@ -171,6 +192,8 @@ func vocabulary() variables {
 		keyProtocol, keyID, keyStarted, keySystem, keyManaged, keyAlive, keyPhase, keyResult, keyCause, keyNow,
 		keyConfirmBy, keyPrevious, keyRestored, keyRestarting, keyExitCode, keyFailedUnit, keyStillFailed,
 		keyPendingUnit, keyPlatform, keyOldLoader, keyNewLoader, keyDisk, keyNote, keyOutput, keyRollbackOutput)
+	addWords(words, "KEY", keyActive, keyBootedPart, keyListed, keyListedPart, keyListedName, keyListedFile,
+		keyListedPath, keyListedSize, keyListedText)
 	addWords(words, "OWNERSHIP", ownershipRight, ownershipWrong, ownershipPending)
 	addWords(words, "CHANGE", Write, Keep, Remove)
 	addWords(words, "DECISION", Confirm, Reject, LockedOut)
@@ -231,7 +254,9 @@ func (j *Job) fileTable() string {
 
 // arguments returns the query as answer_query of scripts/report.sh takes it.
 func (q Query) arguments() []string {
-	args := []string{string(q.System), q.Specialisation, string(q.ClosureOf), q.Known, flag(q.TrialBoot)}
+	args := []string{
+		string(q.System), q.Specialisation, string(q.ClosureOf), q.Known, flag(q.TrialBoot), flag(q.List), q.Listed,
+	}
 	for _, file := range q.Files {
 		args = append(args, file.Path, file.Owner, file.Group)
 	}

@@ -3,6 +3,7 @@ package hostjob
 import (
 	"crypto/sha256"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/changes"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
@@ -27,6 +28,9 @@ type Query struct {
 	// ClosureOf asks for Status.Closure, unless the link leads to Known.
 	ClosureOf Link
 	Known     string
+	// List asks for Status.Listing, unless the host runs Listed.
+	List   bool
+	Listed string
 }
 
 // A FileQuery names a file, and the owner and group that it should have.
@@ -57,8 +61,11 @@ type Status struct {
 	// Held is the system that the host's hold names, which is the one that was left; empty for no hold.
 	Held string
 	// FailedUnits are the system's units that have failed, or that wait to be restarted after a failure, sorted.
-	// A report about a job that has not ended leaves them out.
-	FailedUnits []string
+	// ActiveUnits run or are starting, sorted; scopes, and mounts and slices that the system has no file for, are not
+	// among them. A report about a job that has not ended leaves both out, and BootedParts too.
+	FailedUnits, ActiveUnits []string
+	// BootedParts are the kernel, initrd, modules and parameters of the system that was booted.
+	BootedParts changes.Parts
 
 	// Target is what RunningLink leads to once the query's system runs; empty if the host lacks that system.
 	Target string
@@ -70,6 +77,8 @@ type Status struct {
 	// Files has, by path, those of the query's files that are regular files on the host.
 	Files   map[string]FileStatus
 	Closure []StorePath
+	// Listing is that of the running system. It is nil if it was not asked for, or could not be read.
+	Listing *changes.Listing
 }
 
 // An Obstacle rules a trial boot out.

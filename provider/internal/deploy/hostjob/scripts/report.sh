@@ -2,6 +2,7 @@
 # The functions that report on the host and on a job, for the scripts that the deployer listens to.
 
 . ./common.sh
+. ./list_system.sh
 . ./trial_boot_obstacles.sh
 
 # same_part NAME SYSTEM succeeds if SYSTEM has the same NAME as the booted system.
@@ -18,7 +19,7 @@ same_part() {
 needs_reboot() {
 	local part
 	[ -d /run/booted-system ] || return 1
-	for part in kernel initrd kernel-modules kernel-params; do
+	for part in $BOOT_PARTS; do
 		same_part "$part" "$1" || return 0
 	done
 	return 1
@@ -69,18 +70,38 @@ ask_systemd() {
 	timeout 3 systemctl "$@" 2>/dev/null </dev/null
 }
 
-# report_failed_units names the units that have failed. A service that crashes and is restarted for ever never counts
-# as failed for systemd, so one that waits for its restart after a failure is named too.
-report_failed_units() {
-	local unit rest
-	ask_systemd list-units --state=failed --state=auto-restart --plain --no-legend | while read -r unit rest; do
+# say_active UNIT leaves out the units that come and go with containers and sessions, which no switch touches.
+say_active() {
+	case $1 in
+	*.scope) return 0 ;;
+	*.mount | *.slice) [ -e "$CURRENT_SYSTEM/$UNIT_FOLDER/$1" ] || return 0 ;;
+	esac
+	say "$KEY_ACTIVE" "$1"
+}
+
+# report_units names the units that are active, and those that have failed. A service that crashes and is restarted
+# for ever never counts as failed for systemd, so one that waits for its restart after a failure is named as both.
+report_units() {
+	local types=service,socket,target,timer,path,mount,automount,swap,slice,scope line
+	ask_systemd list-units --type=$types --full --plain --no-legend | while read -r line; do
+		# shellcheck disable=SC2086 # UNIT LOAD STATE SUBSTATE, and the words of a description
+		set -- $line
 		# Some versions mark failed units with a bullet in spite of --plain.
-		case $unit in *.*) ;; *) unit=${rest%% *} ;; esac
-		case $rest in
-		*" auto-restart "*) [ "$(ask_systemd show --property=ExecMainStatus --value -- "$unit")" != 0 ] || continue ;;
+		case ${1-} in *.*) ;; ?*) shift ;; esac
+		case ${3-} in
+		failed) say "$KEY_FAILED_NOW" "$1" ;;
+		active | activating | reloading | refreshing) say_active "$1" ;;
 		esac
-		say "$KEY_FAILED_NOW" "$unit"
+		[ "${4-}" = auto-restart ] || continue
+		[ "$(ask_systemd show --property=ExecMainStatus --value -- "$1")" = 0 ] || say "$KEY_FAILED_NOW" "$1"
 	done
+}
+
+# report_boot says what has become of this boot. It is left out while a job is under way, to save time.
+report_boot() {
+	report_units
+	# shellcheck disable=SC2086 # a list of words
+	say_parts "$KEY_BOOTED_PART" /run/booted-system $BOOT_PARTS
 }
 
 user_exists() {
@@ -126,10 +147,10 @@ report_closure() {
 	}
 }
 
-# answer_query SYSTEM SPECIALISATION LINK KNOWN TRIAL [PATH OWNER GROUP]... prints the report that answers a Query.
+# answer_query SYSTEM SPECIALISATION LINK KNOWN TRIAL LIST LISTED [PATH OWNER GROUP]... prints the answer to a Query.
 answer_query() {
 	report_host
-	report_failed_units
+	report_boot
 	resolved=
 	if [ -n "$1" ]; then
 		resolve "$1${2:+/specialisation/$2}"
@@ -140,7 +161,11 @@ answer_query() {
 		resolve "$3"
 		if [ -n "$resolved" ] && [ "$resolved" != "$4" ]; then report_closure "$resolved"; fi
 	fi
-	shift 5
+	if [ -n "$6" ]; then
+		resolve "$CURRENT_SYSTEM"
+		if [ -n "$resolved" ] && [ "$resolved" != "$7" ]; then list_system "$resolved"; fi
+	fi
+	shift 7
 	while [ $# -ge 3 ]; do
 		report_file "$1" "$2" "$3"
 		shift 3
@@ -216,7 +241,7 @@ report_job() {
 	say "$text"
 	report_host
 	if [ -z "$running" ] || [ -n "$result" ]; then
-		report_failed_units
+		report_boot
 		if [ "$result" != "$RESULT_KEPT" ]; then say_output "$job"; fi
 		case $text in *"$KEY_MANAGED "*) say "$text" | report_managed_files ;; esac
 	fi
