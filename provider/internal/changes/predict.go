@@ -74,6 +74,10 @@ func newPrediction(host Host, next *System) *prediction {
 	p.active.add(host.Active...)
 	if len(p.active) == 0 {
 		p.active = p.old.startedWith(set{"multi-user.target": true})
+		maps.DeleteFunc(p.active, func(name string, _ bool) bool {
+			unit, _ := p.old.unit(name)
+			return unit.Masked
+		})
 	}
 	if next == nil {
 		p.next = p.old
@@ -88,7 +92,9 @@ func isTarget(name string) bool { return path.Ext(name) == ".target" }
 
 // compareUnit decides on an active unit.
 func (p *prediction) compareUnit(name string) {
-	before, existed := p.old.unit(name)
+	before, defined := p.old.unit(name)
+	// A masked unit can be active, as a mount is that something else has made. It counts as an empty file.
+	existed := defined || before.Masked
 	after, exists := p.next.unit(name)
 	_, hasOwnEntry := p.next.Units[name]
 	// An instance that the system had asked for goes with its drop-ins. One that was started by hand stays.

@@ -88,6 +88,8 @@ func TestPredictFollowsTheRulesOfASwitch(t *testing.T) {
 		"generated":    {active: "b.service", after: files{"b.service": daemon}},
 		"removed":      {after: files{"a.service": gone}, want: "stop a.service"},
 		"masked":       {after: files{"a.service": masked}, want: "stop a.service"},
+		"still masked": {before: files{"a.service": masked}, want: "stop a.service"},
+		"unmasked":     {before: files{"a.service": masked}, after: files{"a.service": daemon}, want: "restart a.service"},
 		"layout":       {after: files{"a.service": "# note\r\n" + strings.ReplaceAll(daemon, "\n", " \r\n\r\n")}},
 		"install":      {after: files{dropIn: "[Install]\nWantedBy=b.target\n"}},
 		"inert":        {after: files{dropIn: "[Unit]\nDescription=B\nOnFailure=b.service\n"}},

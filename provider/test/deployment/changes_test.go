@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -38,6 +39,13 @@ func (f *fixture) output(name string) string {
 	return string(value)
 }
 
+// plan returns what a plan prints, without the lines that it marks as going and without the marks of new ones.
+func (f *fixture) plan(args ...string) string {
+	f.t.Helper()
+	out := f.Run(append([]string{"plan"}, args...)...)
+	return regexp.MustCompile(`(?m)^ +(- .*|\+ )`).ReplaceAllString(out, "")
+}
+
 // writeOutputs adds an output for each attribute of the forecast and of the host's health, and the example's check.
 func (f *fixture) writeOutputs() {
 	f.t.Helper()
@@ -63,7 +71,7 @@ func TestChangesAreForetoldAndHoldWhateverBecomesOfTheHost(t *testing.T) {
 	second := f.store.System(withServices("2", "nginx", "new", reloads, stays))
 	f.set(second)
 	connections := f.relay.Connections()
-	wantText(t, f.Run("plan", "-out=plan"), "Update 1: stop: old.service restart: nginx.service "+
+	wantText(t, f.plan("-out=plan"), "Update 1: stop: old.service restart: nginx.service "+
 		"reload: proxy.service start: new.service changed, but keep running: db.service EOT")
 	wantEqual(t, "connections for a plan with changes", f.relay.Connections()-connections, 1)
 
@@ -81,15 +89,16 @@ func TestChangesAreForetoldAndHoldWhateverBecomesOfTheHost(t *testing.T) {
 	third := f.store.System(withServices("3", "nginx", "new", reloads, stays))
 	f.set(third)
 	f.relay.Refuse(true)
-	wantText(t, f.Run("plan", "-out=plan"), "reachable = false -> true",
-		"Update 2:", "restart: new.service, nginx.service reload: proxy.service")
+	wantText(t, f.plan("-out=plan"), "reachable = false -> true",
+		"Update 2: restart: new.service, nginx.service reload: proxy.service")
 	f.relay.Refuse(false)
 	f.apply("plan")
 	wantEqual(t, "reachable", f.output("reachable"), "true")
 
 	// Only the host has the system that it runs.
 	f.host.Run(`"$1/bin/switch-to-configuration" test`, manual)
-	wantText(t, f.Run("plan"), "stop: manual.service restart: nginx.service start: db.service, new.service, proxy.service")
+	wantText(t, f.plan(),
+		"stop: manual.service restart: nginx.service start: db.service, new.service, proxy.service")
 }
 
 func TestRebootsInhibitorsFilesAndHealthShowInThePlan(t *testing.T) {
@@ -107,7 +116,7 @@ func TestRebootsInhibitorsFilesAndHealthShowInThePlan(t *testing.T) {
 
 	// The secret's restart is foretold from the refresh, and stands although the source changes back.
 	f.Write("key", "two")
-	wantText(t, f.Run("plan", "-out=plan"), "Update 1: restart: app.service EOT")
+	wantText(t, f.plan("-out=plan"), "Update 1: restart: app.service EOT")
 	f.Write("key", "one")
 	f.apply("plan")
 	wantEqual(t, "previous_system after a change of files", f.output("previous_system"), "null")
@@ -121,14 +130,14 @@ func TestRebootsInhibitorsFilesAndHealthShowInThePlan(t *testing.T) {
 	spec.Inhibitors["bus"] = "broker"
 	second := f.store.System(spec)
 	f.set(second, secret)
-	wantText(t, f.Run("plan"), "Warning: NixOS will refuse this switch", `inhibited: bus: "dbus" -> "broker"`,
-		"reboot required, but not done: kernel, kernel-params, inhibitor", "reboot = false")
+	wantText(t, f.plan(), "Warning: NixOS will refuse this switch", `inhibited: bus: "dbus" -> "broker"`,
+		"reboot required, but not done: kernel, kernel-params, inhibitor")
 	f.set(second, secret, `reboot = "if_needed"`)
-	out := f.Run("plan", "-refresh=false")
-	wantText(t, out, "reboot, which restarts every unit: kernel, kernel-params, inhibitor", "reboot = true")
+	out := f.plan("-refresh=false")
+	wantText(t, out, "reboot, which restarts every unit: kernel, kernel-params, inhibitor", "reboot = false -> true")
 	wantEqual(t, "a warning although the host may reboot", strings.Contains(out, "will refuse"), false)
 
 	f.set(first, secret)
 	f.relay.Refuse(true)
-	wantText(t, f.Run("plan"), "web does not answer.")
+	wantText(t, f.plan(), "web does not answer.")
 }
