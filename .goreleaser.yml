@@ -13,7 +13,9 @@ snapshot:
   version_template: "{{ .Version }}-snapshot"
 
 builds:
-  - main: ./provider/cmd/terraform-provider-cloudless
+  - &provider
+    id: provider
+    main: ./provider/cmd/terraform-provider-cloudless
     binary: "{{ .ProjectName }}_v{{ .Version }}"
     goos: [linux, darwin]
     goarch: [amd64, arm64]
@@ -22,9 +24,16 @@ builds:
     flags: [-trimpath, -buildvcs=false]
     ldflags: [-s -w -buildid=]
     mod_timestamp: "{{ .CommitTimestamp }}"
+  - <<: *provider
+    id: command
+    main: ./provider/cmd/cloudless
+    binary: cloudless
 
 archives:
-  - formats: [zip]
+  - &archive
+    id: provider
+    ids: [provider]
+    formats: [zip]
     name_template: "{{ .ProjectName }}_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     builds_info:
       mode: 0755
@@ -33,22 +42,33 @@ archives:
         info:
           mode: 0644
           mtime: "{{ .CommitDate }}"
+  - <<: *archive
+    id: command
+    ids: [command]
+    name_template: "cloudless_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
 
+# The registries read this file as the list of a provider's packages, so the command's archives are signed one by one.
 checksum:
+  ids: [provider]
   name_template: "{{ .ProjectName }}_{{ .Version }}_SHA256SUMS"
   extra_files: &manifest
     - glob: terraform-registry-manifest.json
       name_template: "{{ .ProjectName }}_{{ .Version }}_manifest.json"
 
 signs:
-  - artifacts: checksum
-    args:
+  - id: provider
+    artifacts: checksum
+    args: &gpg
       - --batch
       - --no-armor
       - --local-user={{ .Env.GPG_FINGERPRINT }}
       - --output=${signature}
       - --detach-sign
       - ${artifact}
+  - id: command
+    artifacts: archive
+    ids: [command]
+    args: *gpg
 
 release:
   extra_files: *manifest

@@ -121,11 +121,11 @@ check-flake: ## Evaluate every flake output for every system; NIXPKGS=DIR replac
 # The flags of .goreleaser.yml, so that the same Go gives the bytes of a release.
 INSTALL_FLAGS ?= -trimpath -buildvcs=false -ldflags='-s -w -buildid='
 
-install: ## Build the provider into your local mirror, where plain `init` finds it
+install: ## Build the provider into your local mirror, where plain `init` finds it, and cloudless into BINDIR
 	@scripts/tools.sh install
-	@echo "Building the provider."
-	@go build $(INSTALL_FLAGS) -o .tools/install/ ./provider/cmd/terraform-provider-cloudless
-	@scripts/install.sh .tools/install/terraform-provider-cloudless
+	@echo "Building the provider and the cloudless command."
+	@go build $(INSTALL_FLAGS) -o .tools/install/ ./provider/cmd/{terraform-provider-cloudless,cloudless}
+	@scripts/install.sh .tools/install/{terraform-provider-cloudless,cloudless}
 
 check-release: ## Build and check a signed snapshot release for all platforms; takes minutes
 	@scripts/tools.sh test

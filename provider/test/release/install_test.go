@@ -3,6 +3,7 @@ package release_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -20,6 +21,7 @@ func newUser(t *testing.T) user { return user{home: filepath.Join(t.TempDir(), "
 func (u user) env() []string {
 	return []string{
 		"HOME=" + u.home, "XDG_DATA_HOME=" + u.dataHome, "XDG_CONFIG_HOME=", "TF_CLI_CONFIG_FILE=", "MAKEFLAGS=",
+		"BINDIR=",
 	}
 }
 
@@ -58,6 +60,15 @@ func (u user) usesProvider(t *testing.T, source, version string) {
 	}
 }
 
+// hasCommand checks that the cloudless command runs from a folder of the home.
+func (u user) hasCommand(t *testing.T, folder string) {
+	t.Helper()
+	out := testenv.Output(t, exec.CommandContext(t.Context(), filepath.Join(u.home, folder, "cloudless"), "--version"))
+	if out != "cloudless version "+version.String() {
+		t.Errorf("cloudless --version printed %q", out)
+	}
+}
+
 func TestPlainInitFindsWhatMakeInstalled(t *testing.T) {
 	t.Parallel()
 	// The release flags would compile every dependency again.
@@ -66,13 +77,15 @@ func TestPlainInitFindsWhatMakeInstalled(t *testing.T) {
 	u := newUser(t)
 	u.install(t, quickly)
 	u.usesProvider(t, "cloudless/cloudless", version.String())
+	u.hasCommand(t, ".local/bin")
 	if _, err := os.Stat(filepath.Join(u.home, ".terraform.d", "plugins")); err == nil {
 		t.Error("make install made ~/.terraform.d, which hides OpenTofu's XDG configuration")
 	}
 
 	u = newUser(t)
 	u.dataHome = filepath.Join(u.home, "data")
-	u.install(t, quickly)
-	u.install(t, quickly)
+	u.install(t, quickly, "BINDIR=~/my programs")
+	u.install(t, quickly, "BINDIR=~/my programs")
+	u.hasCommand(t, "my programs")
 	u.usesProvider(t, "registry.terraform.io/cloudless/cloudless", version.String())
 }

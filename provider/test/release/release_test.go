@@ -1,4 +1,4 @@
-// Package release_test checks the ways to get the provider without Nix.
+// Package release_test checks the ways to get the provider and the cloudless command without Nix.
 package release_test
 
 import (
@@ -93,10 +93,25 @@ func snapshot(t *testing.T, dir string, env []string) (prefix string) {
 // binary returns the provider from an archive, under the name that the CLIs look for.
 func binary(t *testing.T, prefix, platform string) string {
 	t.Helper()
-	archive, err := zip.OpenReader(prefix + platform + ".zip")
+	name := strings.Replace(strings.TrimSuffix(filepath.Base(prefix), "_"), "_", "_v", 1)
+	return program(t, prefix+platform+".zip", name)
+}
+
+// commandArchive returns the path of the cloudless command's archive.
+func commandArchive(prefix, platform string) string {
+	name := strings.Replace(filepath.Base(prefix), project, "cloudless", 1)
+	return filepath.Join(filepath.Dir(prefix), name+platform+".zip")
+}
+
+// program returns a program from an archive, which must hold only that and the licence.
+func program(t *testing.T, path, name string) string {
+	t.Helper()
+	archive, err := zip.OpenReader(path)
 	testenv.Must(t, err)
 	defer archive.Close()
-	name := strings.Replace(strings.TrimSuffix(filepath.Base(prefix), "_"), "_", "_v", 1)
+	if names, _ := fs.Glob(archive, "*"); !slices.Equal(names, []string{"LICENSE", name}) {
+		t.Errorf("%s holds %v", path, names)
+	}
 	info, err := fs.Stat(archive, name)
 	testenv.Must(t, err)
 	if info.Mode().Perm() != 0o755 {
@@ -114,7 +129,7 @@ func TestSnapshotRelease(t *testing.T) {
 	prefix := snapshot(t, dir, env)
 	sums := testrepo.ReadFile(t, prefix+"SHA256SUMS")
 
-	t.Run("checksums cover every archive and the manifest", func(t *testing.T) {
+	t.Run("checksums cover the provider's archives and the manifest", func(t *testing.T) {
 		files := map[string]string{"manifest.json": filepath.Join(dir, "terraform-registry-manifest.json")}
 		for _, platform := range platforms {
 			files[platform+".zip"] = prefix + platform + ".zip"
@@ -137,12 +152,27 @@ func TestSnapshotRelease(t *testing.T) {
 		}
 	})
 
+	t.Run("the command has a signed archive for each platform", func(t *testing.T) {
+		for _, platform := range platforms {
+			archive := commandArchive(prefix, platform)
+			program(t, archive, "cloudless")
+			testenv.Output(t, command(t, dir, env, "gpg", "--verify", archive+".sig", archive))
+		}
+	})
+
 	t.Run("a later release in another folder and time zone has the same bytes", func(t *testing.T) {
 		other := tagged(t, "v"+version.String())
 		later := time.Now().Add(time.Hour)
 		testenv.Must(t, os.Chtimes(filepath.Join(other, "LICENSE"), later, later))
-		if again := testrepo.ReadFile(t, snapshot(t, other, append(env, "TZ=Asia/Tokyo"))+"SHA256SUMS"); again != sums {
+		second := snapshot(t, other, append(env, "TZ=Asia/Tokyo"))
+		if again := testrepo.ReadFile(t, second+"SHA256SUMS"); again != sums {
 			t.Errorf("first:\n%ssecond:\n%s", sums, again)
+		}
+		for _, platform := range platforms {
+			first := testrepo.ReadFile(t, commandArchive(prefix, platform))
+			if testrepo.ReadFile(t, commandArchive(second, platform)) != first {
+				t.Errorf("the command's archives for %s differ", platform)
+			}
 		}
 	})
 
@@ -179,9 +209,15 @@ func checkBinaries(t *testing.T, prefix string) {
 	})
 
 	t.Run("make install gives the same bytes from an empty build cache", func(t *testing.T) {
-		installed := newUser(t).install(t, "GOCACHE="+t.TempDir())
-		if testrepo.ReadFile(t, installed) != binary(t, prefix, runtime.GOOS+"_"+runtime.GOARCH) {
-			t.Error("the binaries differ")
+		platform := runtime.GOOS + "_" + runtime.GOARCH
+		u := newUser(t)
+		installed := u.install(t, "GOCACHE="+t.TempDir())
+		if testrepo.ReadFile(t, installed) != binary(t, prefix, platform) {
+			t.Error("the providers differ")
+		}
+		released := program(t, commandArchive(prefix, platform), "cloudless")
+		if testrepo.ReadFile(t, filepath.Join(u.home, ".local/bin/cloudless")) != released {
+			t.Error("the commands differ")
 		}
 	})
 }
