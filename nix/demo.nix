@@ -15,6 +15,7 @@ import ./script.nix { inherit pkgs; } {
   runtimeEnv.CLOUDLESS_DEMO_CLI = pkgs.lib.getExe packages.opentofu;
   runtimeInputs = import ./guest-tools.nix { inherit pkgs; } ++ [
     (packages.cloudless-sandbox.override { withQemu = false; })
+    packages.opentofu.cloudless
     pkgs.bash
     pkgs.coreutils
     pkgs.curl

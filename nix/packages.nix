@@ -14,6 +14,7 @@ in
   terraform = mkTerraform "terraform";
   opentofu = mkTerraform "opentofu";
   terraform-modules = pkgs.callPackage ./terraform-modules.nix { };
+  cloudless = pkgs.callPackage ./command.nix { };
   cloudless-sandbox = pkgs.callPackage ./sandbox.nix { };
   demo = import ./demo.nix { inherit pkgs packages; };
 }

@@ -11,7 +11,9 @@ in
   # A compiler for cgo would be of no use, and only lengthens the first download.
   default = pkgs.mkShellNoCC {
     packages =
-      clis
+      # First, so that it wins over the copies beside the CLIs, which each keep to their own CLI.
+      [ packages.cloudless ]
+      ++ clis
       ++ import ./guest-tools.nix { inherit pkgs; }
       ++ import ./linters.nix { inherit pkgs; }
       ++ [
@@ -26,6 +28,7 @@ in
         pkgs.nix
         pkgs.tcsh
         pkgs.terraform-plugin-docs
+        pkgs.tflint
         pkgs.wget
         pkgs.zstd
       ]

@@ -34,7 +34,7 @@ let
 in
 import ./go.nix { inherit pkgs packages self; }
 // {
-  inherit (packages) cloudless-sandbox;
+  inherit (packages) cloudless cloudless-sandbox;
 
   lint = check "lint" self linters ''
     find . -name '*.sh' -exec shellcheck --external-sources .ci/run {} +
@@ -63,7 +63,9 @@ import ./go.nix { inherit pkgs packages self; }
     template.nixosConfigurations.web.config.system.build.diskoScript.drvPath
     template.packages.${hostPlatform.system}.terraform.drvPath
     template.packages.${hostPlatform.system}.opentofu.drvPath
+    template.packages.${hostPlatform.system}.cloudless.drvPath
     template.devShells.${hostPlatform.system}.default.drvPath
+    template.devShells.${hostPlatform.system}.opentofu.drvPath
   ] pkgs.emptyFile;
 }
 // lib.optionalAttrs hostPlatform.isLinux {

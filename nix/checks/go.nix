@@ -24,6 +24,7 @@ let
   plain = packagesIn [
     "internal/testutil/acctest"
     "internal/delta"
+    "internal/flakecli"
     "internal/fluence"
     "internal/nixos"
     "internal/sandbox"

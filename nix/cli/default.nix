@@ -1,4 +1,5 @@
-# lib.mkTerraform: Terraform or OpenTofu with this provider, behind launchers that keep the lock file stable.
+# lib.mkTerraform: Terraform or OpenTofu with this provider, behind launchers that keep the lock file stable,
+# and beside it a cloudless command that reads the state through it.
 {
   # The nixpkgs that everything is built with.
   pkgs,
@@ -50,40 +51,71 @@ let
   } "bash ${./make-mirror.sh}";
 
   script =
-    name: runtimeInputs:
-    lib.getExe (writeScript {
-      inherit name runtimeInputs;
-      text = builtins.readFile (./. + "/${name}.sh");
-    });
+    name: arguments:
+    lib.getExe (
+      writeScript (
+        {
+          inherit name;
+          text = builtins.readFile (./. + "/${name}.sh");
+        }
+        // arguments
+      )
+    );
+
+  # It needs no variable from the wrapper, since a plain CLI in a dev shell starts it too.
+  runPlugin = script "run-plugin" {
+    runtimeEnv = {
+      CLOUDLESS_STOCK_CLI = lib.getExe stock;
+      CLOUDLESS_MIRROR = "${mirror}";
+    };
+  };
+
+  copyModules = script "copy-modules" {
+    runtimeEnv.CLOUDLESS_MODULES = "${pkgs.callPackage ../terraform-modules.nix { }}";
+    runtimeInputs = [
+      pkgs.coreutils
+      pkgs.gnugrep
+    ];
+  };
 
   wrapper = writeScript {
     inherit name;
     text = builtins.readFile ./wrapper.sh;
     runtimeEnv = {
-      CLOUDLESS_CLI = lib.getExe stock;
+      CLOUDLESS_STOCK_CLI = lib.getExe stock;
       CLOUDLESS_MIRROR = "${mirror}";
-      CLOUDLESS_MODULES = "${pkgs.callPackage ../terraform-modules.nix { }}";
-      CLOUDLESS_CARRIED_PATH = lib.makeBinPath [
-        pkgs.gitMinimal
-        pkgs.nix
-        pkgs.nixos-rebuild-ng
-        pkgs.openssh
-      ];
-      CLOUDLESS_RUN_PLUGIN = script "run-plugin" [ ];
-      CLOUDLESS_RELOCK = script "relock" [ pkgs.coreutils ];
-      CLOUDLESS_INIT = script "init" [
-        pkgs.coreutils
-        pkgs.gnused
-      ];
-      CLOUDLESS_COPY_MODULES = script "copy-modules" [
-        pkgs.coreutils
-        pkgs.gnugrep
-      ];
+      CLOUDLESS_CARRIED_PATH = import ../carried-path.nix { inherit pkgs; };
+      CLOUDLESS_RUN_PLUGIN = runPlugin;
+      CLOUDLESS_COMMAND = lib.getExe command.unwrapped;
+      CLOUDLESS_COPY_MODULES = copyModules;
     };
+  };
+
+  command = pkgs.callPackage ../command.nix { defaultCli = lib.getExe wrapper; };
+
+  prepareFolder = script "prepare-folder" {
+    runtimeEnv = {
+      CLOUDLESS_WRAPPER = lib.getExe wrapper;
+      CLOUDLESS_COPY_MODULES = copyModules;
+    };
+  };
+
+  both = pkgs.symlinkJoin {
+    inherit name;
+    paths = [
+      wrapper
+      command
+    ];
     passthru = {
       inherit (package) version;
       inherit mirror;
+      cloudless = command;
       unwrapped = accepted;
+      # For mkShell. With the variable, the launchers work under any CLI, such as the one that an editor runs.
+      shellHook = ''
+        export CLOUDLESS_RUN_PLUGIN=${runPlugin}
+        ${prepareFolder}
+      '';
       withPlugins =
         more:
         import ./. {
@@ -91,13 +123,18 @@ let
           plugins = providers: lib.toFunction plugins providers ++ lib.toFunction more providers;
         };
     };
-    meta.description = "${name} with the Cloudless provider";
+    meta = {
+      description = "${name} with the Cloudless provider, and the cloudless command";
+      mainProgram = name;
+      # Both CLIs have bin/cloudless, and a profile refuses a tie. The lower number wins, and the default is 5.
+      priority = if name == "terraform" then 3 else 4;
+    };
   };
 in
 # Set afterwards, so that the licence is reported without being checked again.
-wrapper
+both
 // {
-  meta = wrapper.meta // {
+  meta = both.meta // {
     inherit (package.meta) license;
   };
 }

@@ -25,6 +25,18 @@
           # init downloads nothing, so list every other provider here: p: [ p.hashicorp_random ]
           plugins = _: [ ];
         };
+
+      # Entering the shell installs the modules and providers that editors, tflint and `validate` need.
+      shell =
+        pkgs: cli: languageServer:
+        pkgs.mkShellNoCC {
+          packages = [
+            cli
+            languageServer
+            pkgs.tflint
+          ];
+          inherit (cli) shellHook;
+        };
     in
     {
       nixosConfigurations.web = nixpkgs.lib.nixosSystem {
@@ -37,10 +49,13 @@
       packages = perSystem (pkgs: {
         terraform = withProviders pkgs "terraform";
         opentofu = withProviders pkgs "opentofu";
+        # It reads the state through the CLI that is named here.
+        inherit (withProviders pkgs "terraform") cloudless;
       });
 
       devShells = perSystem (pkgs: {
-        default = pkgs.mkShellNoCC { packages = [ (withProviders pkgs "terraform") ]; };
+        default = shell pkgs (withProviders pkgs "terraform") pkgs.terraform-ls;
+        opentofu = shell pkgs (withProviders pkgs "opentofu") pkgs.tofu-ls;
       });
     };
 }

@@ -1,6 +1,9 @@
 terraform {
+  required_version = ">= 1.11"
+
   required_providers {
     # flake.lock chooses the version.
+    # tflint-ignore: terraform_required_providers
     cloudless = { source = "cloudless/cloudless" }
   }
 }

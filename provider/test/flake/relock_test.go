@@ -3,8 +3,6 @@ package flake_test
 import (
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -147,35 +145,4 @@ func TestRelockTakesFoldersAndRefusesBadInput(t *testing.T) {
 	contains(t, testrepo.ReadFile(t, p.path("envs/a b/"+lockFile)), version.String())
 	contains(t, testrepo.ReadFile(t, target), version.String())
 	contains(t, p.run("relock", "envs/c"), "needs no change")
-}
-
-// FuzzRelock runs the script itself, which spares each worker a Nix build.
-func FuzzRelock(f *testing.F) {
-	const address = "example.org/a/b"
-	f.Add(registryEntry(address, "1.0.0"))
-	f.Add(registryEntry("example.org/a/c", "1.0.0") + `provider "` + address + `" {`)
-	f.Add("\uFEFFprovider \"" + address + "\" { constraints = \"%s\" }\r\n\xff")
-	f.Add(`provider "` + address + `" { constraints = ">= 1.0.0-rc1, ~> 2.0" }`)
-	f.Add(`provider "` + address + "\" { constraints = \"1\n}\"")
-	mirror := filepath.Dir(testenv.WriteFile(f, filepath.Join(f.TempDir(), "lock"), address+" 2.0.0 h1:new\n"))
-	script := filepath.Join(testenv.Root(f), "nix", "cli", "relock.sh")
-
-	f.Fuzz(func(t *testing.T, before string) {
-		path := testenv.WriteFile(t, filepath.Join(t.TempDir(), lockFile), before)
-		relock := func() (string, error) {
-			cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "bash"), "-euo", "pipefail", script, filepath.Dir(path))
-			cmd.Env = append(os.Environ(), "CLOUDLESS_CLI=terraform", "CLOUDLESS_MIRROR="+mirror)
-			out, err := cmd.CombinedOutput()
-			if err != nil {
-				contains(t, string(out), "no closing brace")
-			}
-			return testrepo.ReadFile(t, path), err
-		}
-		once, err := relock()
-		if err != nil || !strings.Contains(strings.ReplaceAll(before, "\x00", ""), address) {
-			equal(t, "a file with nothing to mend", once, before)
-		}
-		twice, _ := relock()
-		equal(t, "the file after a second relock", twice, once)
-	})
 }

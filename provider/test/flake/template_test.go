@@ -49,7 +49,41 @@ func TestTemplateWorksOutsideTheCheckout(t *testing.T) {
 		p.write("secret.auto.tfvars", "")
 		testrepo.Git(t, p.dir, "add", ".")
 		equal(t, "what git tracks", strings.Join(strings.Fields(testrepo.Git(t, p.dir, "ls-files")), " "),
-			".gitignore .terraform.lock.hcl README.md flake.lock flake.nix main.tf web.nix")
+			".envrc .gitignore .terraform.lock.hcl README.md flake.lock flake.nix main.tf web.nix")
+	})
+}
+
+func TestEnteringTheShellPreparesAFreshCheckout(t *testing.T) {
+	testenv.Tool(t, "tflint")
+	onBothCLIs(t, func(t *testing.T, c cli) {
+		author := fromTemplate(t, c, checkout(t))
+		author.run("init")
+		// Nobody has credentials for this backend, and nothing answers there.
+		author.write("backend.tf", "terraform {\n  backend \"http\" { address = \"http://127.0.0.1:1/\" }\n}\n")
+		testrepo.Commit(t, author.dir)
+
+		shell := map[cli]string{terraform: "default", tofu: "opentofu"}[c]
+		nix(t, author.dir, "build", ".#devShells."+system+"."+shell, "--out-link", "result-shell")
+		p := &project{dir: testhost.TempDir(t), home: t.TempDir(), cli: c, t: t}
+		testrepo.Git(t, p.dir, "clone", author.dir, ".")
+		inShell := func(args ...string) (stdout, stderr string) {
+			return capture(t, p.program(author.path("result-shell/bin/develop"), args...))
+		}
+
+		stdout, stderr := inShell("tflint")
+		equal(t, "what tflint and the shell print", stdout, "")
+		contains(t, stderr, "Installed the modules and providers")
+		equal(t, "what changed for git", testrepo.Git(t, p.dir, "status", "--porcelain"), "")
+
+		// The language servers run these two commands, with whichever CLI they are set to use.
+		plain := testenv.Tool(t, c.name)
+		stdout, stderr = inShell(plain, "validate")
+		contains(t, stdout, "The configuration is valid")
+		equal(t, "what a second entry prints", stderr, "")
+
+		testenv.Must(t, os.Remove(p.path("backend.tf")))
+		stdout, _ = inShell(plain, "providers", "schema", "-json")
+		contains(t, stdout, `"cloudless_nixos_deployment"`)
 	})
 }
 

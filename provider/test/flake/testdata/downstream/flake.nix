@@ -35,6 +35,7 @@
           stock-tofu = pkgs.opentofu.withPlugins (_: [ ours.default ]);
           overlay-terraform = unfree.terraform.withPlugins (p: [ p.cloudless_cloudless ]);
           overlay-tofu = unfree.opentofu.withPlugins (_: [ unfree.terraform-provider-cloudless ]);
+          overlay-cloudless = unfree.cloudless;
           refused = pkgs.terraform;
         }
       ) cloudless.packages;

@@ -47,6 +47,36 @@ in
     name: attrs: buildCommand:
     mkDerivation (attrs // { inherit name buildCommand; });
 
+  symlinkJoin =
+    attrs:
+    mkDerivation (
+      attrs
+      // {
+        buildCommand = "for path in $paths; do cp -Rs --no-preserve=mode $path/. $out; done";
+      }
+    );
+
+  # Only its installShellCompletion, for files whose ending names the shell.
+  installShellFiles = pkgs.runCommand "install-shell-files" { } ''
+    install -D ${./install-shell-files.sh} $out/nix-support/setup-hook
+  '';
+
+  # `nix develop` needs the real stdenv, so this is a script that does the same: it sets PATH, runs the hook and
+  # then runs its arguments.
+  mkShellNoCC =
+    {
+      packages,
+      shellHook ? "",
+    }:
+    pkgs.writeShellApplication {
+      name = "develop";
+      runtimeInputs = packages;
+      text = ''
+        ${shellHook}
+        exec "$@"
+      '';
+    };
+
   writeShellApplication =
     {
       name,

@@ -26,6 +26,7 @@ let
         inherit system isLinux;
         isx86_64 = builtins.match "x86_64-.*" system != null;
       };
+      stdenv.buildPlatform.canExecute = platform: platform.system == machine.system;
       callPackage =
         file: arguments:
         let

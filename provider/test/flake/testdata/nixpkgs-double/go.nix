@@ -21,6 +21,7 @@ in
       overrideModAttrs ? _: { },
       env ? { },
       ldflags ? [ ],
+      nativeBuildInputs ? [ ],
       postInstall ? "",
       passthru ? { },
       meta ? { },
@@ -51,6 +52,7 @@ in
             version
             subPackages
             ldflags
+            nativeBuildInputs
             meta
             ;
           passthru = passthru // {
@@ -60,6 +62,7 @@ in
         }
       )
       ''
+        for input in $nativeBuildInputs; do source $input/nix-support/setup-hook; done
         mkdir -p $out/bin
         cd $src
         for package in $subPackages; do ${compile}; done

@@ -9,6 +9,7 @@ rec {
       }) names
     );
   optionals = condition: list: if condition then list else [ ];
+  optionalString = condition: text: if condition then text else "";
   optionalAttrs = condition: set: if condition then set else { };
   toFunction = value: if builtins.isFunction value then value else _: value;
   fileContents = file: builtins.head (builtins.match "(.*[^\n])\n?" (builtins.readFile file));

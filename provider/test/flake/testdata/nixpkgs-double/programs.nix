@@ -34,6 +34,9 @@ builtins.mapAttrs linked {
   openssh = "ssh ssh-keygen sshd";
   qemu = "qemu-img qemu-system-x86_64";
   qemu_test = "qemu-img qemu-system-x86_64";
+  terraform-ls = "terraform-ls";
+  tflint = "tflint";
+  tofu-ls = "tofu-ls";
   util-linux = "flock mount nsenter setsid unshare";
   zstd = "zstd";
 }
