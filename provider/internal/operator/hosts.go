@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -126,6 +127,11 @@ func readAccess(cmd *cobra.Command) (access, error) {
 	if err := remote.CheckOptions(cmd.Context(), given.defaults.Options); err != nil {
 		return access{}, usageError("cannot use --ssh-option: %w", err)
 	}
+	if flags.Changed("timeout") {
+		// Otherwise a try would give up after its own limit, however long the timeout is.
+		seconds := math.Ceil(given.timeout.Seconds())
+		given.defaults.Options = append(given.defaults.Options, fmt.Sprintf("ConnectTimeout=%.0f", seconds))
+	}
 	return given, nil
 }
 
@@ -214,8 +220,7 @@ func (h *host) explain(err error) error {
 	}
 	summary, detail := deploy.Explain(err)
 	if _, refused := errors.AsType[*remote.LoginError](err); refused {
-		detail += "\n\nThe provider block's ssh argument is not in state. Give its key with --identity, " +
-			"and its user with --ssh-user."
+		detail += "\n\n" + loginAdvice
 	}
 	return fmt.Errorf("%s: %s\n\n%s", h.Label, summary, detail)
 }

@@ -17,12 +17,20 @@ import (
 const rootHelp = `Looks after the hosts and the bill of the Terraform or OpenTofu configuration in the current folder.
 It reads that folder's state, from any backend, and never writes it. It builds nothing to do so.
 
+Name a host by its for_each key, its module's or resource's name, its host argument or its resource
+address. Name several one after another, by their rollout group, or with --all.
+
 Exit status:
   0    success
   1    the command failed, on at least one host if it has several
   2    the command line is wrong, or a name fits no host or several
   3    the command worked, and found something that needs attention
   130  interrupted`
+
+const rootExamples = `  cloudless status
+  cloudless logs web --unit nginx --follow
+  cloudless exec --all -- df -h /
+  cloudless rollback web`
 
 // Main runs the command, and returns its exit status.
 func Main(arguments []string) int {
@@ -38,11 +46,13 @@ func rootCommand() *cobra.Command {
 		Use:           "cloudless",
 		Short:         "Look after the hosts and the bill of a Terraform configuration",
 		Long:          rootHelp,
+		Example:       rootExamples,
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().String(stateFlag, "", "read the state from this `FILE` instead of the folder's backend")
+	root.AddCommand(statusCommand(), logsCommand(), generationsCommand(), execCommand(), sshCommand(), sshConfigCommand())
 	root.AddCommand(changeCommands()...)
 	root.AddCommand(billCommands()...)
 	root.AddCommand(folderCommands()...)

@@ -133,6 +133,9 @@ const (
 	keyRollbackOutput key = "rollback-output"
 )
 
+// keyNixOSVersion is the one key of a Generation that neither a Status nor a Record has.
+const keyNixOSVersion key = "nixos-version"
+
 // An ownership says, in a line of keyFile, whether the file has the owner and group that were asked about.
 type ownership string
 
@@ -194,6 +197,7 @@ func vocabulary() variables {
 		keyPendingUnit, keyPlatform, keyOldLoader, keyNewLoader, keyDisk, keyNote, keyOutput, keyRollbackOutput)
 	addWords(words, "KEY", keyActive, keyBootedPart, keyListed, keyListedPart, keyListedName, keyListedFile,
 		keyListedPath, keyListedSize, keyListedText)
+	addWords(words, "KEY", keyNixOSVersion)
 	addWords(words, "OWNERSHIP", ownershipRight, ownershipWrong, ownershipPending)
 	addWords(words, "CHANGE", Write, Keep, Remove)
 	addWords(words, "DECISION", Confirm, Reject, LockedOut)

@@ -22,6 +22,8 @@ func TestScriptsAsSentSetEveryVariableAndUseEveryWord(t *testing.T) {
 		"launch":     launchScript,
 		"follow":     followScript,
 		"history":    historyScript,
+		"profile":    generationsScript,
+		"attended":   attendedScript,
 		"reboot":     rebootScript,
 		"mark":       markScript,
 		"hold":       holdScript,
