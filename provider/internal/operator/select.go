@@ -165,10 +165,14 @@ func membersOf(hosts []*host, group string) []*host {
 	return matching(hosts, group, func(h *host) []string { return []string{h.group()} })
 }
 
-// matching returns the hosts that have a name as it was typed. If none has, it disregards case and spaces around the
-// name, and the quotes around a key, which a shell removes from an address that is not itself in quotes.
+// loosely disregards a name's case, the spaces around it, and the quotes around a key, which a shell removes from an
+// address that is not itself in quotes.
+func loosely(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), `"`, ""))
+}
+
+// matching returns the hosts that have a name as it was typed, or if none has, those that have it loosely.
 func matching(hosts []*host, typed string, namesOf func(*host) []string) []*host {
-	loosely := func(name string) string { return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), `"`, "")) }
 	if loosely(typed) == "" {
 		return nil
 	}
@@ -206,14 +210,18 @@ func nameHosts(hosts []*host) {
 	owners := map[string]int{}
 	for _, h := range hosts {
 		h.names = namesOf(h)
-		for _, name := range distinct(append([]string{h.group()}, h.names...)) {
+		claimed := []string{loosely(h.group())}
+		for _, name := range h.names {
+			claimed = append(claimed, loosely(name))
+		}
+		for _, name := range distinct(claimed) {
 			owners[name]++
 		}
 	}
 	for _, h := range hosts {
 		h.Label = printable(h.Address)
 		for _, name := range h.names {
-			if owners[name] == 1 && isPlainWord(name) {
+			if owners[loosely(name)] == 1 && isPlainWord(name) {
 				h.Label = name
 				break
 			}
