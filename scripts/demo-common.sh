@@ -11,6 +11,7 @@ isolate() {
   unset SSH_AUTH_SOCK TF_PLUGIN_CACHE_DIR TF_DATA_DIR TF_WORKSPACE TF_CLI_ARGS "${!TF_CLI_ARGS_@}" "${!TF_VAR_@}" "${!XDG_@}"
   export HOME=$work TF_CLI_CONFIG_FILE=$work/cli.tfrc TF_IN_AUTOMATION=1 TF_INPUT=0 CHECKPOINT_DISABLE=1
   export NIX_REMOTE=$work/store NIX_CONFIG=$'substituters =\nbuild-users-group =\nsandbox-paths ='
+  export CLOUDLESS_CLI=$cli
   : >"$TF_CLI_CONFIG_FILE"
 
   [ -n "${CLOUDLESS_DEMO_PLUGIN-}" ] || return 0
@@ -35,6 +36,17 @@ fail() {
 }
 
 quietly() { "$@" >"$log" 2>&1 || fail "$*"; }
+
+# Usage: show STATUS ARGUMENT...
+# Runs the cloudless command, which must end with that exit status, and shows what it prints.
+show() {
+  local expected=$1 status=0
+  shift
+  say "\$ cloudless $*"
+  cloudless "$@" >"$log" 2>&1 || status=$?
+  [ "$status" = "$expected" ] || fail "cloudless $* ended with $status, not $expected"
+  sed 's/^./      &/' "$log"
+}
 
 # Usage: expect_page TEXT
 expect_page() {

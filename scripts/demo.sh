@@ -55,4 +55,14 @@ build second
 quietly "$cli" plan -detailed-exitcode -no-color
 say "With version 2 in the configuration again, the plan is empty: $(grep '^No changes' "$log")"
 
+say "The cloudless command finds the host in the state, and asks it."
+show 0 status
+show 0 generations web
+
+say "Going back to version 1 by hand, without a build. The host is then held, so an apply would leave it there."
+show 0 rollback web --yes
+expect_page "version 1"
+show 3 status
+show 0 bill
+
 destroy
