@@ -169,7 +169,7 @@ func (h *host) secretSources() ([]string, error) {
 func formatRecord(record deploy.Record) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s  %s  %s\n",
-		record.Started.Format(timeLayout), systemName(string(record.System)), deploy.DescribeEnding(record))
+		record.Started.Format(timeLayout), systemLabel(record.System), deploy.DescribeEnding(record))
 	for _, note := range record.Notes {
 		fmt.Fprintf(&text, "  Note: %s\n", note)
 	}
@@ -177,7 +177,7 @@ func formatRecord(record deploy.Record) string {
 		fmt.Fprintf(&text, "  | %s\n", line)
 	}
 	if len(record.RollbackOutput) > 0 {
-		fmt.Fprintf(&text, "  Going back to %s:\n", systemName(record.Previous))
+		fmt.Fprintf(&text, "  Going back to %s:\n", systemLabel(record.Previous))
 	}
 	for _, line := range record.RollbackOutput {
 		fmt.Fprintf(&text, "  | %s\n", line)

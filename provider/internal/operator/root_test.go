@@ -63,7 +63,9 @@ func TestEveryCommandHasHelpWithExamplesThatParse(t *testing.T) {
 			if len(words) == 0 || words[0] != "cloudless" {
 				continue
 			}
+			// What follows these is for the shell.
 			line, _, _ = strings.Cut(strings.Join(words[1:], " "), " | ")
+			line, _, _ = strings.Cut(line, "(")
 			found, rest, err := rootCommand().Find(strings.Fields(line))
 			if err == nil {
 				err = found.ParseFlags(rest)

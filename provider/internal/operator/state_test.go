@@ -57,7 +57,7 @@ func TestWhatIsNoStateIsRefusedByName(t *testing.T) {
 }
 
 func TestTheHostsOfEveryReleasedStateHaveRoutesWithPinnedKeys(t *testing.T) {
-	files, err := filepath.Glob(filepath.Join(testenv.Root(t), "provider/test/state/testdata/*/*.tfstate"))
+	files, err := filepath.Glob(filepath.Join(testenv.Root(t), "provider/test/state/testdata/*/*.json"))
 	testenv.Must(t, err)
 	found := 0
 	for _, file := range files {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
 const statusHelp = `Asks the hosts what they run, all at once, and changes nothing. Without a name it asks every host.
@@ -148,11 +147,11 @@ func judgeHost(h *host, deployed deploy.Request, seen *deploy.Status, failure er
 	}
 	note(seen.Busy, "a deployment is under way")
 	note(!seen.Busy && (seen.Interrupted || seen.Drained), "a deployment was left unfinished")
-	note(seen.Held != "", "held: rolled back from "+systemName(seen.Held))
+	note(seen.Held != "", "held: rolled back from "+systemLabel(seen.Held))
 	// A hold explains the drift that it has caused.
 	if !deployed.HeldBy(seen) {
-		note(runsAnother, "drift: deployed was "+systemName(h.SystemPath))
-		note(bootsAnother && !runsAnother, "drift: would boot "+systemName(seen.Boot))
+		note(runsAnother, "drift: deployed was "+systemLabel(h.SystemPath))
+		note(bootsAnother && !runsAnother, "drift: would boot "+systemLabel(seen.Boot))
 	}
 	note(len(failed) > 0, "failed: "+strings.Join(failed, ", "))
 	note(*status.RebootRequired, "needs a reboot")
@@ -176,20 +175,10 @@ func statusTable(statuses []hostStatus) string {
 		}
 		system := "-"
 		if status.RunningSystem != nil {
-			system = systemName(*status.RunningSystem)
+			system = systemLabel(*status.RunningSystem)
 		}
 		verdict := cmp.Or(strings.Join(status.Attention, "; "), "ok")
 		rows = append(rows, []string{status.Name, status.Host, generation, system, verdict})
 	}
 	return formatRows(rows)
-}
-
-// systemName shortens a system's store path for a person. The beginning of the hash stays, since two systems often
-// share their name.
-func systemName(system string) string {
-	path, err := nixstore.ParsePath(system)
-	if err != nil {
-		return cmp.Or(system, "no system")
-	}
-	return path.Hash()[:7] + "-" + strings.TrimPrefix(path.Name(), "nixos-system-")
 }

@@ -33,8 +33,8 @@ Host inner
 Host proxied
   HostName %[1]s
   Port %[2]d
-  ProxyCommand test %%n = proxied && ssh -F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null `+
-		`-i %[3]s -W %%h:%%p ssh://root@%[4]s
+  ProxyCommand sh -c 'test %%n = proxied && ssh -F none -o StrictHostKeyChecking=no `+
+		`-o UserKnownHostsFile=/dev/null -i %[3]s -W %%h:%%p ssh://root@%[4]s'
 Host *
   StrictHostKeyChecking no
   NoHostAuthenticationForLocalhost yes

@@ -87,7 +87,7 @@ func TestLookingAtHosts(t *testing.T) {
 
 	t.Run("status reads the backend", func(t *testing.T) {
 		wantText(t, f.cloudless(t, 0, "status").stdout,
-			"NAME HOST GENERATION SYSTEM STATUS db "+f.hosts["db"].Endpoint()+" 2", "-site-2 ok web")
+			"NAME HOST GENERATION SYSTEM STATUS db "+f.hosts["db"].Endpoint()+" 2", shown(f.second)+" ok web")
 		if _, now := backend.contents(); now != writes {
 			t.Error("the command has locked or written the state")
 		}
@@ -174,8 +174,8 @@ func (f *lookFixture) testSSH(t *testing.T) {
 
 func (f *lookFixture) testLogs(t *testing.T) {
 	logs := f.run(t, 0, "logs", "web").stdout
-	wantText(t, logs, "-site-1 succeeded", "-site-2 succeeded", "| the token is (secret)")
-	if last := f.run(t, 0, "logs", "web", "--last", "1").stdout; strings.Contains(last, "site-1 succeeded") {
+	wantText(t, logs, shown(f.first)+" succeeded", shown(f.second)+" succeeded", "| the token is (secret)")
+	if last := f.run(t, 0, "logs", "web", "--last", "1").stdout; strings.Contains(last, shown(f.first)) {
 		t.Errorf("--last 1 shows more:\n%s", last)
 	}
 
@@ -189,7 +189,7 @@ func (f *lookFixture) testFollow(t *testing.T, working []string) {
 	f.Write("system.tf", "")
 	f.configure(f.store.System(testhost.System{Name: "site", Version: "3", OnActivate: "echo no such user; false"}))
 	apply := func() { f.Fail("apply", "-auto-approve", `-target=cloudless_nixos_deployment.node["db"]`) }
-	f.interrupt(t, apply, "-site-3  rolled back: activation failed with exit status 2", "logs", "db", "--follow")
+	f.interrupt(t, apply, "rolled back: activation failed with exit status 2", "logs", "db", "--follow")
 	wantText(t, f.run(t, 0, "logs", "db", "-n1").stdout, "| no such user", "Going back to")
 }
 
@@ -230,7 +230,7 @@ func (f *lookFixture) testTrouble(t *testing.T) {
 	testenv.Must(t, f.hosts["db"].Stop())
 
 	table := f.run(t, 3, "status")
-	wantText(t, table.stdout, "- - not reachable", "-site-1 drift: deployed was")
+	wantText(t, table.stdout, "- - not reachable", shown(f.first)+" drift: deployed was "+shown(f.second))
 	wantText(t, table.stderr, "db: ", "connection refused", "Check the address and the port")
 
 	var statuses []map[string]any
@@ -241,6 +241,12 @@ func (f *lookFixture) testTrouble(t *testing.T) {
 		"failed_units": []string{}, "reboot_required": false, "hold": nil,
 	})
 	wantFields(t, statuses[1], map[string]any{"name": "db", "reachable": false, "running_system": nil, "drift": nil})
+}
+
+// shown returns what the command calls a system.
+func shown(system string) string {
+	hash, name, _ := strings.Cut(filepath.Base(system), "-")
+	return fmt.Sprintf("%s (%s)", name, hash[:7])
 }
 
 // wantFields checks some of the fields of a JSON object.
