@@ -174,7 +174,6 @@ func (r handRebuild) describe(status *deploy.Status) string {
 
 // evaluate has Nix evaluate the system, and build it too unless that is left to nixos-rebuild.
 func (r handRebuild) evaluate(cmd *cobra.Command) (rebuild.Request, error) {
-	show := func(line string) { cmd.PrintErrln(printable(line)) }
 	// The data source has the deployment's own arguments for Nix already. ParseCommandLine has accepted these.
 	typed, _ := rebuild.ParseArguments(r.line.Rest)
 	buildHere := r.implied.BuildHost == "" && r.line.TakesStorePath()
@@ -183,7 +182,7 @@ func (r handRebuild) evaluate(cmd *cobra.Command) (rebuild.Request, error) {
 		Values:    r.source.values(),
 		Arguments: slices.Concat(r.source.NixArguments, typed.Nix),
 		Build:     buildHere,
-		Log:       show,
+		Log:       func(line string) { cmd.PrintErrln(printable(line)) },
 	})
 	if failure, ok := errors.AsType[*nixeval.NixError](err); ok {
 		// Nix's own words have just been shown.
@@ -205,8 +204,7 @@ func (r handRebuild) evaluate(cmd *cobra.Command) (rebuild.Request, error) {
 		Action:     r.line.Action,
 		Arguments:  r.arguments,
 		Substitute: r.settings.arguments.SubstituteOnTarget,
-		Output:     show,
-		Stdout:     cmd.OutOrStdout(),
+		Output:     func(line string) { fmt.Fprintln(cmd.OutOrStdout(), printable(line)) },
 	}
 	if r.implied.Specialisation == "" && r.line.Activates() {
 		request.Specialisation = r.settings.Request.Specialisation

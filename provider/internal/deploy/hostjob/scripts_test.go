@@ -27,6 +27,8 @@ func TestScriptsAsSentSetEveryVariableAndUseEveryWord(t *testing.T) {
 		"reboot":     rebootScript,
 		"mark":       markScript,
 		"hold":       holdScript,
+		"systems":    generationSystemsScript,
+		"secrets":    readSecretsScript,
 	} {
 		all += script
 		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "shellcheck"),

@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,8 +54,6 @@ type Request struct {
 	Substitute bool
 	// Output, if set, receives what nixos-rebuild prints, line by line.
 	Output func(line string)
-	// Stdout, if set, receives its standard output in place of Output.
-	Stdout io.Writer
 }
 
 // Run copies and activates a system. Like nixos-rebuild itself, it rolls nothing back.
@@ -96,7 +93,6 @@ func Run(ctx context.Context, req Request) error {
 	err = subprocess.Command{
 		Program: program,
 		Args:    req.commandLine(route, source),
-		Stdout:  req.Stdout,
 		Env:     []string{"NIX_SSHOPTS=" + shellquote.Join("-F", config)},
 		Log:     req.Output,
 	}.Run(ctx)
