@@ -8,7 +8,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 )
 
-const activateHelp = `Activates the system that each host runs once more, one host at a time, and stops at the first failure.
+const activateHelp = `Activates the system that each host runs again, in turn, and stops at the first failure.
 
 That reruns the activation scripts and starts the units that have stopped or failed. It is tried as in a deployment:
 between the hooks, with a new login and the health checks. Nothing is built or copied, and the secrets, the boot

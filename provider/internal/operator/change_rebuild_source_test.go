@@ -35,8 +35,10 @@ func TestRebuildNeverGuessesAnotherHostsValues(t *testing.T) {
 		system, dependency string
 		flag, want         string
 	}{
-		{"its module's, after a failed apply", `module.host["a"].module.nixos[0]`, "this", nil, "same", inModule, "",
-			`module.host["a"].data.cloudless_nixos_system.this[0]`},
+		{
+			"its module's, after a failed apply", `module.host["a"].module.nixos[0]`, "this", nil, "same", inModule, "",
+			`module.host["a"].data.cloudless_nixos_system.this[0]`,
+		},
 		{"that of its key, among equal systems", "", "node", "b", "twin", nodes, "", nodes + `["b"]`},
 		{"that of its system, under another key", "", "node", "web-1", "web", "", "", "data.cloudless_nixos_system.web"},
 		{"not a twin's, after a failed apply", "", "node", "c", "twin", nodes, "", unclear},
