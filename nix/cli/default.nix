@@ -98,6 +98,7 @@ let
       CLOUDLESS_WRAPPER = lib.getExe wrapper;
       CLOUDLESS_COPY_MODULES = copyModules;
     };
+    runtimeInputs = [ pkgs.coreutils ];
   };
 
   both = pkgs.symlinkJoin {

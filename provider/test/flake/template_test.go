@@ -70,6 +70,14 @@ func TestEnteringTheShellPreparesAFreshCheckout(t *testing.T) {
 			return capture(t, p.program(author.path("result-shell/bin/develop"), args...))
 		}
 
+		// The lock file is read-only to the shell, so one that lacks the provider is reported on every entry.
+		p.write(lockFile, registryEntry("example.org/a/b", "1.0.0"))
+		for range 2 {
+			_, stderr := inShell("tflint")
+			contains(t, stderr, "not ready", "Run `"+c.name+" init`")
+		}
+		testrepo.Git(t, p.dir, "checkout", lockFile)
+
 		stdout, stderr := inShell("tflint")
 		equal(t, "what tflint and the shell print", stdout, "")
 		contains(t, stderr, "Installed the modules and providers")
