@@ -167,7 +167,9 @@ func TestADisksImageMayBeNamedTwiceOnlyIfTheNamesAgree(t *testing.T) {
 	refused(disk(0, 1))
 	testenv.Must(t, d.Apply(t.Context(), disk(0, 0)))
 	refused(disk(0, 1))
-	refused(disk(1, 0))
+	if changes, err := d.Plan(t.Context(), disk(1, 1)); !strings.Contains(fmt.Sprint(changes), "replace") {
+		t.Errorf("for another image, the plan is %v: %v", changes, err)
+	}
 
 	c.EditCatalog(func(catalog *sandbox.Catalog) { catalog.Images[0].Build++ })
 	if changes, err := d.Plan(t.Context(), disk(0, 0)); err != nil || len(changes) > 0 {

@@ -109,9 +109,7 @@ func (r *storageResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
 ) {
 	var config, state storageModel
-	compare := loadForPlan(ctx, req, resp, &config, &state)
-	config.checkNamesAgree(ctx, r.client, state.imageModel, &resp.Diagnostics)
-	switch {
+	switch compare := loadForPlan(ctx, req, resp, &config, &state); {
 	case compare:
 		r.planChange(ctx, req, resp, config, state)
 	case resp.Diagnostics.HasError():
@@ -119,6 +117,7 @@ func (r *storageResource) ModifyPlan(
 		if config.reference() != "" {
 			refuseSmallBootDisk(&resp.Diagnostics, path.Root("volume_gb"), config.VolumeGB)
 			config.checkCatalog(ctx, r.client, path.Empty(), &resp.Diagnostics)
+			config.checkNamesAgree(ctx, r.client, imageModel{}, &resp.Diagnostics)
 		}
 		r.warnOfNamesakes(ctx, req, resp, r.client.StoragesNamed)
 		r.planSuccession(ctx, resp, config.Name)
@@ -140,6 +139,7 @@ func (r *storageResource) planChange(
 		replaceIf(resp, true, "os_image", "image_id", "boot_mode")
 		return
 	}
+	config.checkNamesAgree(ctx, r.client, state.imageModel, &resp.Diagnostics)
 	image := config.keeping(state.imageModel)
 	setPlanned(ctx, resp, "os_image", image.OSImage)
 	setPlanned(ctx, resp, "image_id", image.ImageID)
