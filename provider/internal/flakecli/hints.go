@@ -12,7 +12,8 @@ var (
 	decoration = regexp.MustCompile(`\x1b\[[0-9;]*m|│`)
 
 	missingProvider = regexp.MustCompile(`([^ /]+)/([^ /]+) was not found in any of the search`)
-	staleLockFile   = regexp.MustCompile(`match any of the checksums|is no longer available|locked provider.*does not match`)
+	staleLockFile   = regexp.MustCompile(
+		`match any of the checksums|is no longer available|locked provider.*does not match`)
 )
 
 // hints returns lines of advice on the errors of a failed init. The CLI's own advice assumes a registry.
@@ -44,7 +45,8 @@ func (c *CLI) missingProviderHint(text string) string {
   cloudless = { source = "cloudless/cloudless" }
 `
 	}
-	return fmt.Sprintf("Hint: this %[1]s takes providers from Nix and downloads none. Add what is missing in your flake:\n"+
+	return fmt.Sprintf(""+
+		"Hint: this %[1]s takes providers from Nix and downloads none. Add what is missing in your flake:\n"+
 		"  cloudless.lib.mkTerraform { inherit pkgs; cli = %[2]q; plugins = p: [ %[3]s ]; }\n"+
 		"If only the state names that provider, see `%[1]s state replace-provider -help`.\n",
 		c.name(), strings.Replace(c.name(), "tofu", "opentofu", 1), strings.Join(attributes, " "))

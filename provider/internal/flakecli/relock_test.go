@@ -49,7 +49,8 @@ func TestRelockMendsEntries(t *testing.T) {
 	const conflict = "<<<<<<< ours\n  version = \"1.0.0\"\n=======\n  version = \"1.1.0\"\n>>>>>>> theirs\n"
 	const otherConflict = "provider \"example.org/a/c\" {\n" + conflict + "}\n"
 	older := strings.NewReplacer("2.0.0", "1.5.0", "h1:new", "h1:older").Replace(mended)
-	constrained := strings.Replace(mended, "version = \"2.0.0\"\n", "version     = \"2.0.0\"\n  constraints = \">= 1.0\"\n", 1)
+	constrained := strings.Replace(mended,
+		"version = \"2.0.0\"\n", "version     = \"2.0.0\"\n  constraints = \">= 1.0\"\n", 1)
 
 	for name, test := range map[string]struct{ before, after string }{
 		"a version that is gone":       {fromRegistry, mended},
