@@ -74,11 +74,11 @@ func logsCommand() *cobra.Command {
 // complete checks the options, and fills in what was left out.
 func (o *logsOptions) complete(cmd *cobra.Command) error {
 	for i, text := range o.units {
-		unit, err := deploy.ParseUnitPattern(text)
-		if err != nil {
+		if _, err := deploy.ParseUnitPattern(text); err != nil {
 			return usageError("cannot use --unit: %w", err)
 		}
-		o.units[i] = unit
+		// journalctl adds .service by itself, and knows that a pattern needs none.
+		o.units[i] = strings.TrimSpace(text)
 	}
 	switch {
 	case o.last < 0:

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
 const statusHelp = `Asks the hosts what they run, all at once, and changes nothing. Without a name it asks every host.
@@ -124,7 +125,7 @@ func judgeHost(h *host, deployed deploy.Request, seen *deploy.Status, failure er
 	}
 	if failure != nil {
 		status.Error = new(failure.Error())
-		status.Attention = []string{"not reachable"}
+		status.Attention = []string{describeUnreached(failure)}
 		return status
 	}
 
@@ -156,6 +157,17 @@ func judgeHost(h *host, deployed deploy.Request, seen *deploy.Status, failure er
 	note(len(failed) > 0, "failed: "+strings.Join(failed, ", "))
 	note(*status.RebootRequired, "needs a reboot")
 	return status
+}
+
+// describeUnreached tells a host that answers, and is not the same or does not let us in, from one that is down.
+func describeUnreached(failure error) string {
+	switch {
+	case isError[*remote.HostKeyError](failure):
+		return "not reachable: host key refused"
+	case isError[*remote.LoginError](failure):
+		return "not reachable: login refused"
+	}
+	return "not reachable"
 }
 
 func nullIfZero[T comparable](value T) *T {

@@ -179,7 +179,7 @@ func (f *lookFixture) testLogs(t *testing.T) {
 		t.Errorf("--last 1 shows more:\n%s", last)
 	}
 
-	wantText(t, f.run(t, 0, "logs", "web", "--unit", "nginx").stdout, "--lines=100 --unit=nginx.service")
+	wantText(t, f.run(t, 0, "logs", "web", "--unit", "nginx").stdout, "--lines=100 --unit=nginx")
 	f.interrupt(t, func() {}, "--unit=a.timer --follow", "logs", "web", "-u", "a.timer", "-f")
 }
 
@@ -223,6 +223,7 @@ func (f *lookFixture) testAnotherHostKey(t *testing.T) {
 	wantText(t, f.cloudless(t, 255, "--state", swapped, "ssh", "web", "--", "touch /run/reached").stderr,
 		"Host key verification failed")
 	f.hosts["web"].Run("test ! -e /run/reached")
+	wantText(t, f.cloudless(t, 3, "--state", swapped, "status", "web").stdout, "not reachable: host key refused")
 }
 
 func (f *lookFixture) testTrouble(t *testing.T) {
