@@ -16,7 +16,8 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
-const execHelp = `Runs a command as root on all the hosts at once, with each line's host in front. It does not ask first.
+const execHelp = `Runs a command as root on all the hosts at once, with each line's host in front.
+It does not ask first.
 
 Several words after -- reach the program as they are. A single word is a script for /bin/sh, so it may
 have pipes and variables. The command has no input and no terminal, and Ctrl-C ends it on the hosts.

@@ -15,8 +15,8 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 )
 
-const generationsHelp = `Lists the generations of a host's system profile, newest first, with the packages that each added,
-removed or updated since the one before. All of it is read on the host.
+const generationsHelp = `Lists the generations of a host's system profile, newest first, with the packages that
+each added, removed or updated since the one before. All of it is read on the host.
 
 "running" marks the system that runs, "boots" the profile's generation, and "held" the system that a
 rollback has left. "cloudless rollback HOST --to N" goes to a generation.`

@@ -19,7 +19,8 @@ const (
 	groupFlag = "group"
 )
 
-var errNoHosts = errors.New("the state has no " + deploymentType + ". Apply first, or check the folder and the workspace")
+var errNoHosts = errors.New("the state has no " + deploymentType +
+	". Apply first, or check the folder and the workspace")
 
 // takesHost prepares a command whose one argument before any -- is a HOST, which selectHost then reads.
 func takesHost(cmd *cobra.Command) *cobra.Command {

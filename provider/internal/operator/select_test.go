@@ -56,7 +56,7 @@ func TestNamesSelectHosts(t *testing.T) {
 	}
 	for typed, want := range map[string]string{
 		`a`:               "a",
-		` A `:             "a",
+		`db, A`:           "db a",
 		`app.b`:           "b",
 		`app["b"]`:        "b",
 		`module.app["b"]`: "b",

@@ -24,8 +24,9 @@ const sshExamples = `  cloudless ssh web
   cloudless ssh web -- systemctl status nginx
   cloudless ssh db -- -N -L 5432:localhost:5432`
 
-const sshConfigHelp = `Prints an ssh_config under which scp, rsync, nix copy and editors reach the hosts as "cloudless ssh"
-does. Each host has the name that "cloudless status" shows. Without a name it prints every host.
+const sshConfigHelp = `Prints an ssh_config under which scp, rsync, nix copy and editors reach the hosts as
+"cloudless ssh" does. Each host has the name that "cloudless status" shows. Without a name it prints
+every host.
 
 The text holds the host keys and addresses, so print it again after an apply that changes one. To use
 it everywhere, put an Include line for the file at the top of ~/.ssh/config.`
