@@ -18,7 +18,7 @@ override FLUENCE_OPENAPI := $(shell cd "$$(dirname "$(FLUENCE_OPENAPI)")" && pwd
 export FLUENCE_OPENAPI
 endif
 
-.PHONY: help demo demo-vm vm-rig test test-second-nix test-machines test-vm race lint fmt fuzz
+.PHONY: help demo demo-vm recording vm-rig test test-second-nix test-machines test-vm race lint fmt fuzz
 .PHONY: test-kernel bench bench-docs bench-cloud docs check-docs
 .PHONY: vendor-hash check-contract check-flake install check-release acceptance sweep need-api-key
 
@@ -38,6 +38,11 @@ demo-vm: vm-rig ## The same on a machine that boots in QEMU, from the install ov
 	@echo "Building the provider and the sandbox."
 	@$(BUILD_FOR_DEMO)
 	@$(DEMO_ENV) scripts/demo-vm.sh
+
+recording: ## Record a rollout in the sandbox as docs/rollout.svg
+	@scripts/tools.sh demo recording
+	@$(BUILD_FOR_DEMO)
+	@$(DEMO_ENV) scripts/record-rollout.sh docs/rollout.svg
 
 vm-rig: ## Build the stock image, installer and system programs that demo-vm and test-vm boot
 	@scripts/tools.sh demo vm

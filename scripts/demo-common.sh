@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What demo.sh and demo-vm.sh share. Each sets $work, its temporary folder, before it reads this file.
+# What the demos and the recording share. Each first sets $work, its temporary folder, and $source, the checkout.
 # CLOUDLESS_DEMO_CLI names the CLI. CLOUDLESS_DEMO_PLUGIN names the provider, for a CLI that does not carry it.
 : "${work:?}"
 cli=${CLOUDLESS_DEMO_CLI:-$(command -v terraform || command -v tofu)}
@@ -56,6 +56,18 @@ expect_page() {
   [[ $page == *"$1"* ]] || fail "the page says \"$page\", not \"$1\""
   say "http://$address:8080/ says: $page"
 }
+
+# Usage: copy_stand_in_example NAME
+# Enters a copy of that example, in which `build_stand_in VERSION` makes the stand-in systems of examples/sandbox.
+copy_stand_in_example() {
+  mkdir -p "$work/examples/$1" "$work/nix" "$work/busybox"
+  cp "${source:?}/examples/$1"/*.tf "$source/examples/sandbox/systems.nix" "$work/examples/$1"
+  cp -R "$source/nix/stand-in" "$work/nix"
+  cp -L "$(command -v busybox)" "$work/busybox"
+  cd "$work/examples/$1" || exit
+}
+
+build_stand_in() { quietly nix-build systems.nix --argstr busybox "$work/busybox" --attr "$1"; }
 
 # Makes the key that logs in to the VM.
 make_key() {

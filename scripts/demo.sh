@@ -19,20 +19,13 @@ work=$1
 # shellcheck source=scripts/demo-common.sh
 . "$source/scripts/demo-common.sh"
 
-# Usage: build VERSION
-build() { quietly nix-build systems.nix --argstr busybox "$work/busybox" --attr "$1"; }
-
 isolate
-mkdir -p "$work/examples/sandbox" "$work/nix" "$work/busybox"
-cp "$source"/examples/sandbox/{*.tf,systems.nix} "$work/examples/sandbox"
-cp -R "$source/nix/stand-in" "$work/nix"
-cp -L "$(command -v busybox)" "$work/busybox"
-cd "$work/examples/sandbox"
+copy_stand_in_example sandbox
 make_key
 
 say "The sandbox, a local stand-in for Fluence, listens on $FLUENCE_ENDPOINT."
 say "Building version 1 with Nix: a small stand-in for a NixOS system that serves a page."
-build first
+build_stand_in first
 quietly "$cli" init
 say "Renting a VM and deploying version 1: ${cli##*/} apply"
 quietly "$cli" apply -auto-approve
@@ -41,17 +34,17 @@ expect_page "version 1"
 say "$(cloudless-sandbox bill | tail -n 1)"
 
 say "Building and deploying version 2. Only what changed is sent."
-build second
+build_stand_in second
 quietly "$cli" apply -auto-approve
 expect_page "version 2"
 
 say "Deploying version 3, whose sshd refuses every login."
-build lockout
+build_stand_in lockout
 if "$cli" apply -auto-approve -no-color >"$log" 2>&1; then fail "version 3 was accepted"; fi
 say "The apply fails, and the host goes back by itself: $(sed -n 's/^Error: //p' "$log")"
 expect_page "version 2"
 
-build second
+build_stand_in second
 quietly "$cli" plan -detailed-exitcode -no-color
 say "With version 2 in the configuration again, the plan is empty: $(grep '^No changes' "$log")"
 
