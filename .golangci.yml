@@ -52,11 +52,13 @@ linters:
           list-mode: lax
           files: ["**/provider/internal/nixos/**", "!$test"]
           allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/changes
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/datadisk
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/install
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/progress
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout
@@ -66,6 +68,7 @@ linters:
           list-mode: lax
           files: ["**/provider/internal/deploy/**", "!$test"]
           allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/changes
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
@@ -76,6 +79,29 @@ linters:
             - *any-of-ours
             - pkg: github.com/hashicorp/terraform-plugin
               desc: only provider, cloud and nixos know Terraform
+        operator:
+          list-mode: lax
+          files: ["**/provider/internal/operator/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/flakecli
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/progress
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/subprocess
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/target
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/version
+          deny: *ours-and-terraform
+        progress:
+          list-mode: lax
+          files: ["**/provider/internal/progress/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
+          deny: *ours-and-terraform
         rollout:
           list-mode: lax
           files: ["**/provider/internal/rollout/**", "!$test"]
@@ -123,7 +149,7 @@ linters:
           deny: *ours-and-terraform
         leaves:
           list-mode: lax
-          files: ["**/provider/internal/{delta,fluence,nixstore,remote,subprocess,version}/**", "!$test"]
+          files: ["**/provider/internal/{changes,delta,flakecli,fluence,nixstore,remote,subprocess,version}/**", "!$test"]
           deny: *ours-and-terraform
   exclusions:
     presets:

@@ -18,7 +18,8 @@ func (f *fixture) applyOnTerminal(setting string) (terminal, stdout string) {
 	apply := tftest.CLI() + " apply -auto-approve -json >events"
 	cmd := exec.CommandContext(f.t.Context(), testenv.Tool(f.t, "script"), "--quiet", "--command", apply, os.DevNull)
 	cmd.Dir = f.Dir
-	cmd.Env = append(f.Command().Env, "SHELL=/bin/sh", "CLOUDLESS_PROGRESS="+setting)
+	cmd.Env = f.Command().Env
+	cmd.Env = append(cmd.Env, "SHELL=/bin/sh", "CLOUDLESS_PROGRESS="+setting)
 	terminal = testenv.Output(f.t, cmd)
 	events, err := os.ReadFile(filepath.Join(f.Dir, "events"))
 	testenv.Must(f.t, err)
