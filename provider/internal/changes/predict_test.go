@@ -89,7 +89,9 @@ func TestPredictFollowsTheRulesOfASwitch(t *testing.T) {
 		"removed":      {after: files{"a.service": gone}, want: "stop a.service"},
 		"masked":       {after: files{"a.service": masked}, want: "stop a.service"},
 		"still masked": {before: files{"a.service": masked}, want: "stop a.service"},
-		"unmasked":     {before: files{"a.service": masked}, after: files{"a.service": daemon}, want: "restart a.service"},
+		"unmasked": {
+			before: files{"a.service": masked}, after: files{"a.service": daemon}, want: "restart a.service",
+		},
 		"layout":       {after: files{"a.service": "# note\r\n" + strings.ReplaceAll(daemon, "\n", " \r\n\r\n")}},
 		"install":      {after: files{dropIn: "[Install]\nWantedBy=b.target\n"}},
 		"inert":        {after: files{dropIn: "[Unit]\nDescription=B\nOnFailure=b.service\n"}},
@@ -158,7 +160,9 @@ func TestPredictFollowsTheRulesOfASwitch(t *testing.T) {
 		},
 
 		"dependants": {
-			before: files{wantsB: "", "b.service": "[Unit]\nRequires=a.service\n", "c.service": "[Unit]\nPartOf=b.service"},
+			before: files{
+				wantsB: "", "b.service": "[Unit]\nRequires=a.service\n", "c.service": "[Unit]\nPartOf=b.service",
+			},
 			after:  files{"a.service": changed},
 			active: "b.service c.service", want: "stop c.service; restart a.service b.service",
 		},
@@ -179,7 +183,9 @@ func TestPredictFollowsTheRulesOfASwitch(t *testing.T) {
 		},
 		"fstab options": {before: inFstab("", ""), after: inFstab("rw", "ro"), want: "reload -.mount"},
 		"fstab root":    {before: inFstab("", ""), after: inFstab("/dev/a", "/dev/z"), want: "keep -.mount"},
-		"fstab device":  {before: inFstab("", ""), after: inFstab("/dev/b", "/dev/z"), want: `restart srv-a\x2db.mount`},
+		"fstab device": {
+			before: inFstab("", ""), after: inFstab("/dev/b", "/dev/z"), want: `restart srv-a\x2db.mount`,
+		},
 		"fstab swap": {
 			before: inFstab("", ""), after: inFstab("/dev/c", "/dev/z"), want: "start dev-z.swap; stop dev-c.swap",
 		},
@@ -263,7 +269,9 @@ func TestAnyTwoSystemsGiveOneSoundAnswer(t *testing.T) {
 		rapid.Custom(func(r *rapid.T) string { return keys.Draw(r, "key") + "=" + names.Draw(r, "unit") }),
 		rapid.String(),
 	)
-	text := rapid.Map(rapid.SliceOf(line), func(lines []string) string { return "[Unit]\n" + strings.Join(lines, "\n") })
+	text := rapid.Map(rapid.SliceOf(line), func(lines []string) string {
+		return "[Unit]\n" + strings.Join(lines, "\n")
+	})
 	system := rapid.MapOf(rapid.OneOf(names, rapid.Just(fstabFile), rapid.Just("w@1.service.d/a.conf")), text)
 	base := files{"multi-user.target": "[Unit]\nWants=a.service a.socket w@1.service b.target\n"}
 	rapid.Check(t, func(r *rapid.T) {
@@ -273,7 +281,7 @@ func TestAnyTwoSystemsGiveOneSoundAnswer(t *testing.T) {
 }
 
 func FuzzDescribe(f *testing.F) {
-	f.Add(daemon, "[Unit]\nWants=w@%i1.service w@%i2.service\\\n x\n", "/dev/a /b ext4 rw\n", `{"a":"1"}`)
+	f.Add(daemon, "[Unit]\nWants=a@%i.service\\\n x\n", "/dev/a /b ext4 rw\n", `{"a":"1"}`)
 	f.Fuzz(func(t *testing.T, before, after, fstab, inhibitors string) {
 		old := files{
 			"multi-user.target": "[Unit]\nWants=w@1.service\n",

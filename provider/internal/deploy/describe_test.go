@@ -35,7 +35,8 @@ func TestTheHostAndTheDeployerDescribeASystemAlike(t *testing.T) {
 		"overrides.conf": "[Service]\nX-ReloadIfChanged=true\n",
 	}, nil)
 	units := f.addFolder("system-units", map[string]string{
-		`srv-a\x2db.mount`: "[Mount]\n", "-.slice": "", "not a unit": "x", "b@.service": "[Unit]\nWants=alias.service\n",
+		`srv-a\x2db.mount`: "[Mount]\n", "-.slice": "", "not a unit": "x",
+		"b@.service": "[Unit]\nWants=alias.service\n",
 	}, map[string]string{
 		"a.service":                           texts + "/a.service",
 		"a.service.d/overrides.conf":          texts + "/overrides.conf",
@@ -57,7 +58,8 @@ func TestTheHostAndTheDeployerDescribeASystemAlike(t *testing.T) {
 	testenv.Must(t, err)
 	// A switch from no system starts what the links want, and finds that through an alias.
 	started := changes.Predict(changes.Host{System: &changes.System{}}, local, nil).Start
-	if want := []string{"a.service", "b@1.service", "srv.mount"}; !slices.Equal(started, want) || len(local.Units) != 6 {
+	want := []string{"a.service", "b@1.service", "srv.mount"}
+	if !slices.Equal(started, want) || len(local.Units) != 6 {
 		t.Errorf("the system starts %q, want %q; its units are %+v", started, want, local.Units)
 	}
 

@@ -25,7 +25,11 @@ func (m message) listing() *changes.Listing {
 	if !ofRunningSystem || err != nil || len(paths) != len(names) || len(sizes) != len(names) {
 		return nil
 	}
-	listing := &changes.Listing{Files: map[string]changes.File{}, Names: m[keyListedName], Parts: m.parts(keyListedPart)}
+	listing := &changes.Listing{
+		Files: map[string]changes.File{},
+		Names: m[keyListedName],
+		Parts: m.parts(keyListedPart),
+	}
 	for i, name := range names {
 		size, err := strconv.Atoi(sizes[i])
 		if err != nil || size < 0 || size > len(texts) {
