@@ -87,6 +87,9 @@ let
   unitFiles = unitName: unit: [
     (script "etc/units/${unitName}" "#!/bin/sh\n${unit.script}\n")
     (text "etc/unit-types/${unitName}" (if unit.oneshot or false then "oneshot" else "simple"))
+    # Only a plan reads these two, to foretell what a switch does.
+    (text "etc/systemd/system/${unitName}" "[Service]\nExecStart=${builtins.hashString "sha256" unit.script}\n")
+    (text "etc/systemd/system/multi-user.target.wants/${unitName}" "")
   ];
 
   specialised = mapAttrs (
