@@ -20,7 +20,7 @@ buildGoModule (
     };
 
     # `make vendor-hash` renews this.
-    vendorHash = "sha256-QCmYdV2jAWXzACiQxyuNKXmErjxwKNwRg0aYBgiCkVc=";
+    vendorHash = "sha256-wu9OyeLX6KKfvbAoqxV1WRitK6WQCdW0UBDvwC7Mrk8=";
 
     # Vendoring sees the tests too, so that one download serves the packages and the checks.
     # Its path depends only on the hash, so editing a test still rebuilds no package.
