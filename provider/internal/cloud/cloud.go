@@ -116,8 +116,8 @@ func (a *Account) FluenceAccount() *Account { return a }
 // MachineReset returns a function that restarts the VM with that id or instance_id. It returns nil for what cannot
 // be the ID of a Fluence VM, and where there is no account to ask.
 func (a *Account) MachineReset(instanceID string) func(context.Context) error {
-	id := currentVM(instanceID)
-	if !fluence.IsID(id) {
+	id := fluence.CurrentVM(instanceID)
+	if id == "" {
 		return nil
 	}
 	client, err := a.client()

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -20,22 +19,13 @@ import (
 // one update ends it and launches another on its boot disk. A replacement could not do that safely, since between its
 // two halves no state holds the disk.
 
-// relaunchedAs joins the IDs of the first and the current VM in instance_id. Package target knows this form too.
-const relaunchedAs = "/relaunched-as/"
-
-// currentVM returns the ID of the VM that an instance_id stands for now.
-func currentVM(instanceID string) string {
-	first, current, _ := strings.Cut(instanceID, relaunchedAs)
-	return cmp.Or(current, first)
-}
-
 // setID records which VM the resource stands for now, and keeps which one it began as.
 func (m *vmModel) setID(id string) {
 	m.ID = text(id)
 	m.FirstID = text(cmp.Or(m.FirstID.ValueString(), id))
 	m.InstanceID = m.FirstID
 	if !fluence.SameID(id, m.FirstID.ValueString()) {
-		m.InstanceID = text(m.FirstID.ValueString() + relaunchedAs + id)
+		m.InstanceID = text(m.FirstID.ValueString() + fluence.RelaunchedAs + id)
 	}
 }
 

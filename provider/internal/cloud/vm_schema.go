@@ -40,7 +40,7 @@ func (r *vmResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 			},
 			"first_id": stableText("The `id` before any relaunch, for `instance_id` of `cloudless_nixos_install`."),
 			"instance_id": stableText("For `instance_id` of `cloudless_nixos_deployment`: the `id`, and after a " +
-				"relaunch `FIRST_ID" + relaunchedAs + "ID`, with which the host key stays pinned."),
+				"relaunch `FIRST_ID" + fluence.RelaunchedAs + "ID`, with which the host key stays pinned."),
 			"ssh_key_ids": schema.ListAttribute{
 				MarkdownDescription: "IDs of the keys to install, in any order. A new VM gets none without it. " +
 					otherKeys,

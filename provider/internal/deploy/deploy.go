@@ -92,6 +92,7 @@ func (d *deployment) run(ctx context.Context, request Request) error {
 		return err
 	}
 	d.endHold(ctx, request)
+	d.markLeft(ctx, request)
 	return nil
 }
 

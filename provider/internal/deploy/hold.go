@@ -42,9 +42,19 @@ func (e *HeldError) Error() string {
 // than those that it was made for.
 var ErrSystemMoved = errors.New("the host has got another system meanwhile")
 
+// HoldInForce returns the system that the hold of a host with that status keeps out, or "". A rollback that was
+// killed leaves a hold on the system which the host has returned to, and that keeps nothing out.
+func HoldInForce(status *Status) string {
+	if status.Held == status.Running && status.Held == status.Boot {
+		return ""
+	}
+	return status.Held
+}
+
 // HeldBy reports whether the hold of a host with that status names the request's system or its specialisation.
 func (r Request) HeldBy(status *Status) bool {
-	return status.Held != "" && (status.Held == string(r.System) || status.Held == status.Target)
+	held := HoldInForce(status)
+	return held != "" && (held == string(r.System) || held == status.Target)
 }
 
 // StayingOn returns the request for a host that is to keep the system which it runs, and its hold. The files still

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
@@ -16,6 +17,7 @@ func TestThePreviousGenerationIsNeverOneThatWasLeft(t *testing.T) {
 	for _, c := range []struct {
 		what string
 		// generations has a letter for the system of each, from number 1 on, or - for one that was deleted.
+		// A capital is a generation that a rollback has left.
 		generations string
 		current     int
 		left, held  nixstore.Path
@@ -30,14 +32,17 @@ func TestThePreviousGenerationIsNeverOneThatWasLeft(t *testing.T) {
 		{"none after two rollbacks", "abcba", 5, "a", "c", 0},
 		{"not to the held system once the origin is deleted", "--cb", 4, "b", "c", 0},
 		{"to what ran before, once the hold has ended", "abcbd", 5, "d", "", 4},
+		{"not to a rejected system, once the hold has ended", "abCb", 4, "b", "", 1},
+		{"to a rejected system that was deployed again", "aBabc", 5, "c", "", 4},
 	} {
-		systems := map[int]nixstore.Path{}
+		generations := map[int]hostjob.GenerationSystem{}
 		for i, letter := range c.generations {
 			if letter != '-' {
-				systems[i+1] = nixstore.Path(letter)
+				system := nixstore.Path(unicode.ToLower(letter))
+				generations[i+1] = hostjob.GenerationSystem{System: system, Left: unicode.IsUpper(letter)}
 			}
 		}
-		wantEqual(t, c.what, previousGeneration(systems, c.current, c.left, c.held), c.want)
+		wantEqual(t, c.what, previousGeneration(generations, c.current, c.left, c.held), c.want)
 	}
 }
 
@@ -72,6 +77,12 @@ func TestInterventionsKeepASpecialisationAndRefuseAHostThatHasMoved(t *testing.T
 		t.Errorf("an outdated reboot gives %v, want ErrSystemMoved", err)
 	}
 
+	testenv.Must(t, host.Release(t.Context()))
+	if _, err := host.PlanRollback(t.Context(), settings, 0); !errors.Is(err, ErrNoEarlierGeneration) {
+		t.Errorf("after the hold has ended a further rollback gives %v, want ErrNoEarlierGeneration", err)
+	}
+	testenv.Must(t, host.Hold(t.Context(), string(deployed.System)))
+
 	forward, err := host.PlanRollback(t.Context(), settings, 2)
 	testenv.Must(t, err)
 	outcome, err = host.Deploy(t.Context(), forward.Request)
@@ -104,4 +115,10 @@ func TestARebootIntoANewKernelIsATrialBoot(t *testing.T) {
 func TestAHoldOnTheDeployedSystemOutlastsAFurtherRollback(t *testing.T) {
 	wantEqual(t, "a second rollback", holdAfterRollback("c", "b", "a", "c"), "c")
 	wantEqual(t, "a hold that the state has moved on from", holdAfterRollback("c", "d", "b", "d"), "d")
+	wantEqual(t, "leaving the deployed system for the held one", holdAfterRollback("a", "c", "a", "c"), "c")
+}
+
+func TestAHoldOnTheSystemThatTheHostKeptIsNotInForce(t *testing.T) {
+	wantEqual(t, "after a rollback that was killed", HoldInForce(&Status{Held: "b", Running: "b", Boot: "b"}), "")
+	wantEqual(t, "after one that awaits its reboot", HoldInForce(&Status{Held: "b", Running: "b", Boot: "a"}), "b")
 }

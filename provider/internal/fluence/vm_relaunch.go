@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -157,4 +158,17 @@ func (c *Client) launchAtAddress(ctx context.Context, r Relaunch) error {
 		return launchErr
 	}
 	return c.LaunchVM(ctx, r.Launch)
+}
+
+// RelaunchedAs joins the IDs of the first and the current VM on a boot disk, in an instance_id. Package target knows
+// this form too.
+const RelaunchedAs = "/relaunched-as/"
+
+// CurrentVM returns the ID of the VM that an instance_id stands for now, or "" if it names no Fluence VM.
+func CurrentVM(instanceID string) string {
+	first, current, _ := strings.Cut(strings.TrimSpace(instanceID), RelaunchedAs)
+	if id := cmp.Or(current, first); IsID(id) {
+		return id
+	}
+	return ""
 }

@@ -91,7 +91,7 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 		private.Host.observe(status, private.deployedTarget(state))
 		private.Unsettled = status.Busy || status.Interrupted
 		private.Drained = private.Drained || status.Drained
-		private.Held = status.Held
+		private.Held = deploy.HoldInForce(status)
 		if status.Busy {
 			resp.Diagnostics.AddWarning("A deployment is under way",
 				name+" is in the middle of a deployment, which may yet be rolled back. An apply waits for its end.")

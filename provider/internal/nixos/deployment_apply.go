@@ -156,7 +156,7 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 	}
 	a.private.Drained = ended.Drained
 	if ended.Status != nil {
-		a.private.Held = ended.Status.Held
+		a.private.Held = deploy.HoldInForce(ended.Status)
 	}
 	a.reportWithHold(member.Name, ended)
 

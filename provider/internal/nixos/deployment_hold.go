@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout"
 )
@@ -42,6 +43,19 @@ func (p *planner) warnOfHold(system nixstore.Path) {
 		host, p.private.Held, p.state.RunningSystem.ValueString(), holdAdvice(host)))
 }
 
+// refuseToReplaceHeld stops a replacement that would drop a held host from state, and then fail to deploy to it.
+// The CLI plans the new half of a replacement as a creation, but with the private state of the old half.
+func (p *planner) refuseToReplaceHeld(system nixstore.Path) {
+	mayBeAnotherMachine := p.plan.Host.IsUnknown() || p.plan.InstanceID.IsUnknown()
+	if !p.creating || mayBeAnotherMachine || system == "" || string(system) != p.private.Held {
+		return
+	}
+	host := trimmed(p.plan.Host)
+	p.diags.AddAttributeError(path.Root("system"), "The host is held", fmt.Sprintf(
+		"%s was rolled back from %s, so a new deployment cannot bring it that system.\n\n%s",
+		host, system, holdAdvice(host)))
+}
+
 func holdAdvice(host string) string {
 	return fmt.Sprintf("Any other system deploys, and ends the hold. "+
 		"To deploy this one again, run `cloudless release %s`.", host)
@@ -49,7 +63,13 @@ func holdAdvice(host string) string {
 
 // reportWithHold is report, with words for a hold that the plan did not know as it now is.
 func (a *applier) reportWithHold(name string, result rollout.Result) {
-	if held, ok := errors.AsType[*deploy.HeldError](result.Err); ok {
+	if held, ok := errors.AsType[*deploy.HeldError](result.Err); ok && a.prior == nil {
+		a.diags.AddError("The host is held", fmt.Sprintf(
+			"%s was rolled back from %s. Nothing was changed.\n\nAny other system deploys, and ends the hold. "+
+				"To keep the host as it is, import it into this deployment. To deploy this system again, "+
+				"delete %s on the host.", name, held.System, hostjob.HoldFile))
+		result.Err = nil
+	} else if ok {
 		a.diags.AddError("The host is held", fmt.Sprintf(
 			"%s was rolled back from %s, which this plan did not know. Nothing was changed. "+
 				"A new plan leaves the host on its system.\n\n%s", name, held.System, holdAdvice(name)))

@@ -60,6 +60,7 @@ func (r *deploymentResource) ModifyPlan(
 	upToDate := !p.creating && !p.owesAfterHooks(ctx) && p.sameArguments(ctx, req) && p.hostMatchesState(ctx)
 	system := p.resolveSystem(ctx, upToDate)
 	p.warnOfHold(system)
+	p.refuseToReplaceHeld(system)
 	if upToDate && system != "" && string(system) == p.state.SystemPath.ValueString() {
 		resp.Plan.Raw = req.State.Raw
 		return

@@ -77,7 +77,7 @@ func (l billLine) resourceType() string { return typePrefix + string(l.Kind) }
 func (l billLine) monthly() decimal.Decimal { return fluence.Monthly(l.Hourly.Decimal) }
 
 func runBill(cmd *cobra.Command, options billOptions) error {
-	client, err := billClient()
+	client, err := fluenceClient()
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func runBill(cmd *cobra.Command, options billOptions) error {
 	}
 	items, err := readAccount(cmd, client, options.strays)
 	if err != nil {
-		return withFluenceAdvice(err)
+		return fmt.Errorf("cannot read the account: %w", withFluenceAdvice(err))
 	}
 	warnOfAbsent(cmd, held.absentFrom(items))
 
@@ -118,7 +118,7 @@ func runBill(cmd *cobra.Command, options billOptions) error {
 	return exitError{code: exitAttention, cause: fmt.Errorf("state lacks %s", countAndCost(strays))}
 }
 
-func billClient() (*fluence.Client, error) {
+func fluenceClient() (*fluence.Client, error) {
 	client, err := fluence.New(fluence.Config{
 		APIKey:    os.Getenv("FLUENCE_API_KEY"),
 		Endpoint:  os.Getenv("FLUENCE_ENDPOINT"),
@@ -155,10 +155,12 @@ func withFluenceAdvice(err error) error {
 		advice = "Check FLUENCE_API_KEY, and that the key has not expired"
 	case refused && refusal.Status == http.StatusForbidden:
 		advice = "The API key needs the scope " + refusal.Scope()
+	case errors.Is(err, fluence.ErrGone), errors.Is(err, fluence.ErrRemoved):
+		advice = "If it was replaced or deleted, apply first. Otherwise check FLUENCE_API_KEY"
 	default:
 		advice = "Check your network and FLUENCE_ENDPOINT, or try again later"
 	}
-	return fmt.Errorf("cannot read the account: %w\n%s", err, advice)
+	return fmt.Errorf("%w\n%s", err, advice)
 }
 
 // warnOfAbsent is the only sign that the key is for another account, all of whose objects would look like strays.
@@ -251,7 +253,5 @@ func writeBillJSON(out io.Writer, lines []billLine) error {
 			entries[i].Address = &l.holder.address
 		}
 	}
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(entries)
+	return printJSON(out, entries)
 }

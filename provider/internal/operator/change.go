@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -123,6 +126,11 @@ func runSteps(cmd *cobra.Command, steps []step) error {
 		cmd.PrintErrln("\nInterrupted. Waiting for the host to come to rest; a second Ctrl-C stops waiting.")
 	})
 	defer stopWatching()
+	// A terminal that closes, or a reader that goes away, must not end the command while a host is drained or on trial.
+	// The signals are caught and not ignored, since local hooks would inherit that.
+	discarded := make(chan os.Signal, 1)
+	signal.Notify(discarded, syscall.SIGHUP, syscall.SIGPIPE)
+	defer signal.Stop(discarded)
 
 	printer := progress.New(cmd.ErrOrStderr())
 	for i, step := range steps {

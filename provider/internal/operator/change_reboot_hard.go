@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,18 +17,11 @@ import (
 const hardRebootTimeout = 15 * time.Minute
 
 // vmID returns the ID of the host's Fluence VM, or "" if its instance_id is not one.
-func (h *host) vmID() string {
-	// cloudless_vm appends the ID of a later VM on the same disk.
-	first, later, _ := strings.Cut(h.InstanceID, "/relaunched-as/")
-	if id := strings.TrimSpace(cmp.Or(later, first)); fluence.IsID(id) {
-		return id
-	}
-	return ""
-}
+func (h *host) vmID() string { return fluence.CurrentVM(h.InstanceID) }
 
 // machineReset returns what restarts a host that hangs in a trial boot, or nil if Fluence cannot be asked for that.
 func (h *host) machineReset() func(context.Context) error {
-	client, err := billClient()
+	client, err := fluenceClient()
 	if err != nil || h.vmID() == "" {
 		return nil
 	}
@@ -43,7 +35,7 @@ func runHardReboot(cmd *cobra.Command, hosts []*host) error {
 				"Leave out --hard, or use the console of its provider", h.Label)
 		}
 	}
-	client, err := billClient()
+	client, err := fluenceClient()
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +34,7 @@ func rollbackCommand() *cobra.Command {
 		Long:  rollbackHelp,
 		Example: `  cloudless rollback web
   cloudless rollback web --to 41      # a number from "cloudless generations web"
-  cloudless rollback --group app --yes
+  cloudless rollback --group app
   cloudless rollback db --reboot      # the old kernel too`,
 		RunE: runRollback,
 	}
@@ -54,6 +55,10 @@ func runRollback(cmd *cobra.Command, names []string) error {
 	}
 	// A command that is repeated after it has stopped halfway must not take the first hosts back twice.
 	skipHeld := len(hosts) > 1 && generation == 0
+	note := "Secrets and runtime values stay as they are, and so does data."
+	if len(hosts) > 1 {
+		note += "\nEach host leaves what it runs. If a rollout stopped halfway, name only the hosts that it reached."
+	}
 	return change{
 		verb: "Roll back",
 		plan: func(ctx context.Context, h *host) (step, error) {
@@ -61,7 +66,7 @@ func runRollback(cmd *cobra.Command, names []string) error {
 		},
 		// A host that the bad system has taken off the network is no reason to leave that system on the others.
 		despiteFailures: true,
-		note:            "Secrets and runtime values stay as they are, and so does data.",
+		note:            note,
 	}.run(cmd, hosts)
 }
 
@@ -115,6 +120,9 @@ func describeRollback(rollback deploy.Rollback) []string {
 	request := rollback.Request
 	lines := []string{fmt.Sprintf("from %s to %s, of generation %d",
 		systemLabel(rollback.Left), systemLabel(request.System), rollback.Generation)}
+	if !rollback.LeftSince.IsZero() {
+		lines = append(lines, "It has had the present system since "+rollback.LeftSince.Format(time.DateTime+" MST")+".")
+	}
 	switch request.Reboot {
 	case deploy.RebootAlways:
 		lines = append(lines, "The host reboots.")

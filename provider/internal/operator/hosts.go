@@ -117,6 +117,17 @@ func readAccess(cmd *cobra.Command) (access, error) {
 	port, _ := flags.GetUint16("ssh-port")
 	given.defaults.Port = int(port)
 
+	for flag, file := range map[string]string{
+		"identity":   given.defaults.PrivateKeyFile,
+		"ssh-config": given.defaults.ConfigFile,
+	} {
+		// A public half is enough to choose one of the agent's keys, and ssh -F takes "none".
+		unused := file == "" || strings.EqualFold(file, "none")
+		if file = remote.UserFile(file); !unused && !exists(file) && !exists(file+".pub") {
+			return access{}, usageError("--%s names %s, which does not exist", flag, file)
+		}
+	}
+
 	given.timeout = defaultTimeout
 	if flags.Changed("timeout") {
 		given.timeout, _ = flags.GetDuration("timeout")
@@ -133,6 +144,11 @@ func readAccess(cmd *cobra.Command) (access, error) {
 		given.defaults.Options = append(given.defaults.Options, fmt.Sprintf("ConnectTimeout=%.0f", seconds))
 	}
 	return given, nil
+}
+
+func exists(file string) bool {
+	_, err := os.Stat(file)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // readHosts returns the hosts in the state that the command line names, in the state's order. There may be none.
@@ -177,13 +193,18 @@ func (h *host) routes() (target.Routes, error) {
 		Defaults:   h.access.defaults.settings(),
 		PinnedKey:  h.HostKey,
 	}
-	// The key file in state is that of whoever applied last. So --identity wins over it, and the agent is asked
+	// The key file in state is that of whoever applied last. So --identity goes before it, and the agent is asked
 	// on a machine that lacks it.
-	_, err := os.Stat(remote.UserFile(machine.SSH.PrivateKeyFile))
-	if machine.Defaults.PrivateKeyFile != "" || errors.Is(err, fs.ErrNotExist) {
+	if !exists(remote.UserFile(machine.SSH.PrivateKeyFile)) {
+		machine.SSH.PrivateKeyFile = ""
+	}
+	var spareKeyFile string
+	if machine.Defaults.PrivateKeyFile != "" {
+		spareKeyFile = machine.SSH.PrivateKeyFile
 		machine.SSH.PrivateKeyFile = ""
 	}
 	routes := machine.Routes(nil, nil)
+	routes.Main.SpareKeyFile = spareKeyFile
 	if routes.Main.HostKey == "" {
 		return target.Routes{}, errNoPinnedKey
 	}

@@ -56,6 +56,13 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(changeCommands()...)
 	root.AddCommand(billCommands()...)
 	root.AddCommand(folderCommands()...)
+	// Cobra would answer an unknown shell with its help and status 0, which `source <(...)` would then run.
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Example = "  cloudless completion bash >~/.local/share/bash-completion/completions/cloudless"
+	completion.RunE = func(*cobra.Command, []string) error {
+		return usageError("name a shell: bash, zsh, fish or powershell")
+	}
 	return root
 }
 

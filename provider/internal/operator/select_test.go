@@ -155,15 +155,15 @@ func TestFlagsStandInForTheProviderBlock(t *testing.T) {
 		t.Errorf("got user %q, port %d, jump host %q and key %q", got.User, got.Port, got.JumpHost, got.HostKey)
 	}
 
-	for _, c := range []struct{ inState, identity, want string }{
-		{os.DevNull, "", os.DevNull},
-		{os.DevNull, "/mine", "/mine"},
-		{"/only/on/another/machine", "", ""},
+	for _, c := range []struct{ inState, identity, want, wantSpare string }{
+		{os.DevNull, "", os.DevNull, ""},
+		{os.DevNull, "/mine", "/mine", os.DevNull},
+		{"/only/on/another/machine", "", "", ""},
 	} {
 		h.SSH.PrivateKeyFile = c.inState
 		h.access.defaults.PrivateKeyFile = c.identity
-		if routes, _ := h.routes(); routes.Main.PrivateKeyFile != c.want {
-			t.Errorf("%+v: got the key %q", c, routes.Main.PrivateKeyFile)
+		if routes, _ := h.routes(); routes.Main.PrivateKeyFile != c.want || routes.Main.SpareKeyFile != c.wantSpare {
+			t.Errorf("%+v: got the keys %q and %q", c, routes.Main.PrivateKeyFile, routes.Main.SpareKeyFile)
 		}
 	}
 

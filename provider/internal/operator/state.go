@@ -96,8 +96,8 @@ func pullState(ctx context.Context) ([]byte, error) {
 		Stdout: &state,
 	}
 	if err := pull.Run(ctx); err != nil {
-		return nil, fmt.Errorf("cannot read the state: %w\n\nIf that cannot be mended now, name a copy of the "+
-			"state with --state. CLOUDLESS_CLI chooses between terraform and tofu", err)
+		return nil, fmt.Errorf("cannot read the state: %w\n\nIf that cannot be mended now, name a state file, "+
+			"as in --state terraform.tfstate. CLOUDLESS_CLI chooses between terraform and tofu", err)
 	}
 	return state.Bytes(), nil
 }

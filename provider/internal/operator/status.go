@@ -139,7 +139,8 @@ func judgeHost(h *host, deployed deploy.Request, seen *deploy.Status, failure er
 	status.Generation = nullIfZero(seen.Generation)
 	status.FailedUnits = append([]string{}, seen.FailedUnits...)
 	status.RebootRequired = new(deployed.Action.RebootRequired(seen))
-	status.Hold = nullIfZero(seen.Held)
+	held := deploy.HoldInForce(seen)
+	status.Hold = nullIfZero(held)
 
 	note := func(applies bool, text string) {
 		if applies {
@@ -148,7 +149,7 @@ func judgeHost(h *host, deployed deploy.Request, seen *deploy.Status, failure er
 	}
 	note(seen.Busy, "a deployment is under way")
 	note(!seen.Busy && (seen.Interrupted || seen.Drained), "a deployment was left unfinished")
-	note(seen.Held != "", "held: rolled back from "+systemLabel(seen.Held))
+	note(held != "", "held: rolled back from "+systemLabel(held))
 	// A hold explains the drift that it has caused.
 	if !deployed.HeldBy(seen) {
 		note(runsAnother, "drift: deployed was "+systemLabel(h.SystemPath))

@@ -66,8 +66,10 @@ func (h hop) routeLines(via string) []string {
 // keyLines name the keys and certificates to log in with. They leave out those of ssh_config that do not exist.
 func (h hop) keyLines(config Config) []string {
 	var lines []string
-	if config.PrivateKeyFile != "" {
-		lines = append(lines, "IdentityFile "+quotePath(UserFile(config.PrivateKeyFile)))
+	for _, file := range []string{config.PrivateKeyFile, config.SpareKeyFile} {
+		if file != "" {
+			lines = append(lines, "IdentityFile "+quotePath(UserFile(file)))
+		}
 	}
 	for _, name := range []string{"IdentityFile", "CertificateFile"} {
 		for _, value := range h.settings.all(strings.ToLower(name)) {

@@ -1,11 +1,13 @@
 package command_test
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/creack/pty"
@@ -82,6 +84,8 @@ func TestARollbackIsHeldAgainstAppliesUntilItIsReleasedOrReplaced(t *testing.T) 
 		"Secrets and runtime values stay as they are", "no terminal to ask on. Give --yes")
 	wantText(t, f.answer("\n", 1, stateFile, "rollback", "app").stderr, "Roll back these 2 hosts", "nothing was changed")
 	wantText(t, f.cloudless(t, 1, stateFile, "rollback", "a", "--to", "7", "-y").stderr, "no generation 7, only [1 2]")
+	wantText(t, f.cloudless(t, 2, "rollback", "a", "-i", "absent").stderr, "absent, which does not exist")
+	f.cloudless(t, 2, "completion", "csh")
 	f.wantHeld("a", bad, "")
 
 	// The machine has no Nix, and no Terraform.
@@ -98,6 +102,9 @@ func TestARollbackIsHeldAgainstAppliesUntilItIsReleasedOrReplaced(t *testing.T) 
 	if code != 0 {
 		t.Errorf("the plan for held hosts is not empty:\n%s", plan)
 	}
+
+	replace := `-replace=cloudless_nixos_deployment.node["a"]`
+	wantText(t, f.Fail("plan", replace), "Error: The host is held", "cloudless release")
 
 	// One apply brings the system back to the released host, and only the new secret to the other.
 	wantText(t, f.cloudless(t, 0, stateFile, "release", "a", "--yes").stdout, "a: is no longer held")
@@ -162,4 +169,22 @@ func TestARollbackThatFailsOrIsInterruptedIsUndoneWithItsHold(t *testing.T) {
 	wantText(t, partly.stderr, "left out, for the reasons above: a")
 	f.wantHeld("b", old, current)
 	f.wantHooks()
+
+	// The command finishes although its terminal hangs up and its output has no reader any more.
+	reader, writer, err := os.Pipe()
+	testenv.Must(t, err)
+	cmd = f.command(t, stateFile, "rollback", "b", "--to=2", "--yes", "--skip-checks")
+	cmd.Env = append(cmd.Env, "CLOUDLESS_PROGRESS=on")
+	cmd.Stdout = writer
+	cmd.Stderr = writer
+	testenv.Must(t, cmd.Start())
+	testenv.Must(t, writer.Close())
+	for lines := bufio.NewScanner(reader); lines.Scan() && !strings.Contains(lines.Text(), "running hooks.before"); {
+		t.Log(lines.Text())
+	}
+	testenv.Must(t, reader.Close())
+	testenv.Must(t, cmd.Process.Signal(syscall.SIGHUP))
+	testenv.Must(t, cmd.Wait())
+	f.wantHeld("b", current, "")
+	f.wantHooks("drain b of app", "enable b applied")
 }

@@ -2,8 +2,10 @@ package hostjob
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -11,26 +13,47 @@ import (
 
 var (
 	generationSystemsScript = assemble("generation_systems.sh")
+	markLeftScript          = assemble("mark_left.sh")
 	readSecretsScript       = assemble("read_secrets.sh")
 )
 
-// GenerationSystems returns the system of each of the profile's generations, by number.
-func GenerationSystems(ctx context.Context, conn *remote.Conn) (map[int]nixstore.Path, error) {
+// A GenerationSystem is what a rollback needs to know of a generation.
+type GenerationSystem struct {
+	System  nixstore.Path
+	Created time.Time
+	// Left says that the generation has the note of MarkLeft.
+	Left bool
+}
+
+// GenerationSystems returns the profile's generations, by number.
+func GenerationSystems(ctx context.Context, conn *remote.Conn) (map[int]GenerationSystem, error) {
 	output, err := conn.Run(ctx, remote.Command{Script: generationSystemsScript, Root: true}, nil)
 	if err != nil {
 		return nil, err
 	}
-	systems := map[int]nixstore.Path{}
+	generations := map[int]GenerationSystem{}
 	for line := range strings.Lines(string(output)) {
-		first, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
-		number, notANumber := strconv.Atoi(first)
-		system, notAPath := nixstore.ParsePath(rest)
+		var (
+			number  int
+			path    string
+			created int64
+			left    bool
+		)
+		_, garbled := fmt.Sscanf(line, "%d %s %d %t", &number, &path, &created, &left)
+		system, notAPath := nixstore.ParsePath(path)
 		// Another profile's links, such as system-backup-1-link, and links that someone made by hand also match.
-		if notANumber == nil && notAPath == nil {
-			systems[number] = system
+		if garbled == nil && notAPath == nil {
+			generations[number] = GenerationSystem{System: system, Created: time.Unix(created, 0), Left: left}
 		}
 	}
-	return systems, nil
+	return generations, nil
+}
+
+// MarkLeft notes on the host that a rollback has left the generation with that number and system.
+func MarkLeft(ctx context.Context, conn *remote.Conn, number int, system string) error {
+	args := []string{strconv.Itoa(number), system}
+	_, err := conn.Run(ctx, remote.Command{Script: markLeftScript, Args: args, Root: true}, nil)
+	return err
 }
 
 // ReadSecrets returns the first bytes of each file in SecretsDir and at the paths, joined by line breaks.

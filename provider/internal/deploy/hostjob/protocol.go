@@ -30,8 +30,10 @@ const (
 	Journal1Path = "/var/lib/cloudless/journal"
 	// drainedMark exists from before a host's first hook until its last one has succeeded.
 	drainedMark = StateDir + "/drained"
-	// holdFile names the system that an operator has rolled the host back from.
-	holdFile = StateDir + "/hold"
+	// HoldFile names the system that an operator has rolled the host back from.
+	HoldFile = StateDir + "/hold"
+	// leftDir has an empty file for each generation that an operator has rolled the host back from.
+	leftDir = StateDir + "/left"
 )
 
 const (
@@ -165,7 +167,8 @@ func vocabulary() variables {
 		"UNCONFIRMED":      RunDir + "/unproven",
 		"STATE_DIR":        StateDir,
 		"DRAINED_MARK":     drainedMark,
-		"HOLD":             holdFile,
+		"LEFT_DIR":         leftDir,
+		"HOLD":             HoldFile,
 		"JOURNAL":          StateDir + "/journal",
 		"JOURNAL_1":        Journal1Path,
 		"HISTORY_DIR":      StateDir + "/history",

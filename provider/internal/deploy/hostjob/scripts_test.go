@@ -27,6 +27,7 @@ func TestScriptsAsSentSetEveryVariableAndUseEveryWord(t *testing.T) {
 		"reboot":     rebootScript,
 		"mark":       markScript,
 		"hold":       holdScript,
+		"left":       markLeftScript,
 		"systems":    generationSystemsScript,
 		"secrets":    readSecretsScript,
 	} {

@@ -1,10 +1,14 @@
 # shellcheck shell=dash source-path=SCRIPTDIR
-# Prints the number and the system of each generation, one a line. It changes nothing.
+# Prints a line for each generation: its number, its system, when it was made, and whether a rollback has left it.
+# It changes nothing.
 
 . ./common.sh
 
 list_generations
 for number in $generations; do
 	resolve "$PROFILE-$number-link"
-	if [ -n "$resolved" ]; then printf '%s %s\n' "$number" "$resolved"; fi
+	[ -n "$resolved" ] || continue
+	left=false
+	if [ -e "$LEFT_DIR/$number-${resolved##*/}" ]; then left=true; fi
+	say "$number" "$resolved" "$(stat -c %Y "$PROFILE-$number-link")" $left
 done
