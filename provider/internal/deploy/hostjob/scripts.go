@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 //go:embed scripts/*.sh
@@ -28,9 +29,10 @@ var (
 
 var variableUse = regexp.MustCompile(`\$\{?([A-Z][A-Z0-9_]*)`)
 
-// assemble returns a script that stands alone: it starts with the words of the protocol that it uses.
+// assemble returns a script that stands alone: it starts with the words of the protocol that it uses. Each deploy
+// sends its scripts anew, so they go without what only a reader or another script needs.
 func assemble(name string) string {
-	script := source(name)
+	script := withoutIndentation(withoutUnusedFunctions(source(name)))
 	words, used := vocabulary(), variables{}
 	for _, match := range variableUse.FindAllStringSubmatch(script, -1) {
 		if value, ok := words[match[1]]; ok {
@@ -40,8 +42,7 @@ func assemble(name string) string {
 	return assignments(used) + script
 }
 
-// source returns a file's text with each ". ./FILE" replaced by that file. It leaves out comments and indentation,
-// which only a reader needs.
+// source returns a file's text with each ". ./FILE" replaced by that file. It leaves out comments and empty lines.
 func source(name string) string {
 	text, err := sources.ReadFile("scripts/" + name)
 	if err != nil {
@@ -49,15 +50,65 @@ func source(name string) string {
 	}
 	var script strings.Builder
 	for line := range strings.Lines(string(text)) {
-		line = strings.TrimLeft(line, "\t")
-		if included, ok := strings.CutPrefix(line, ". ./"); ok {
+		code := strings.TrimLeft(line, "\t")
+		if included, ok := strings.CutPrefix(code, ". ./"); ok {
 			script.WriteString(source(strings.TrimSpace(included)))
-		} else if line != "\n" && !strings.HasPrefix(line, "#") {
+		} else if code != "\n" && !strings.HasPrefix(code, "#") {
 			script.WriteString(line)
 		}
 	}
 	return script.String()
 }
+
+// withoutUnusedFunctions drops the functions whose names the rest of the script never mentions, even indirectly.
+// A function must start and end at the margin.
+func withoutUnusedFunctions(script string) string {
+	// The code outside all functions has the empty name.
+	var name string
+	// names has, for each line, the function that it is in.
+	var names []string
+	words := map[string][]string{}
+	for line := range strings.Lines(script) {
+		if defined, _, ok := strings.Cut(line, "() "); ok && !strings.ContainsFunc(defined, endsName) {
+			name = defined
+		}
+		names = append(names, name)
+		words[name] = append(words[name], strings.FieldsFunc(line, endsName)...)
+		if line == "}\n" || line == ")\n" {
+			name = ""
+		}
+	}
+
+	used := map[string]bool{}
+	var markUsed func(name string)
+	markUsed = func(name string) {
+		if !used[name] {
+			used[name] = true
+			for _, word := range words[name] {
+				markUsed(word)
+			}
+		}
+	}
+	markUsed("")
+
+	var kept strings.Builder
+	for i, line := range slices.Collect(strings.Lines(script)) {
+		if used[names[i]] {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+func withoutIndentation(script string) string {
+	var flat strings.Builder
+	for line := range strings.Lines(script) {
+		flat.WriteString(strings.TrimLeft(line, "\t"))
+	}
+	return flat.String()
+}
+
+func endsName(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 
 // assignments returns the shell code that sets the variables.
 func assignments(values variables) string {

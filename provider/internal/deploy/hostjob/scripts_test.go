@@ -48,6 +48,17 @@ func TestScriptsAsSentSetEveryVariableAndUseEveryWord(t *testing.T) {
 	}
 }
 
+func TestOnlyFunctionsThatNothingReachesAreDropped(t *testing.T) {
+	const (
+		used   = "first() {\n\tif true; then\n\t\teach second\n\tfi\n}\nsecond() (\n\tfirst\n)\n"
+		unused = "first_too() {\n\tlast\n}\nlast() {\n\tfirst_too\n}\n"
+		main   = "trap 'first' EXIT\n"
+	)
+	if got := withoutUnusedFunctions(used + unused + main); got != used+main {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
 func TestQuotedTextStaysText(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		text := rapid.StringOf(rapid.RuneFrom([]rune("a '\"\\$`;*\n!é"))).Draw(r, "text")
