@@ -87,9 +87,7 @@ func TestFailedUnitsAreNamed(t *testing.T) {
 	if !slices.Equal(got, []string{"crashing.service", "doomed.service"}) {
 		t.Errorf("failed units = %v", got)
 	}
-	if !strings.Contains(failure.Output, "Active: failed") {
-		t.Errorf("the output lacks what systemd said:\n%s", failure.Output)
-	}
+	wantJournal(t, &failure, "doomed.service", "doomed.service: Failed with result 'exit-code'")
 	h.run(`! systemctl is-active fine.service crashing.service && test "$(systemctl is-system-running)" = running`)
 
 	request.IgnoreFailedUnits = []string{"doomed.service", "crash*"}
