@@ -48,6 +48,9 @@ vm-rig: ## Build the stock image, installer and system programs that demo-vm and
 	@scripts/tools.sh demo vm
 	@scripts/vm-rig/build.sh
 
+# The tests and the CLIs that they start use a third less CPU when they collect garbage less often.
+test test-second-nix: export GOGC ?= 500
+
 test: ## Run the tests that boot no virtual machine, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
 	@scripts/tools.sh test
 	@scripts/test.sh $(TESTFLAGS)
