@@ -45,7 +45,8 @@ var ErrSystemMoved = errors.New("the host has got another system meanwhile")
 // HoldInForce returns the system that the hold of a host with that status keeps out, or "". A rollback that was
 // killed leaves a hold on the system which the host has returned to, and that keeps nothing out.
 func HoldInForce(status *Status) string {
-	if status.Held == status.Running && status.Held == status.Boot {
+	settled := status.Running == status.Boot
+	if settled && status.Held == status.Running {
 		return ""
 	}
 	return status.Held
