@@ -29,6 +29,9 @@ type Request struct {
 	Store          nixstore.Store
 	System         nixstore.Path
 	Specialisation string
+	// BuildOnTarget has a host that lacks System build it from Derivation, which must then be in Store.
+	BuildOnTarget bool
+	Derivation    nixstore.Path
 	// Substitute lets the host fetch from its own binary caches.
 	Substitute bool
 	// Rebuild, if set, makes Deploy leave copying and activation to nixos-rebuild.

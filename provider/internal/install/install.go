@@ -36,6 +36,10 @@ type Request struct {
 	Store nixstore.Store
 	// System and DiskScript are store paths or links to them. A host that runs NixOS needs neither.
 	System, DiskScript string
+	// BuildOnTarget has the installer build System from Derivation, and DiskScript from DiskScriptDerivation.
+	// These are in Store. A path whose derivation is empty is copied from Store instead.
+	BuildOnTarget                    bool
+	Derivation, DiskScriptDerivation nixstore.Path
 	// Kexec is the URL or file of another installer tarball.
 	Kexec string
 	// KexecSHA256, if set, is the checksum that the tarball must have, in a form that ParseSHA256 takes.

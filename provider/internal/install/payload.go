@@ -18,6 +18,12 @@ type Payload struct {
 	systemSize int64
 }
 
+// Check gives the *PayloadError that Run would for the request's system and disk script. It needs no host.
+func Check(ctx context.Context, request Request) error {
+	_, err := Prepare(ctx, request.Store, request.System, request.DiskScript)
+	return err
+}
+
 // Prepare checks both paths, and fetches them from the deployer's caches if need be.
 func Prepare(ctx context.Context, store nixstore.Store, system, diskScript string) (Payload, error) {
 	var p Payload
