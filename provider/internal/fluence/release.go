@@ -87,7 +87,7 @@ func (c *Client) ReleaseSubnet(ctx context.Context, id string) ([]string, error)
 	for _, vm := range vms {
 		if len(vm.InterfaceIDs) > 1 && vm.Status.Usable() {
 			found, err := c.anyInterface(vm.ID, inside)(ctx)
-			if err != nil {
+			if IgnoreStopped(c.blameEndedVM(ctx, vm.ID, err)) != nil {
 				return nil, err
 			}
 			if found {

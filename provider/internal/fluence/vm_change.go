@@ -2,6 +2,7 @@ package fluence
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 )
@@ -33,7 +34,24 @@ func (c *Client) withVM(ctx context.Context, id string, use func(VM) error) erro
 	if err != nil {
 		return err
 	}
-	return use(vm)
+	return c.blameEndedVM(ctx, id, use(vm))
+}
+
+// blameEndedVM replaces a refusal of a request about a VM with ErrGone or a *StatusError, if the VM has
+// begun to end since it was read. A destroy ends a VM and frees its parts at the same time wherever
+// the configuration does not order them, as after an import.
+func (c *Client) blameEndedVM(ctx context.Context, id string, err error) error {
+	if !Refused(err) || unauthorised(err) {
+		return err
+	}
+	vm, readErr := c.VM(ctx, id)
+	switch {
+	case errors.Is(readErr, ErrGone):
+		return readErr
+	case readErr == nil && vm.Status.Ending():
+		return c.vms.statusError(vm)
+	}
+	return err
 }
 
 // GrowAttachedStorage is growStorage with the restart that the disk's VM may need to see the new size.
