@@ -8,6 +8,7 @@
 //     passes in Terraform's values and returns the system's derivation.
 //  3. `nix build` builds that derivation, with what the user accepts of the
 //     flake's nixConfig, and the result gets a garbage collector root.
+//     A request may leave this step to a later call of Builder.Realise.
 //
 // Evaluation and build are separate commands because only evaluations need a
 // limit: each takes gigabytes of memory, while Nix schedules builds itself.
@@ -15,7 +16,6 @@ package nixeval
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,7 +26,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-version"
 	"github.com/pbnjay/memory"
 	"golang.org/x/sync/semaphore"
 
@@ -58,8 +57,8 @@ func (r Request) log(line string) {
 // A System is the answer to a Request.
 type System struct {
 	Path, Derivation nixstore.Path
-	// DiskScript is empty unless it was asked for.
-	DiskScript nixstore.Path
+	// DiskScript and its derivation are empty unless they were asked for.
+	DiskScript, DiskScriptDerivation nixstore.Path
 	// Warnings are the configuration's own, and ours about its lock file and its root.
 	Warnings []string
 }
@@ -70,74 +69,22 @@ type Builder struct {
 	evaluations *semaphore.Weighted
 	rooting     sync.Mutex
 
-	// mu guards running, and the count of callers in each of its builds.
-	mu      sync.Mutex
-	running map[string]*sharedBuild
-}
-
-// A sharedBuild serves equal requests. It runs for as long as any of their callers waits.
-type sharedBuild struct {
-	callers int
-	cancel  context.CancelCauseFunc
-	// done is closed once system or err is set.
-	done   chan struct{}
-	system System
-	err    error
+	systems sharedCalls[System]
+	builds  sharedCalls[Built]
+	// origins maps each derivation that System has returned to its origin.
+	origins sync.Map
 }
 
 // NewBuilder returns a Builder that runs at most the given number of evaluations at once.
 func NewBuilder(evaluations int) *Builder {
-	return &Builder{
-		started:     time.Now(),
-		evaluations: semaphore.NewWeighted(int64(evaluations)),
-		running:     map[string]*sharedBuild{},
-	}
+	return &Builder{started: time.Now(), evaluations: semaphore.NewWeighted(int64(evaluations))}
 }
 
-// System evaluates a configuration and, if asked, builds it and protects it
-// from garbage collection. Equal requests in flight share the work.
+// System evaluates a configuration and, if asked, builds it. What was built, or else the
+// derivation, is protected from garbage collection. Equal requests in flight share the work.
 func (b *Builder) System(ctx context.Context, req Request) (System, error) {
 	key := fmt.Sprintf("%q %q %t %t %s", req.Flake, req.Arguments, req.Build, req.Installer, req.Values)
-	build := b.join(ctx, key, req)
-	select {
-	case <-build.done:
-	case <-ctx.Done():
-	}
-	if last := b.leave(key, build); last {
-		// Waiting lets Nix clean up before the provider exits.
-		build.cancel(context.Cause(ctx))
-		<-build.done
-	} else if ctx.Err() != nil {
-		return System{}, context.Cause(ctx)
-	}
-	return build.system, build.err
-}
-
-func (b *Builder) join(ctx context.Context, key string, req Request) *sharedBuild {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	build := b.running[key]
-	if build == nil {
-		build = &sharedBuild{done: make(chan struct{})}
-		b.running[key] = build
-		ctx, build.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-		go func() {
-			defer close(build.done)
-			build.system, build.err = b.system(ctx, req)
-		}()
-	}
-	build.callers++
-	return build
-}
-
-func (b *Builder) leave(key string, build *sharedBuild) (last bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	build.callers--
-	if build.callers == 0 {
-		delete(b.running, key)
-	}
-	return build.callers == 0
+	return b.systems.do(ctx, key, func(ctx context.Context) (System, error) { return b.system(ctx, req) })
 }
 
 // checkSource returns the flake's folder, or nil for a flake from elsewhere, if Nix can safely be run on it.
@@ -177,117 +124,41 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 	}
 
 	system := System{Warnings: described.Warnings}
-	warn := func(text string) {
-		if !slices.Contains(system.Warnings, text) {
-			system.Warnings = append(system.Warnings, text)
+	provide := func(out *output) (derivation, path nixstore.Path, err error) {
+		if derivation, err = nixstore.ParsePath(out.Derivation); err != nil {
+			return "", "", err
 		}
-	}
-	if req.Build {
-		settings, err := flakeSettings(ctx, req, release, local)
-		if err != nil {
-			// Without the flake's caches the build only takes longer.
-			warn("The flake's nixConfig could not be read, so its caches are not used: " + err.Error())
+		built, err := b.provide(ctx, derivation, origin{req: req, release: release, local: local, out: *out})
+		for _, warning := range built.Warnings {
+			if !slices.Contains(system.Warnings, warning) {
+				system.Warnings = append(system.Warnings, warning)
+			}
 		}
-		// Nix too applies the flake's settings after those of its command line.
-		req.Arguments = slices.Concat(req.Arguments, settings)
+		return derivation, built.Path, err
 	}
-	if system.Derivation, err = nixstore.ParsePath(described.System.Derivation); err != nil {
-		return System{}, err
-	}
-	if system.Path, err = b.realise(ctx, req, release, described.System, warn); err != nil {
+	if system.Derivation, system.Path, err = provide(described.System); err != nil {
 		return System{}, err
 	}
 	if req.Installer {
-		system.DiskScript, err = b.realise(ctx, req, release, described.DiskScript, warn)
+		system.DiskScriptDerivation, system.DiskScript, err = provide(described.DiskScript)
 	}
 	return system, err
 }
 
-const (
-	// keptRuns is how many runs' systems stay rooted for each configuration.
-	// Counting runs, not systems, keeps a whole fleet that shares one name.
-	keptRuns = 5
-	// rootLifetime frees the systems of a configuration that is no longer planned.
-	rootLifetime = 30 * 24 * time.Hour
-)
-
-// realise returns the path of an output, built and rooted if the request wants that.
-func (b *Builder) realise(
-	ctx context.Context,
-	req Request,
-	release *version.Version,
-	out *output,
-	warn func(string),
-) (nixstore.Path, error) {
-	if !req.Build {
-		return nixstore.ParsePath(out.Path)
+// provide returns the output of an evaluated derivation. It builds it if the request wants that,
+// and otherwise keeps the derivation for a later call of Realise.
+func (b *Builder) provide(ctx context.Context, derivation nixstore.Path, from origin) (Built, error) {
+	b.remember(derivation, from)
+	path, err := nixstore.ParsePath(from.out.Path)
+	// A content-addressed output has a placeholder for a path, until it is built.
+	if from.req.Build || err != nil {
+		return b.build(ctx, derivation, from)
 	}
-	scratch, err := os.MkdirTemp("", "cloudless-build-")
-	if err != nil {
-		return "", err
+	evaluated := Built{Path: path}
+	if err := b.keep(ctx, from.req.Flake, derivation); err != nil {
+		evaluated.Warnings = []string{unrootedWarning(derivation, err)}
 	}
-	defer os.RemoveAll(scratch)
-
-	installable := out.Derivation
-	if !release.LessThan(hasOutputSyntax) {
-		installable += "^out"
-	}
-	// The link holds the result until it has its lasting root, and tells the path of a content-addressed one.
-	link := filepath.Join(scratch, "result")
-	args := slices.Concat([]string{"build", installable, "--out-link", link}, req.Arguments)
-	var ignored string
-	log := func(line string) {
-		req.log(line)
-		if untrustedUser.MatchString(line) {
-			ignored = line
-		}
-	}
-	if _, err := runNix(ctx, log, args...); err != nil {
-		return "", explainBuild(err, req, out.Platform, ignored != "")
-	}
-	if ignored != "" {
-		warn(strings.TrimPrefix(ignored, "warning: ") + "\n" + untrustedUserHint)
-	}
-	store, otherStore := settingIn(req.Arguments, "store")
-	target, err := os.Readlink(link)
-	if err != nil && otherStore {
-		// Nix makes no link to a path in a store on another machine.
-		return "", errors.New(storeHint(store))
-	}
-	if err != nil {
-		return "", err
-	}
-	path, err := nixstore.ParsePath(target)
-	if err != nil {
-		return "", err
-	}
-	// These are only warnings: a runner without a writable home can still deploy,
-	// and the host may be able to fetch from the other store.
-	if err := b.keep(ctx, req.Flake, path); err != nil && otherStore {
-		warn(storeHint(store))
-	} else if err != nil {
-		warn(fmt.Sprintf("%s is not protected from garbage collection, so a saved plan may not apply: %v. "+
-			"Set XDG_STATE_HOME to a writable folder.", path, err))
-	}
-	return path, nil
-}
-
-// keep protects a path from garbage collection, so that a saved plan still applies.
-func (b *Builder) keep(ctx context.Context, flake Flake, path nixstore.Path) error {
-	workspace, err := os.Getwd()
-	if err != nil {
-		return err
-	}
-	roots := nixstore.Roots{
-		Kind:   "plans",
-		Owner:  workspace + "\n" + flake.String(),
-		Limit:  keptRuns,
-		Batch:  b.started,
-		MaxAge: rootLifetime,
-	}
-	b.rooting.Lock()
-	defer b.rooting.Unlock()
-	return roots.Keep(ctx, path)
+	return evaluated, nil
 }
 
 // evaluationMemory is what is set aside for evaluating one NixOS configuration.

@@ -200,7 +200,7 @@ func TestFailuresNameTheirCauseAndCure(t *testing.T) {
 			f.dir+"#foreign",
 			Request{Build: true},
 			"cannot build the system, which is for riscv64-linux",
-			"--build-host",
+			"build_on_target = true",
 		)
 		f.fails(f.dir+"#failing", Request{Build: true}, "no compiler")
 

@@ -167,16 +167,24 @@ func storeHint(store string) string {
 const untrustedUserHint = "The Nix daemon takes builders, caches and most other settings only from a trusted user. " +
 	"Add yourself to trusted-users in /etc/nix/nix.conf, or put the setting there, and restart the daemon."
 
+// wrongPlatformHint lists the ways to a system that this machine cannot build. platform is empty if it is not known.
+func wrongPlatformHint(platform string) string {
+	problem := "This machine cannot build the system"
+	if platform != "" {
+		problem += ", which is for " + platform
+	}
+	return problem + ". To build it on the server, set `build_on_target = true` on the module, or on the resource " +
+		"with `build = false` on the data source. Or give Nix a remote builder of that kind (`builders` in nix.conf, " +
+		"or nix-darwin's linux-builder on a Mac), or build it in CI and deploy the finished path."
+}
+
 // explainBuild words a failed build. ignoredSetting says that the daemon warned of one.
 func explainBuild(err error, req Request, platform string, ignoredSetting bool) error {
 	return explain(err, func(output string) string {
 		var hints []string
 		wrongPlatform := cannotBuildHere.MatchString(output)
 		if wrongPlatform {
-			hints = append(hints, fmt.Sprintf("This machine cannot build the system, which is for %s. "+
-				"Give Nix a remote builder of that kind (`builders` in nix.conf, or nix-darwin's linux-builder "+
-				"on a Mac), build it in CI and deploy the finished path, "+
-				`or build on the server by giving modules/nixos arguments = ["--build-host", HOST].`, platform))
+			hints = append(hints, wrongPlatformHint(platform))
 		}
 		// Older daemons ignore an untrusted user's builders without a word.
 		builders, _ := settingIn(req.Arguments, "builders")

@@ -83,9 +83,9 @@ func TestASharedEvaluationOutlivesItsFirstCaller(t *testing.T) {
 			results <- err
 		}()
 		testhost.Eventually(t, "the caller waits", func() bool {
-			builder.mu.Lock()
-			defer builder.mu.Unlock()
-			builds := slices.Collect(maps.Values(builder.running))
+			builder.systems.mu.Lock()
+			defer builder.systems.mu.Unlock()
+			builds := slices.Collect(maps.Values(builder.systems.running))
 			return len(builds) == 1 && builds[0].callers == callers
 		})
 	}

@@ -38,6 +38,8 @@ type systemModel struct {
 	Path         types.String  `tfsdk:"path"`
 	Derivation   types.String  `tfsdk:"derivation"`
 	DiskScript   types.String  `tfsdk:"disk_script"`
+
+	DiskScriptDerivation types.String `tfsdk:"disk_script_derivation"`
 }
 
 func (systemDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
@@ -63,7 +65,8 @@ func (systemDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, re
 			},
 			"build": schema.BoolAttribute{
 				MarkdownDescription: "`false` only evaluates: the paths are known, but need not exist here. " +
-					"Defaults to `true`.",
+					"A deployment or an install that is given `derivation` then builds it only if its host " +
+					"needs the system. Defaults to `true`.",
 				Optional: true,
 			},
 			"nix_arguments": schema.ListAttribute{
@@ -74,7 +77,7 @@ func (systemDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, re
 				Validators:  []validator.List{listvalidator.NoNullValues()},
 			},
 			"installer": schema.BoolAttribute{
-				MarkdownDescription: "`true` also builds `disk_script`. Defaults to `false`.",
+				MarkdownDescription: "`true` also provides `disk_script`. Defaults to `false`.",
 				Optional:            true,
 			},
 			"path": schema.StringAttribute{
@@ -83,11 +86,17 @@ func (systemDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, re
 				Computed: true,
 			},
 			"derivation": schema.StringAttribute{
-				MarkdownDescription: "Store path of the system's derivation.",
-				Computed:            true,
+				MarkdownDescription: "Store path of the system's derivation, for the `derivation` argument " +
+					"of a deployment or an install.",
+				Computed: true,
 			},
 			"disk_script": schema.StringAttribute{
 				MarkdownDescription: "Store path of `system.build.diskoScript`, for `cloudless_nixos_install`. " +
+					"Null unless `installer` is `true`.",
+				Computed: true,
+			},
+			"disk_script_derivation": schema.StringAttribute{
+				MarkdownDescription: "Store path of the derivation of `disk_script`. " +
 					"Null unless `installer` is `true`.",
 				Computed: true,
 			},
@@ -151,6 +160,7 @@ func (systemDataSource) Read(ctx context.Context, req datasource.ReadRequest, re
 	model.Derivation = types.StringValue(string(system.Derivation))
 	if request.Installer {
 		model.DiskScript = types.StringValue(string(system.DiskScript))
+		model.DiskScriptDerivation = types.StringValue(string(system.DiskScriptDerivation))
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, model)...)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +33,7 @@ type Roots struct {
 }
 
 // Keep roots valid paths, the last as the newest, and removes the roots that are over the limits.
+// A derivation is kept with all that it is built from, and is not built.
 func (r Roots) Keep(ctx context.Context, paths ...Path) error {
 	dir, err := r.dir()
 	if err != nil {
@@ -42,7 +44,7 @@ func (r Roots) Keep(ctx context.Context, paths ...Path) error {
 	}
 	for _, path := range paths {
 		link := filepath.Join(dir, path.Hash())
-		if err := r.Store.AddRoot(ctx, link, path); err != nil {
+		if err := r.add(ctx, link, path); err != nil {
 			return err
 		}
 		stamp := unix.NsecToTimeval(cmp.Or(r.Batch, time.Now()).UnixNano())
@@ -66,6 +68,18 @@ func (r Roots) Keep(ctx context.Context, paths ...Path) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (r Roots) add(ctx context.Context, link string, path Path) error {
+	if !strings.HasSuffix(path.Name(), ".drv") {
+		return r.Store.AddRoot(ctx, link, path)
+	}
+	// nix-store roots only what it has realised, which for a derivation means building it.
+	// nix-instantiate roots the drvPath of any value that looks like a derivation.
+	instantiate := r.Store
+	instantiate.Program = filepath.Join(filepath.Dir(r.Store.Program), "nix-instantiate")
+	const function = `{ path }: { type = "derivation"; name = "root"; outputName = "out"; drvPath = path; }`
+	return instantiate.run(ctx, "--add-root", link, "--expr", function, "--argstr", "path", string(path))
 }
 
 // Paths returns what the owner keeps, the newest first.
