@@ -51,11 +51,11 @@ vm-rig: ## Build the stock image, installer and system programs that demo-vm and
 # The tests and the CLIs that they start use a third less CPU when they collect garbage less often.
 test test-second-nix: export GOGC ?= 500
 
-test: ## Run the tests that boot no virtual machine, on Terraform and on OpenTofu; TESTFLAGS go to `go test`
+test: ## Run the tests that boot no virtual machine; TESTFLAGS go to `go test`
 	@scripts/tools.sh test
 	@scripts/test.sh $(TESTFLAGS)
 
-test-second-nix: ## Run the tests that can mix two Nix versions, with the bin folder in CLOUDLESS_TEST_NIX as the second
+test-second-nix: ## Run the tests that can mix two Nix versions, on OpenTofu; CLOUDLESS_TEST_NIX is the second's bin folder
 	@scripts/tools.sh test
 	@scripts/test-second-nix.sh $(TESTFLAGS)
 

@@ -33,6 +33,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          # The test of an upgrade builds an earlier release.
+          fetch-depth: 0
       - uses: cachix/install-nix-action@v31
       - name: Allow the user namespaces that test hosts run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
@@ -47,6 +49,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          # The test of an upgrade builds an earlier release.
+          fetch-depth: 0
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod

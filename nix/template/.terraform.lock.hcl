@@ -2,8 +2,8 @@
 # Manual edits may be lost in future updates.
 
 provider "registry.terraform.io/cloudless/cloudless" {
-  version = "0.1.0"
+  version = "0.2.0"
   hashes = [
-    "h1:IP/t8MOLAucjA/CkUgB1Mjdanxt9UIu0jTjSIVjODOI=",
+    "h1:LadquT1KIfDnti1+BJxIZB6Ptr5MSThFYgIScHY/cZA=",
   ]
 }

@@ -43,4 +43,6 @@ builtins.mapAttrs linked {
 // {
   pkgsStatic.busybox = linked "busybox" "busybox";
   nixos-rebuild-ng = placeholder "nixos-rebuild";
+  # Version 0.1.0, which the test of an upgrade builds, carries this.
+  nixos-anywhere = placeholder "nixos-anywhere";
 }
