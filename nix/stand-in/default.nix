@@ -34,6 +34,8 @@
   onSwitch ? "", # before anything else; its exit ends the switch
   onBootloader ? "", # a failure gives status 1
   onActivate ? "", # a failure gives status 2
+  # Commands for busybox's shell that run while the system is built. A failure fails the build.
+  onBuild ? "",
 }@arguments:
 let
   inherit (builtins) attrNames concatMap mapAttrs;
@@ -79,6 +81,23 @@ let
   each = set: make: concatMap (key: make key set.${key}) (attrNames set);
 
   package = pname: pversion: tree "${pname}-${pversion}" [ (text "version" pversion) ];
+
+  buildStep = derivation {
+    name = "build-step-${version}";
+    system = buildSystem;
+    builder = "${toolbox}/busybox";
+    args = [
+      "sh"
+      "-ec"
+      ''
+        "$builder" mkdir bin
+        "$builder" --install -s bin
+        PATH=$PWD/bin
+        ${onBuild}
+        : >"$out"
+      ''
+    ];
+  };
 
   site = tree "site-${version}" [ (text "index.html" page) ];
   web."web.service".script = ''
@@ -129,6 +148,7 @@ tree "nixos-system-${name}-${version}" (
     (script "bin/install-${bootLoader}.sh" (builtins.readFile ./install-bootloader.sh))
     (script "sw/bin/systemctl" (builtins.readFile ./systemctl.sh))
   ]
+  ++ (if onBuild == "" then [ ] else [ (link "build-step" buildStep) ])
   ++ each ((if page == null then { } else web) // units) unitFiles
   ++ each files (path: content: [ ((if baseNameOf (dirOf path) == "bin" then script else text) path content) ])
   ++ each specialised (key: toplevel: [ (link "specialisation/${key}" toplevel) ])

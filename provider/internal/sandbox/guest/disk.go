@@ -94,7 +94,8 @@ func (g *Guest) writeImage(w *writer) {
 	w.dir("/var/tmp", 0o777|fs.ModeSticky)
 	w.file("/etc/hosts", 0o644, "127.0.0.1 localhost "+g.config.Name+"\n::1 localhost\n")
 	w.file("/etc/nsswitch.conf", 0o644, "passwd: files\ngroup: files\nshadow: files\nhosts: files\n")
-	w.file("/etc/nix/nix.conf", 0o644, "substituters =\nbuild-users-group =\n")
+	// Nix's build sandbox needs a writable /proc, which a guest does not have.
+	w.file("/etc/nix/nix.conf", 0o644, "substituters =\nbuild-users-group =\nsandbox = false\n")
 	if g.config.NixOS {
 		w.file("/etc/NIXOS", 0o644, "")
 		w.file("/etc/os-release", 0o644, "ID=nixos\nNAME=NixOS\nPRETTY_NAME=\"NixOS (sandbox stand-in)\"\n")

@@ -23,7 +23,7 @@ func Installer(t testing.TB) string {
 	var content bytes.Buffer
 	compressor := gzip.NewWriter(&content)
 	archive := tar.NewWriter(compressor)
-	for _, name := range []string{"run", "nixos-install", "first-boot"} {
+	for _, name := range []string{"run", "nix-store", "nixos-install", "first-boot"} {
 		script, err := installerScripts.ReadFile("installer/" + name + ".sh")
 		testenv.Must(t, err)
 		testenv.Must(t, archive.WriteHeader(&tar.Header{Name: "kexec/" + name, Mode: 0o755, Size: int64(len(script))}))
@@ -68,4 +68,19 @@ func (s *Store) DiskScript(name string) string {
 	file := testenv.WriteFile(s.t, filepath.Join(s.t.TempDir(), name), diskScript)
 	testenv.Must(s.t, os.Chmod(file, 0o755))
 	return s.Run("nix-store", "--add", file)
+}
+
+const buildDiskScript = `{ busybox, text, onBuild }: derivation {
+  name = "disko";
+  system = builtins.currentSystem;
+  builder = "${builtins.path { path = busybox; name = "busybox-static"; }}/busybox";
+  args = [ "sh" "-ec" "${onBuild}\nprintf %s \"$text\" >$out; $builder chmod +x $out" ];
+  inherit text;
+}`
+
+// DiskScriptDerivation is DiskScript for a host that is to build it. Its builder first runs the commands onBuild.
+func (s *Store) DiskScriptDerivation(onBuild string) (derivation, output string) {
+	s.t.Helper()
+	return s.Instantiate("--expr", buildDiskScript,
+		"--argstr", "busybox", s.Busybox, "--argstr", "text", diskScript, "--argstr", "onBuild", onBuild)
 }

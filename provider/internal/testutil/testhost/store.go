@@ -120,6 +120,8 @@ type System struct {
 	OnSwitch        string            `json:"onSwitch,omitempty"`
 	OnBootloader    string            `json:"onBootloader,omitempty"`
 	OnActivate      string            `json:"onActivate,omitempty"`
+	OnBuild         string            `json:"onBuild,omitempty"`
+	BuildPlatform   string            `json:"buildSystem,omitempty"`
 }
 
 // Unit is a service of a stand-in system. One that is no oneshot counts as started at once, and may fail later.
@@ -135,10 +137,30 @@ in import standIn (spec // { inherit busybox; references = map builtins.storePat
 // System builds a stand-in system and returns its store path, which has no GC root.
 func (s *Store) System(system System) string {
 	s.t.Helper()
+	return s.Run("nix-build", append(s.systemArguments(system), "--no-out-link")...)
+}
+
+// Derivation evaluates a stand-in system and builds nothing. It returns the derivation and the path that it makes.
+func (s *Store) Derivation(system System) (derivation, output string) {
+	s.t.Helper()
+	return s.Instantiate(s.systemArguments(system)...)
+}
+
+// Instantiate is Derivation for any arguments of nix-instantiate.
+func (s *Store) Instantiate(args ...string) (derivation, output string) {
+	s.t.Helper()
+	derivation = s.Run("nix-instantiate", append(args, "--no-gc-warning")...)
+	return derivation, s.Run("nix-store", "--query", "--outputs", derivation)
+}
+
+func (s *Store) systemArguments(system System) []string {
+	s.t.Helper()
 	spec, err := json.Marshal(system)
 	testenv.Must(s.t, err)
-	return s.Run("nix-build", "--no-out-link", "--expr", buildSystem,
+	return []string{
+		"--expr", buildSystem,
 		"--argstr", "standIn", filepath.Join(testenv.Root(s.t), "nix", "stand-in"),
 		"--argstr", "busybox", s.Busybox,
-		"--argstr", "file", testenv.WriteFile(s.t, filepath.Join(s.t.TempDir(), "system.json"), string(spec)))
+		"--argstr", "file", testenv.WriteFile(s.t, filepath.Join(s.t.TempDir(), "system.json"), string(spec)),
+	}
 }

@@ -11,6 +11,7 @@ nix-store --store /mnt --dump-db | nix-store --load-db
 nix-env --profile /nix/var/nix/profiles/system --set "$system"
 
 rm -r /etc/ssh/ssh_host_* /root/.ssh /root/.nix-profile /root/first-boot /boot/default
+rm -rf /root/installer-bin /etc/ssh/sshd_config.d/installer.conf
 for folder in /mnt/etc /mnt/home /mnt/root /mnt/var; do
   if [ -d $folder ]; then cp -a $folder /; fi
 done

@@ -14,6 +14,8 @@ become_installer() {
   mv /root/.ssh/carried /root/.ssh/authorized_keys
   chmod 400 /etc/ssh/ssh_host_*
   install -D "$here/nixos-install" /root/.nix-profile/bin/nixos-install
+  install -D "$here/nix-store" /root/installer-bin/nix-store
+  echo "SetEnv PATH=/root/installer-bin:$(cat /sandbox/path)" >/etc/ssh/sshd_config.d/installer.conf
   install -D "$here/first-boot" /root/first-boot/init
   printf '%s\n' ID=nixos VARIANT_ID=installer 'PRETTY_NAME="NixOS installer (stand-in)"' >/etc/os-release
   # shellcheck disable=SC1091 # A test writes it.
