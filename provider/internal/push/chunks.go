@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
@@ -16,12 +18,33 @@ const (
 	headerSize = 16
 )
 
-// A chunk is an instruction for import.sh with its data, which is complete once ready is closed.
+// A format is the way in which whole paths travel.
+type format int
+
+const (
+	compressed format = iota
+	// raw is for a host without zstd.
+	raw
+	// direct is for a fast link. Streams then write straight to the host's store, without import.sh.
+	direct
+)
+
+// A chunk is an instruction for import.sh with its data.
 type chunk struct {
-	data  []byte
-	ready chan struct{}
+	// spooled is set for a chunk that is in a file. Any other is in data once ready is closed.
+	spooled *io.SectionReader
+	data    []byte
+	ready   chan struct{}
 	// archived is about how many bytes of archives the data stands for.
 	archived int64
+	// pool takes data back after use.
+	pool *Pool
+}
+
+func (c *chunk) recycle() {
+	if c.pool != nil {
+		c.pool.recycle(c.data)
+	}
 }
 
 // setHeader fills in a buffer's first line.
@@ -30,10 +53,16 @@ func setHeader(instruction string, buffer []byte) []byte {
 	return buffer
 }
 
-// A chunker reads a stream's paths from the local store and cuts them into the chunks that import.sh takes.
+// A chunker reads batches from the local store and cuts them into the chunks that import.sh takes.
+// It knows no host, since the chunks of a shared batch go to several.
 type chunker struct {
-	*stream
-	// paths reads the new archives. bases reads the old ones at the same time, and is opened when first needed.
+	pool   *Pool
+	store  nixstore.Store
+	format format
+	level  func() zstd.EncoderLevel
+	// shared is set if the chunks go to the spool.
+	shared bool
+	// paths reads the new archives, and bases the old ones at the same time. Each is opened when first needed.
 	paths, bases *nixstore.Session
 	chunks       chan<- *chunk
 
@@ -51,33 +80,26 @@ func (c *byteCounter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// run takes batches from the queue until it is empty, and passes each on for its replies to be read.
-func (c *chunker) run(ctx context.Context, batches chan<- batch) error {
-	defer func() {
-		if c.bases != nil {
-			c.bases.Close()
-		}
-	}()
-	// The first chunks are small, so that the link is not idle while a large one is compressed.
-	c.limit = minChunkSize
-	c.pending = append(c.pool.newBuffer(c.limit), nixstore.Request{}.Hello()...)
-	for {
-		b, err := c.queue.next(ctx, c.stream, func() error { return c.flush(ctx) })
-		if len(b) == 0 {
+// encode emits all the chunks of a batch. They depend on no earlier batch.
+func (c *chunker) encode(ctx context.Context, b batch) (err error) {
+	if c.paths == nil {
+		if c.paths, err = c.store.Open(ctx); err != nil {
 			return err
 		}
-		select {
-		case batches <- b:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if len(b.bases()) == 0 {
-			err = c.writeWhole(ctx, b)
-		} else {
-			err = c.writeDeltas(ctx, b)
-		}
-		if err != nil {
-			return err
+	}
+	if len(b.bases()) > 0 {
+		return c.writeDeltas(ctx, b)
+	}
+	if err := c.writeWhole(ctx, b); err != nil {
+		return err
+	}
+	return c.flush(ctx)
+}
+
+func (c *chunker) close() {
+	for _, session := range []*nixstore.Session{c.paths, c.bases} {
+		if session != nil {
+			session.Close()
 		}
 	}
 }
@@ -105,6 +127,7 @@ func (c *chunker) eachArchive(b batch, write func(it *item, command []byte, arch
 }
 
 func (c *chunker) writeWhole(ctx context.Context, b batch) error {
+	c.pending = c.pool.newBuffer(c.limit)
 	return c.eachArchive(b, func(_ *item, command []byte, archive io.Reader) error {
 		c.pending = append(c.pending, command...)
 		for {
@@ -112,6 +135,7 @@ func (c *chunker) writeWhole(ctx context.Context, b batch) error {
 				if err := c.flush(ctx); err != nil {
 					return err
 				}
+				c.pending = c.pool.newBuffer(c.limit)
 			}
 			n, err := archive.Read(c.pending[len(c.pending):c.limit])
 			c.pending = c.pending[:len(c.pending)+n]
@@ -124,22 +148,37 @@ func (c *chunker) writeWhole(ctx context.Context, b batch) error {
 
 // flush makes a chunk of what is pending.
 func (c *chunker) flush(ctx context.Context) error {
-	if len(c.pending) == headerSize {
+	data := c.pending
+	c.pending = nil
+	if len(data) <= headerSize {
+		c.pool.recycle(data)
 		return nil
 	}
-	data := c.pending
-	if !c.direct && len(data) >= c.limit {
-		c.limit = min(2*c.limit, c.pool.largestChunk())
+	if len(data) >= c.limit {
+		c.limit = min(2*c.limit, c.largestChunk())
 	}
-	c.pending = c.pool.newBuffer(c.limit)
-	switch {
-	case c.direct:
-		return c.emitPlain(ctx, data)
-	case c.control.facts.zstd:
+	if c.format == compressed {
 		return c.emitCompressed(ctx, "zstd", data)
-	default:
-		return c.emitPlain(ctx, setHeader("raw", data))
 	}
+	return c.emitPlain(ctx, setHeader("raw", data))
+}
+
+// largestChunk returns the size to which chunks may grow. Larger ones compress better but take memory. The shared
+// chunkers are few. The others are as many as the streams of all pushes, so their chunks shrink as those grow.
+func (c *chunker) largestChunk() int {
+	switch transfers := c.pool.transfers.Load(); {
+	case c.format == direct:
+		return minChunkSize
+	case c.shared || transfers <= 1:
+		return maxChunkSize
+	case transfers == 2:
+		return maxChunkSize / 2
+	case transfers <= 10:
+		return maxChunkSize / 4
+	case transfers <= 20:
+		return maxChunkSize / 8
+	}
+	return minChunkSize
 }
 
 func (c *chunker) emitPlain(ctx context.Context, data []byte) error {
@@ -150,18 +189,20 @@ func (c *chunker) emitPlain(ctx context.Context, data []byte) error {
 
 // emitCompressed takes over a buffer and compresses it in the background.
 func (c *chunker) emitCompressed(ctx context.Context, instruction string, buffer []byte) error {
-	compressed := &chunk{ready: make(chan struct{})}
+	next := &chunk{ready: make(chan struct{})}
+	level := c.level
 	go func() {
-		defer close(compressed.ready)
-		compressed.data = setHeader(instruction, c.pool.compress(buffer[headerSize:]))
+		defer close(next.ready)
+		next.data = setHeader(instruction, c.pool.compress(buffer[headerSize:], level))
 		c.pool.recycle(buffer)
 	}()
-	return c.emit(ctx, compressed)
+	return c.emit(ctx, next)
 }
 
 func (c *chunker) emit(ctx context.Context, next *chunk) error {
 	next.archived = int64(c.archived)
 	c.archived = 0
+	next.pool = c.pool
 	select {
 	case c.chunks <- next:
 		return nil

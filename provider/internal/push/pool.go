@@ -14,9 +14,9 @@ import (
 )
 
 // The limits of all the pushes of a pool together.
-const maxExtraStreams, maxDeltaBatches = 8, 5
+const maxExtraStreams, maxDeltaBatches, maxSharedBatches = 8, 5, 4
 
-// A Pool holds the workers and the memory that concurrent pushes share, so that
+// A Pool holds the workers, the memory and the encoded batches that concurrent pushes share, so that
 // a fleet costs the deployer little more than one host.
 type Pool struct {
 	// extraStreams counts each push's streams after its first. The first needs
@@ -24,11 +24,16 @@ type Pool struct {
 	extraStreams *semaphore.Weighted
 	// deltaBatches counts the batches that are being encoded, each with a window of old data in memory.
 	deltaBatches *semaphore.Weighted
+	// sharedBatches counts the batches that are being encoded for the spool.
+	sharedBatches *semaphore.Weighted
 	// compressions counts the chunks that are being compressed.
 	compressions *semaphore.Weighted
 	// transfers counts the pushes that are sending now.
 	transfers atomic.Int64
 
+	spool spool
+
+	chunkers      freeList[*sharedChunker]
 	buffers       freeList[[]byte]
 	compressors   freeList[compressor]
 	deltaEncoders freeList[*delta.Encoder]
@@ -41,26 +46,13 @@ func NewPool() *Pool {
 		extraStreams:  semaphore.NewWeighted(maxExtraStreams),
 		deltaBatches:  semaphore.NewWeighted(maxDeltaBatches),
 		compressions:  semaphore.NewWeighted(int64(workers)),
+		sharedBatches: semaphore.NewWeighted(maxSharedBatches),
+		spool:         spool{folders: spoolFolders(), limit: maxSpoolBytes, keepFor: keepEncodings},
+		chunkers:      freeList[*sharedChunker]{limit: maxSharedBatches},
 		buffers:       freeList[[]byte]{limit: 4},
 		compressors:   freeList[compressor]{limit: 2 * workers}, // each worker may use either of two levels
 		deltaEncoders: freeList[*delta.Encoder]{limit: maxDeltaStreams},
 	}
-}
-
-// largestChunk returns the size to which a push may let its chunks grow. Larger ones compress better, but each push
-// holds several at a time, so the size falls with the number of pushes.
-func (p *Pool) largestChunk() int {
-	switch transfers := p.transfers.Load(); {
-	case transfers <= 1:
-		return maxChunkSize
-	case transfers == 2:
-		return maxChunkSize / 2
-	case transfers <= 10:
-		return maxChunkSize / 4
-	case transfers <= 20:
-		return maxChunkSize / 8
-	}
-	return minChunkSize
 }
 
 // newBuffer returns a buffer for a chunk of up to size bytes. It begins with room for the header.
@@ -85,30 +77,17 @@ func (p *Pool) recycle(buffer []byte) {
 	}
 }
 
-// compress returns a new buffer that holds data as one zstd frame.
-func (p *Pool) compress(data []byte) []byte {
-	level := p.awaitWorker()
+// compress returns a new buffer that holds data as one zstd frame. It asks for the level once a worker is free.
+func (p *Pool) compress(data []byte, chooseLevel func() zstd.EncoderLevel) []byte {
+	_ = p.compressions.Acquire(context.Background(), 1) // fails only when its context ends
 	defer p.compressions.Release(1)
+	level := chooseLevel()
 	c, ok := p.compressors.take(func(c compressor) bool { return c.level == level })
 	if !ok {
 		c = newCompressor(level)
 	}
 	defer p.compressors.put(c)
 	return c.encoder.EncodeAll(data, p.newBuffer(len(data)))
-}
-
-// awaitWorker takes a place among the compressions, and returns the level to compress at.
-// The workers can fill one link at the default level. Where several pushes have to queue for them,
-// the deployer's CPU is the limit, and the fastest level saves much of it for a few more bytes.
-func (p *Pool) awaitWorker() zstd.EncoderLevel {
-	if p.compressions.TryAcquire(1) {
-		return zstd.SpeedDefault
-	}
-	_ = p.compressions.Acquire(context.Background(), 1) // fails only when its context ends
-	if p.transfers.Load() > 1 {
-		return zstd.SpeedFastest
-	}
-	return zstd.SpeedDefault
 }
 
 // A compressor is an encoder with its level, which the encoder itself does not tell.
@@ -153,11 +132,15 @@ func (l *freeList[T]) take(fits func(T) bool) (none T, found bool) {
 	return none, false
 }
 
-func (l *freeList[T]) put(object T) {
+// put adds an object. If the list was full, it returns the oldest, which it no longer holds.
+func (l *freeList[T]) put(object T) (oldest T, dropped bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.objects = append(l.objects, object)
-	if len(l.objects) > l.limit {
-		l.objects = slices.Delete(l.objects, 0, 1)
+	if len(l.objects) <= l.limit {
+		return oldest, false
 	}
+	oldest = l.objects[0]
+	l.objects = slices.Delete(l.objects, 0, 1)
+	return oldest, true
 }

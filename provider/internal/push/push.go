@@ -10,6 +10,8 @@
 //
 // A stream's data travels in chunks (chunks.go), which are compressed. A path that resembles one that
 // both ends have, its base (bases.go), goes as a delta. The .sh files are the host's side of each session.
+//
+// The pushes of a pool encode each batch once (share.go), into a temporary file (spool.go) that all of them send.
 package push
 
 import (
@@ -30,7 +32,8 @@ type Request struct {
 	Conn *remote.Conn
 	// Redial replaces a connection that was lost. Without it, a lost connection ends the push.
 	Redial func(context.Context) (*remote.Conn, error)
-	// Pool bounds the memory and CPU of all the pushes that are given it. Without one, the push makes its own.
+	// Pool lets all the pushes that are given it share their work, and bounds their memory and CPU.
+	// Without one, the push makes its own.
 	Pool *Pool
 
 	// Root is the folder in which the host has mounted another system's disk, such as /mnt.
@@ -107,6 +110,7 @@ type push struct {
 func newPush(request Request) *push {
 	if request.Pool == nil {
 		request.Pool = NewPool()
+		request.Pool.spool.keepFor = 0
 	}
 	return &push{
 		Request:  request,

@@ -1,8 +1,9 @@
 package push
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -12,8 +13,12 @@ import (
 
 const (
 	// A stream waits for another at most once a batch, so batches keep round trips from growing with the paths.
-	batchBytes = 4 << 20
+	// A batch of whole paths is to fit in one chunk, with its commands.
+	batchBytes = maxChunkSize - 256<<10
 	batchPaths = 1024
+	// Top paths cost the host much time for few bytes. So that the link is busy meanwhile,
+	// they do not wait for the end of the copy, but go whenever this many are ready.
+	enoughTopPaths = 64
 	// Each batch of deltas starts a nix-store on the host, so those batches are larger.
 	deltaBatchBytes = 16 << 20
 	// SSH's window keeps one stream from taking all the whole paths, but deltas are too small to fill it.
@@ -27,12 +32,46 @@ type item struct {
 	base *nixstore.Info
 	// needs are the references that the host lacks too.
 	needs []*item
+	// top is set for a small path or a tree of links that only such paths need. The hosts of a fleet
+	// differ mostly in those, so they are kept out of the batches of packages, which hosts can then share.
+	top bool
+	// id is the result of key.
+	id itemKey
 
 	stream *stream // nil while it waits
 	done   bool
 }
 
+// An itemKey is equal for two items, of any hosts, if one's encoding serves for the other.
+type itemKey [sha256.Size]byte
+
+func (it *item) key() itemKey {
+	text := []byte(nixstore.Request{}.Import(it.Info))
+	if it.base != nil {
+		text = fmt.Appendf(text, "%s %s", it.base.Path, it.base.NarHash)
+	}
+	return sha256.Sum256(text)
+}
+
+// A batch is paths that are encoded together, each after its needs.
 type batch []*item
+
+func (b batch) size() (size int64) {
+	for _, it := range b {
+		size += it.NarSize
+	}
+	return size
+}
+
+// largestEncoding returns the size of the batch's chunks if nothing in them compresses.
+func (b batch) largestEncoding() int64 {
+	size := b.size()
+	for _, it := range b {
+		size += int64(len(nixstore.Request{}.Import(it.Info)))
+	}
+	// Frames and instructions add a little.
+	return size + size/256 + 4<<10
+}
 
 func (b batch) paths() (paths []nixstore.Path) {
 	for _, it := range b {
@@ -54,10 +93,14 @@ func (b batch) bases() (bases []nixstore.Info) {
 // its references, so each of those must be done or earlier in the same stream.
 type queue struct {
 	size, deltaSize int64
+	// spool is nil unless the transfer shares its batches.
+	spool *spool
+	byKey map[itemKey]*item
 
 	mu          sync.Mutex
 	waiting     []*item // each after its needs
 	unconfirmed map[*stream]int64
+	held        []*encoding
 	left        int
 	changed     chan struct{}
 	finished    chan struct{}
@@ -87,57 +130,66 @@ func newQueue(missing []nixstore.Info, bases map[nixstore.Path]nixstore.Info) *q
 		items[i] = it
 		byPath[info.Path] = it
 	}
-
-	// Huge paths start early, or one stream would be left to finish alone. The
-	// rest stay mixed, so that the link is busy while the host works through tiny ones.
-	weight := func(it *item) int64 { return it.NarSize * 32 / q.size }
-	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(weight(b), weight(a)) })
-	var enqueue func(*item)
-	enqueue = func(it *item) {
-		if byPath[it.Path] == nil {
-			return
-		}
-		delete(byPath, it.Path)
-		for _, need := range it.needs {
-			enqueue(need)
-		}
-		q.waiting = append(q.waiting, it)
-	}
-	for _, it := range items {
-		enqueue(it)
-	}
+	q.waiting = inSendingOrder(items, q.size)
 	return q
 }
 
-// next returns a stream's next batch, or none once every path has a stream. Before it waits or returns none,
-// it calls flush, since other streams may be waiting for paths that this one has yet to send.
-func (q *queue) next(ctx context.Context, s *stream, flush func() error) (batch, error) {
+// share has the queue take its batches from a spool and add its own to it, until leave is called.
+func (q *queue) share(s *spool) (leave func()) {
+	q.spool = s
+	q.byKey = make(map[itemKey]*item, len(q.waiting))
+	for _, it := range q.waiting {
+		it.id = it.key()
+		q.byKey[it.id] = it
+	}
+	s.join(q.waiting)
+	return func() { s.leave(q.held) }
+}
+
+// next returns a stream's next batch, or none once every path has a stream.
+// If it returns no encoding with a batch, the stream must encode that itself.
+func (q *queue) next(ctx context.Context, s *stream) (batch, *encoding, error) {
 	for {
 		q.mu.Lock()
-		b := q.assign(s)
+		b, e := q.assign(s)
 		empty, changed := len(q.waiting) == 0, q.changed
 		q.mu.Unlock()
-		if len(b) > 0 {
-			return b, nil
-		}
-		if err := flush(); err != nil || empty {
-			return nil, err
+		if len(b) > 0 || empty {
+			return b, e, nil
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return nil, nil, ctx.Err()
 		}
 	}
 }
 
-func (q *queue) assign(s *stream) (b batch) {
+func (q *queue) assign(s *stream) (b batch, e *encoding) {
 	if q.unconfirmed[s] >= maxUnconfirmed {
-		return nil
+		return nil, nil
 	}
+	if q.spool != nil {
+		b, e = q.assignShared(s)
+	} else {
+		b = q.form(s, nil, nil)
+	}
+	q.unconfirmed[s] += b.size()
+	q.waiting = slices.DeleteFunc(q.waiting, func(it *item) bool { return it.stream != nil })
+	return b, e
+}
+
+// form gives a stream a new batch of items that are not reserved. They all have the same audience,
+// because a host can use a batch only if it needs every path in it.
+func (q *queue) form(s *stream, reserved map[*item]bool, audiences map[itemKey]audience) (b batch) {
+	available := func(it *item) bool { return !reserved[it] && it.readyFor(s) }
+	top := q.topPathsAreDue(available)
 	var size, baseSize int64
 	for _, it := range q.waiting {
-		if !it.readyFor(s) {
+		if it.top != top || !available(it) {
+			continue
+		}
+		if len(b) > 0 && audiences[it.id] != audiences[b[0].id] {
 			continue
 		}
 		if it.base != nil {
@@ -147,22 +199,37 @@ func (q *queue) assign(s *stream) (b batch) {
 			}
 			baseSize += it.base.NarSize
 		}
-		it.stream = s
-		b = append(b, it)
-		size += it.NarSize
 		maxSize := int64(batchBytes)
 		if baseSize > 0 {
 			maxSize = deltaBatchBytes
+		} else if len(b) > 0 && size+it.NarSize > maxSize {
+			// Paths from further on compress worse here than beside their neighbours, so they only fill a large gap.
+			if size > maxSize/2 {
+				break
+			}
+			continue
 		}
+		it.stream = s
+		b = append(b, it)
+		size += it.NarSize
 		if len(b) == batchPaths || size >= maxSize {
 			break
 		}
 	}
-	if len(b) > 0 {
-		q.unconfirmed[s] += size
-		q.waiting = slices.DeleteFunc(q.waiting, func(it *item) bool { return it.stream != nil })
-	}
 	return b
+}
+
+// topPathsAreDue reports whether the next batch is to be of top paths: enough are available, or no other path waits.
+func (q *queue) topPathsAreDue(available func(*item) bool) bool {
+	var tops, others int
+	for _, it := range q.waiting {
+		if !it.top {
+			others++
+		} else if available(it) {
+			tops++
+		}
+	}
+	return tops >= enoughTopPaths || others == 0
 }
 
 func (it *item) readyFor(s *stream) bool {

@@ -42,6 +42,10 @@ func (p *push) prepareRetry(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if errors.Is(err, errSpool) {
+		p.progress.announce("each host now gets its paths compressed separately: %v", err)
+		return nil
+	}
 	r := &p.retries
 	r.failures++
 	if copied := p.progress.read().Paths; copied > r.pathsCopied {

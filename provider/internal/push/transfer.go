@@ -1,8 +1,11 @@
 package push
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -49,13 +52,14 @@ func (p *push) send(
 		host:     first.host,
 		control:  p.control,
 		progress: &p.progress,
-		direct:   p.fastLink.probe(ctx, first.host.conn, first.Stdin, size),
 	}
 	var bases map[nixstore.Path]nixstore.Info
 	switch {
-	case t.direct:
+	case p.fastLink.probe(ctx, first.host.conn, first.Stdin, size):
+		t.format = direct
 		p.progress.announce("the link is faster than compression, so paths go whole and uncompressed")
 	case !p.control.facts.zstd:
+		t.format = raw
 		p.progress.announce("the host has no zstd, so paths go whole and uncompressed")
 	case p.retries.badDeltas < maxBadDeltas:
 		if bases, err = q.bases(ctx, missing); err != nil {
@@ -82,13 +86,19 @@ type transfer struct {
 	control  *control
 	progress *tracker
 	queue    *queue
-	// direct is set on a fast link. Streams then write straight to the host's store, without import.sh.
-	direct bool
+	format   format
+	link     linkMeter
 }
 
 func (t *transfer) run(ctx context.Context, first *hostSession, store *nixstore.Session) error {
 	t.pool.transfers.Add(1)
+	defer t.pool.closeIdleChunkers()
 	defer t.pool.transfers.Add(-1)
+	// Paths that are not compressed cost no more to read from the store than from the spool.
+	if t.format == compressed && t.queue.size >= minSharedBytes {
+		leave := t.queue.share(&t.pool.spool)
+		defer leave()
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
@@ -142,7 +152,7 @@ type stream struct {
 }
 
 func (s *stream) runFirst(ctx context.Context, session *hostSession, store *nixstore.Session) (err error) {
-	if s.direct {
+	if s.format == direct {
 		// The session was opened with import.sh, before the link was known to be fast.
 		_ = session.Close()
 		if session, err = s.host.startOrDial(ctx, serveScript); err != nil {
@@ -159,7 +169,7 @@ func (s *stream) runExtra(ctx context.Context) error {
 	}
 	defer s.pool.extraStreams.Release(1)
 	script := importScript
-	if s.direct {
+	if s.format == direct {
 		script = serveScript
 	}
 	session, err := s.host.start(ctx, script)
@@ -168,14 +178,10 @@ func (s *stream) runExtra(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	store, err := s.store.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	return s.run(ctx, session, store)
+	return s.run(ctx, session, nil)
 }
 
+// run uses store to read the paths that are not in the spool, or opens a session for them if that is nil.
 func (s *stream) run(ctx context.Context, session *hostSession, store *nixstore.Session) error {
 	defer session.Close()
 	group, ctx := errgroup.WithContext(ctx)
@@ -188,38 +194,88 @@ func (s *stream) run(ctx context.Context, session *hostSession, store *nixstore.
 	group.Go(func() error {
 		defer close(chunks)
 		defer close(batches)
-		c := &chunker{stream: s, paths: store, chunks: chunks}
-		return c.run(ctx, batches)
+		return s.takeBatches(ctx, store, batches, chunks)
 	})
-	group.Go(func() error {
-		s.write(session, chunks)
-		return nil
-	})
+	group.Go(func() error { return s.write(session, chunks) })
 	group.Go(func() error { return s.readReplies(session, batches) })
 	return group.Wait()
 }
 
-// write reports no failure, because readReplies meets the same one and knows which path it concerns.
-func (s *stream) write(session *hostSession, chunks <-chan *chunk) {
-	// A chunk can take seconds to send, so its progress is counted in smaller parts.
-	const partSize = 128 << 10
-	for c := range chunks {
-		<-c.ready
-		data := c.data
-		if s.direct {
-			data = data[headerSize:]
+// takeBatches empties the queue. It passes on each batch, for its replies to be read, and then the batch's chunks.
+func (s *stream) takeBatches(
+	ctx context.Context, store *nixstore.Session, batches chan<- batch, chunks chan<- *chunk,
+) error {
+	// The first chunks are small, so that the link is not idle while a large one is compressed.
+	own := &chunker{
+		pool: s.pool, store: s.store, format: s.format, level: s.link.level,
+		paths: store, chunks: chunks, limit: minChunkSize,
+	}
+	defer own.close()
+	hello := append(make([]byte, headerSize), nixstore.Request{}.Hello()...)
+	if err := own.emitPlain(ctx, setHeader("raw", hello)); err != nil {
+		return err
+	}
+	for {
+		b, shared, err := s.queue.next(ctx, s)
+		if len(b) == 0 {
+			return err
 		}
-		for part := range slices.Chunk(data, partSize) {
-			if _, err := session.Stdin.Write(part); err != nil {
-				return
+		select {
+		case batches <- b:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if shared != nil {
+			err = shared.replay(ctx, chunks)
+		} else {
+			err = own.encode(ctx, b)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// write does not report the session's failure, because readReplies meets the same one and knows which path it concerns.
+func (s *stream) write(session *hostSession, chunks <-chan *chunk) error {
+	// A chunk can take seconds to send, so its progress is counted in smaller parts.
+	buffer := make([]byte, 128<<10)
+	for c := range chunks {
+		data := s.contents(c)
+		for left := data.Size(); left > 0; {
+			part := buffer[:min(left, int64(len(buffer)))]
+			if _, err := io.ReadFull(data, part); err != nil {
+				s.pool.spool.turnOff()
+				return fmt.Errorf("%w: %w", errSpool, err)
 			}
+			s.link.beginWrite()
+			_, err := session.Stdin.Write(part)
+			s.link.endWrite()
+			if err != nil {
+				return nil //nolint:nilerr // see above
+			}
+			left -= int64(len(part))
 			s.progress.update(func(progress *Progress) {
 				progress.Sent += int64(len(part))
-				progress.Streamed += c.archived * int64(len(part)) / int64(len(data))
+				progress.Streamed += c.archived * int64(len(part)) / data.Size()
 			})
 		}
-		s.pool.recycle(c.data)
+		c.recycle()
 	}
+	return nil
+}
+
+// contents waits until a chunk is complete, and returns what the host is to get of it.
+func (s *stream) contents(c *chunk) *io.SectionReader {
+	if c.spooled != nil {
+		return c.spooled
+	}
+	<-c.ready
+	data := c.data
+	if s.format == direct {
+		data = data[headerSize:]
+	}
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
 }
 
 // readReplies marks each path of the batches as done once the host has imported it.
@@ -229,7 +285,7 @@ func (s *stream) readReplies(session *hostSession, batches <-chan batch) error {
 		return session.explain(err)
 	}
 	s.control.watch(id)
-	// Nix answers the hello only once the first chunk is there, and a stream may never get any.
+	// A stream may never get a batch, and then has no reason to wait for Nix.
 	readHello := sync.OnceValue(session.replies.Hello)
 	for b := range batches {
 		for i, it := range b {
