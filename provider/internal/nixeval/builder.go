@@ -6,6 +6,7 @@
 //     the world-readable store, and refuses if any holds Terraform's state.
 //  2. `nix eval` applies select.nix to the flake's nixosConfigurations, which
 //     passes in Terraform's values and returns the system's derivation.
+//     A cache spares this step if nothing that it depends on has changed.
 //  3. `nix build` builds that derivation, with what the user accepts of the
 //     flake's nixConfig, and the result gets a garbage collector root.
 //     A request may leave this step to a later call of Builder.Realise.
@@ -110,7 +111,7 @@ func checkSource(ctx context.Context, req Request) (*folder, error) {
 }
 
 func (b *Builder) system(ctx context.Context, req Request) (System, error) {
-	release, err := nixVersion(ctx)
+	nix, err := findNix(ctx)
 	if err != nil {
 		return System{}, err
 	}
@@ -118,7 +119,7 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 	if err != nil {
 		return System{}, err
 	}
-	described, err := b.evaluate(ctx, req, release, local)
+	described, err := b.evaluate(ctx, req, nix, local)
 	if err != nil {
 		return System{}, err
 	}
@@ -128,7 +129,7 @@ func (b *Builder) system(ctx context.Context, req Request) (System, error) {
 		if derivation, err = nixstore.ParsePath(out.Derivation); err != nil {
 			return "", "", err
 		}
-		built, err := b.provide(ctx, derivation, origin{req: req, release: release, local: local, out: *out})
+		built, err := b.provide(ctx, derivation, origin{req: req, release: nix.release, local: local, out: *out})
 		for _, warning := range built.Warnings {
 			if !slices.Contains(system.Warnings, warning) {
 				system.Warnings = append(system.Warnings, warning)

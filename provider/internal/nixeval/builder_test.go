@@ -54,6 +54,8 @@ func newFixture(t *testing.T, nix testhost.Nix, folder string) *fixture {
 	t.Setenv("XDG_STATE_HOME", "")
 	t.Setenv("XDG_CACHE_HOME", filepath.Join(home, "cache"))
 	t.Setenv("XDG_DATA_HOME", filepath.Join(home, "data"))
+	// Most tests evaluate each flake once, so the cache would only slow them down.
+	t.Setenv(cacheVariable, "off")
 	f := &fixture{T: t, dir: filepath.Join(home, folder), store: testhost.NewStore(t, nix)}
 	for _, variable := range f.store.Env() {
 		name, value, _ := strings.Cut(variable, "=")
@@ -326,6 +328,10 @@ func TestCachesOfAFlakeAreUsedWheneverNixWouldUseThem(t *testing.T) {
 		f.Setenv("NIX_CONFIG", testenv.NixConfig+"experimental-features = flakes\naccept-flake-config = true")
 		refuses("--no-accept-flake-config")
 		fetches(local)
+		evaluated := f.system(local, Request{Arguments: []string{"--substitute"}})
+		_, err := f.builder.Realise(f.Context(), evaluated.Derivation, nil)
+		testenv.Must(f, err)
+		f.store.Run("nix-store", "--delete", "--ignore-liveness", path)
 		fetches("file://" + archive + "#web")
 		testenv.Must(f, os.Remove(filepath.Join(f.dir, "site", "flake.nix")))
 		fetches("git+file://" + f.dir + "?ref=release&dir=site#web")

@@ -13,8 +13,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/hashicorp/go-version"
 )
 
 // description is what select.nix returns.
@@ -22,7 +20,7 @@ type description struct {
 	System     *output  `json:"system"`
 	DiskScript *output  `json:"diskScript"`
 	Names      []string `json:"names"`
-	// Warnings are the configuration's. evaluate adds those that only Nix's log has.
+	// Warnings are the configuration's. evaluation.run adds those that only Nix's log has.
 	Warnings []string `json:"warnings"`
 }
 
@@ -35,13 +33,19 @@ type output struct {
 // configurationWarning matches what lib.warn prints under old and new releases of Nix.
 var configurationWarning = regexp.MustCompile(`^(?:trace: warning|(?:trace: )?evaluation warning): (.*)`)
 
-// evaluate instantiates the configuration. local is nil for a flake from elsewhere.
-func (b *Builder) evaluate(
-	ctx context.Context,
-	req Request,
-	release *version.Version,
-	local *folder,
-) (description, error) {
+// An evaluation is one request on its way through nix eval.
+type evaluation struct {
+	req Request
+	nix installation
+	// local is nil for a flake from elsewhere.
+	local *folder
+	// reference is what Nix is given for the flake. It may name a copy in scratch, a temporary folder.
+	reference, scratch string
+}
+
+// evaluate instantiates the configuration, unless the cache has the result.
+func (b *Builder) evaluate(ctx context.Context, req Request, nix installation, local *folder) (description, error) {
+	// The cache's key is read within the limit too. Read before a long wait, it might not be what Nix then evaluates.
 	if err := b.evaluations.Acquire(ctx, 1); err != nil {
 		return description{}, err
 	}
@@ -53,16 +57,22 @@ func (b *Builder) evaluate(
 	}
 	defer os.RemoveAll(scratch)
 
-	reference := req.Flake.Source
+	e := evaluation{req: req, nix: nix, local: local, reference: req.Flake.Source, scratch: scratch}
 	if local != nil {
-		reference = local.reference()
-		if !local.nixCanParsePath(release) {
-			if reference, err = local.copyTo(ctx, scratch); err != nil {
+		e.reference = local.reference()
+		if !local.nixCanParsePath(nix.release) {
+			if e.reference, err = local.copyTo(ctx, scratch); err != nil {
 				return description{}, err
 			}
 		}
 	}
-	function, err := expression(req, scratch)
+	return e.runCached(ctx)
+}
+
+// run runs nix eval.
+func (e evaluation) run(ctx context.Context) (description, error) {
+	req := e.req
+	function, err := expression(req, e.scratch)
 	if err != nil {
 		return description{}, err
 	}
@@ -74,10 +84,11 @@ func (b *Builder) evaluate(
 		logged.read(line)
 	}
 	// flake.lock is not written: a plan must change no file, and the reads of a fleet would race for it.
-	args := []string{"eval", "--json", "--no-write-lock-file", reference + "#nixosConfigurations", "--apply", function}
+	installable := e.reference + "#nixosConfigurations"
+	args := []string{"eval", "--json", "--no-write-lock-file", installable, "--apply", function}
 	out, err := runNix(ctx, log, slices.Concat(args, req.Arguments)...)
 	if err != nil {
-		return description{}, explainEvaluation(ctx, err, req, local)
+		return description{}, explainEvaluation(ctx, err, req, e.local)
 	}
 	if err := json.Unmarshal(out, &result); err != nil {
 		return description{}, fmt.Errorf("cannot read what nix eval printed: %w", err)

@@ -21,6 +21,9 @@ func scriptedNix(t *testing.T, script string) {
 	bin := t.TempDir()
 	testenv.Must(t, os.Chmod(testenv.WriteFile(t, filepath.Join(bin, "nix"), "#!/bin/sh\n"+script), 0o755))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	// The script has no store, so nothing can be cached or rooted.
+	t.Setenv(cacheVariable, "off")
+	t.Setenv("XDG_STATE_HOME", os.DevNull)
 }
 
 func TestVersionIsReadFromEveryKindOfNix(t *testing.T) {
@@ -34,13 +37,13 @@ func TestVersionIsReadFromEveryKindOfNix(t *testing.T) {
 		"hello":                                   "names no version",
 	} {
 		scriptedNix(t, "echo '"+printed+"'")
-		found, err := nixVersion(t.Context())
-		if got := fmt.Sprint(found, err); !strings.Contains(got, wanted) {
+		found, err := findNix(t.Context())
+		if got := fmt.Sprint(found.release, err); !strings.Contains(got, wanted) {
 			t.Errorf("%q gave %s, want %s", printed, got, wanted)
 		}
 	}
 	t.Setenv("PATH", t.TempDir())
-	if _, err := nixVersion(t.Context()); err == nil || !strings.Contains(err.Error(), "no nix on PATH") {
+	if _, err := findNix(t.Context()); err == nil || !strings.Contains(err.Error(), "no nix on PATH") {
 		t.Errorf("without Nix: %v", err)
 	}
 }

@@ -52,20 +52,27 @@ func (b *Builder) Realise(ctx context.Context, derivation nixstore.Path, log fun
 		stored, _ := b.origins.Load(derivation)
 		from, known := stored.(origin)
 		if !known {
-			var err error
-			if from.release, err = nixVersion(ctx); err != nil {
+			nix, err := findNix(ctx)
+			if err != nil {
 				return Built{}, err
 			}
+			from.release = nix.release
 		}
 		from.req.Log = log
 		return b.build(ctx, derivation, from)
 	})
 }
 
-// build runs nix build and roots the result.
+// build runs nix build, unless the output is in the store already, and roots the result.
 func (b *Builder) build(ctx context.Context, derivation nixstore.Path, from origin) (Built, error) {
-	var built Built
 	req := from.req
+	// Only a valid path can be rooted, so a new root shows that there is nothing to build.
+	if path, err := nixstore.ParsePath(from.out.Path); err == nil && allowsReuse(req.Arguments) {
+		if b.keep(ctx, req.Flake, path) == nil {
+			return Built{Path: path}, nil
+		}
+	}
+	var built Built
 	if req.Flake.Source != "" {
 		settings, err := flakeSettings(ctx, req, from.release, from.local)
 		if err != nil {

@@ -65,17 +65,29 @@ func acceptsFlakeConfig(ctx context.Context, req Request, release *version.Versi
 	const name = "accept-flake-config"
 	value, given := settingIn(req.Arguments, name)
 	if !given {
-		command := []string{"config", "show", "--json"}
-		if release.LessThan(hasConfigShow) {
-			command = []string{"show-config", "--json"}
-		}
-		var settings map[string]struct{ Value any }
-		if err := askNix(ctx, req, &settings, command...); err != nil {
+		settings, err := nixSettings(ctx, req, release)
+		if err != nil {
 			return false, err
 		}
 		value = fmt.Sprint(settings[name].Value)
 	}
 	return slices.Contains([]string{"true", "yes", "1"}, value), nil
+}
+
+// A setting is one entry of Nix's configuration.
+type setting struct {
+	Value any `json:"value"`
+}
+
+// nixSettings returns Nix's configuration by name, as nix.conf and the environment give it.
+func nixSettings(ctx context.Context, req Request, release *version.Version) (map[string]setting, error) {
+	command := []string{"config", "show", "--json"}
+	if release.LessThan(hasConfigShow) {
+		command = []string{"show-config", "--json"}
+	}
+	var settings map[string]setting
+	err := askNix(ctx, req, &settings, command...)
+	return settings, err
 }
 
 // settingIn returns the last value that Nix's arguments give a setting: as --option NAME VALUE,
@@ -109,7 +121,7 @@ func savedAnswers() (answers map[string]map[string]bool) {
 }
 
 // fetchFlakeFile returns an expression for the flake.nix of a remote flake, or of a revision of a local one.
-// The evaluation has just fetched it, so this takes no download.
+// The evaluation or its cache has just fetched it, so this takes no download.
 func fetchFlakeFile(ctx context.Context, req Request, release *version.Version, local *folder) (string, error) {
 	reference := req.Flake.Source
 	_, query, _ := strings.Cut(reference, "?")

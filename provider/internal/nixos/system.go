@@ -50,7 +50,9 @@ func (systemDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, re
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Builds a flake's NixOS configuration during the plan, " +
 			"so that a broken one fails before anything changes. " +
-			"The result is kept from garbage collection, and a saved plan still applies.",
+			"The result is kept from garbage collection, and a saved plan still applies. " +
+			"A pure evaluation is cached, and is repeated only when the flake, its inputs, the arguments here " +
+			"or Nix's settings change; `CLOUDLESS_EVALUATION_CACHE=off` turns that off.",
 		Attributes: map[string]schema.Attribute{
 			"flake": schema.StringAttribute{
 				MarkdownDescription: "The configuration as `nixos-rebuild` spells it, such as `.#web` or " +
