@@ -92,18 +92,24 @@ test-kernel: ## Unpack the kernel that test-machines boots
 	@scripts/tools.sh test
 	@scripts/test-kernel.sh
 
-CASE ?= .
+CASE ?= .*
 PEERS ?= yes
-BENCH_REPORT := go run ./provider/test/bench/report -results .tools/bench/results.json
+PART ?= 1
+RESULTS ?= .tools/bench/results.json
+BENCH_REPORT := go run ./provider/test/bench/report
+# The benchmark runs in its own folder, so it needs absolute paths.
+BENCH_ENV = CLOUDLESS_BENCH_PEERS='$(PEERS)' CLOUDLESS_BENCH_ONLY='$(ONLY)' CLOUDLESS_BENCH_PART='$(PART)' \
+  CLOUDLESS_BENCH_AGAINST='$(AGAINST)' CLOUDLESS_BENCH_RESULTS='$(abspath $(RESULTS))' \
+  CLOUDLESS_BENCH_SYSTEM='$(abspath $(NEW_SYSTEM))' CLOUDLESS_BENCH_OLD='$(abspath $(OLD_SYSTEM))' \
+  CLOUDLESS_BENCH_STORE='$(abspath $(STORE_ROOT))'
 
-bench: ## Time deploys beside Nix's own copying; CASE=NAME runs one case, PEERS=no only ours, AGAINST=REVISION that too
+bench: ## Time deploys beside Nix's own copying; CASE=PATTERN picks cases, PART=10 a tenth of the corpus, PEERS=no only ours
 	@scripts/tools.sh demo
-	@cd provider/test/bench && CLOUDLESS_BENCH_PEERS=$(PEERS) CLOUDLESS_BENCH_AGAINST='$(AGAINST)' \
-	  go test -run '^$$' -bench 'Deploy/$(CASE)' -benchtime 1x -timeout 2h
-	@$(BENCH_REPORT) -chart .tools/bench/chart.svg
+	@$(BENCH_ENV) go test -C provider/test/bench -run '^$$' -bench 'Deploy/^($(CASE))$$' -benchtime 1x -timeout 2h
+	@$(BENCH_REPORT) -chart .tools/bench/chart.svg '$(RESULTS)'
 
-bench-docs: ## Put the figures and chart of the last `make bench` in docs/performance.md
-	@$(BENCH_REPORT) -chart docs/performance.svg -page docs/performance.md
+bench-docs: ## Put the figures and chart of every .tools/bench/results*.json in the contributors' page on benchmarks
+	@$(BENCH_REPORT) -chart docs/contributing/benchmarks.svg -page docs/contributing/benchmarks.md .tools/bench/results*.json
 
 # The contract check is off, since it would take most of the time.
 bench-cloud: ## Count and time the Fluence requests of 50 and 500 servers, against the sandbox

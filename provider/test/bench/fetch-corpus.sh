@@ -1,18 +1,15 @@
 #!/usr/bin/env bash
 # Usage: fetch-corpus.sh DIR
-# Downloads the Debian packages of a small server into DIR/new. For each of them
-# that apt also offers in an earlier version, the earliest goes into DIR/old.
-# Nothing is installed, and a DIR that is complete is left alone.
+# Fills these folders of DIR with Debian packages, each as a .tar and a .control file:
+#   new         the packages of a small server
+#   old         the earliest version of each of them that apt offers in more than one
+#   kernel-new  the newest general-purpose kernel
+#   kernel-old  the release before it
+#   libraries   the small library packages that are installed on this machine
+# Nothing is installed, and a folder that is complete is left alone.
 set -euo pipefail
+export LC_ALL=C
 dir=${1:?usage: fetch-corpus.sh DIR}
-[[ -e $dir/complete ]] && exit
-
-for program in apt-get apt-cache dpkg dpkg-deb; do
-  if ! command -v "$program" >/dev/null; then
-    echo "The benchmark's corpus is made of Debian packages, and $program is missing. Run it on Debian or Ubuntu." >&2
-    exit 1
-  fi
-done
 
 server=(
   bash coreutils diffutils findutils grep gzip sed util-linux procps xz-utils zstd
@@ -20,37 +17,85 @@ server=(
   openssh-server nginx redis-server python3 perl git curl gnupg rsync tmux htop strace man-db bind9-dnsutils
 )
 
-# With an empty package database, apt lists everything that they depend on.
-if ! plan=$(LC_ALL=C apt-get --simulate --no-install-recommends -o Dir::State::status=/dev/null install "${server[@]}"); then
-  echo "apt cannot find the corpus. Run 'sudo apt-get update' and try again." >&2
+library_limit=$((3 << 20))
+
+fail() {
+  echo "$1" >&2
   exit 1
-fi
-declare -A newest oldest
-while read -r action name version _; do
-  [[ $action == Inst ]] && newest[$name]=${version#(}
-done <<<"$plan"
-while read -r name _ version _ source; do
-  if [[ $source == *Packages ]] && dpkg --compare-versions "$version" lt "${oldest[$name]:-${newest[$name]}}"; then
-    oldest[$name]=$version
-  fi
-done < <(apt-cache madison "${!newest[@]}")
-
-download() {
-  local -n versions=$2
-  local name wanted=()
-  for name in "${!versions[@]}"; do wanted+=("$name=${versions[$name]}"); done
-  mkdir -p "$dir/$1"
-  ((${#wanted[@]} == 0)) || (cd "$dir/$1" && apt-get --quiet=2 -o APT::Sandbox::User="$(id -un)" download "${wanted[@]}")
 }
-echo "Downloading ${#newest[@]} Debian packages and ${#oldest[@]} earlier versions into $dir."
-rm -rf "$dir/new" "$dir/old"
-download new newest
-download old oldest
 
-# Unpacking once spares every run most of a minute.
-for deb in "$dir"/{new,old}/*.deb; do
-  dpkg-deb --fsys-tarfile "$deb" >"${deb%.deb}.tar"
-  dpkg-deb --field "$deb" Package Version Pre-Depends Depends >"${deb%.deb}.control"
-  rm "$deb"
+# download FOLDER PACKAGE... also unpacks, which spares every later run most of a minute.
+download() {
+  local folder=$dir/$1 deb
+  shift
+  rm -rf "$folder"
+  mkdir "$folder"
+  (($# > 0)) || return 0
+  echo "Downloading $# Debian packages into $folder."
+  (cd "$folder" && apt-get --quiet=2 -o APT::Sandbox::User="$(id -un)" download "$@")
+  for deb in "$folder"/*.deb; do
+    dpkg-deb --fsys-tarfile "$deb" >"${deb%.deb}.tar"
+    dpkg-deb --field "$deb" Package Version Pre-Depends Depends >"${deb%.deb}.control"
+    rm "$deb"
+  done
+}
+
+fetch_server() {
+  local plan action name version source new=() old=()
+  local -A newest=() oldest=()
+  # With an empty package database, apt lists everything that the packages depend on.
+  plan=$(apt-get --simulate --no-install-recommends -o Dir::State::status=/dev/null install "${server[@]}") ||
+    fail "apt cannot find the corpus. Run 'sudo apt-get update' and try again."
+  while read -r action name version _; do
+    if [[ $action == Inst ]]; then newest[$name]=${version#(}; fi
+  done <<<"$plan"
+  while read -r name _ version _ source; do
+    if [[ $source == *Packages ]] && dpkg --compare-versions "$version" lt "${oldest[$name]:-${newest[$name]}}"; then
+      oldest[$name]=$version
+    fi
+  done < <(apt-cache madison "${!newest[@]}")
+  for name in "${!newest[@]}"; do new+=("$name=${newest[$name]}"); done
+  for name in "${!oldest[@]}"; do old+=("$name=${oldest[$name]}"); done
+  download new "${new[@]}"
+  download old "${old[@]}"
+}
+
+# Debian's kernels have modules compressed with xz, as NixOS's do, since they are named like 6.12.48+deb13.
+fetch_kernel() {
+  local pattern kernels
+  pattern="^linux-image-[0-9.]+[+]deb[0-9]+-$(dpkg --print-architecture)\$"
+  mapfile -t kernels < <(apt-cache search --names-only "$pattern" | cut -d' ' -f1 | sort --version-sort --reverse)
+  ((${#kernels[@]} >= 2)) ||
+    fail "apt offers no two releases of Debian's kernel 6.12 or later. Add Debian's security suite to its sources."
+  download kernel-new "${kernels[0]}"
+  download kernel-old "${kernels[1]}"
+}
+
+fetch_libraries() {
+  local folder=$dir/libraries list name file files size
+  rm -rf "$folder"
+  mkdir "$folder"
+  echo "Packing this machine's small library packages into $folder."
+  for list in /var/lib/dpkg/info/lib*.list; do
+    name=$(basename "$list" .list)
+    files=()
+    while read -r file; do
+      if [[ -f $file && -r $file && ! -L $file ]]; then files+=("${file#/}"); fi
+    done <"$list"
+    ((${#files[@]} > 0)) || continue
+    size=$(cd / && du --bytes --total -- "${files[@]}" | tail -n 1 | cut -f 1)
+    ((size < library_limit)) || continue
+    tar --create --file "$folder/${name%:*}.tar" --directory / -- "${files[@]}"
+    dpkg-query --status "$name" | grep -E '^(Package|Version|Pre-Depends|Depends):' >"$folder/${name%:*}.control"
+  done
+}
+
+mkdir -p "$dir"
+exec 9>"$dir/lock"
+flock 9
+for part in server kernel libraries; do
+  [[ -e $dir/$part.complete ]] && continue
+  command -v apt-get >/dev/null || fail "The benchmark's corpus is made of Debian packages. Run it on Debian."
+  "fetch_$part"
+  touch "$dir/$part.complete"
 done
-touch "$dir/complete"

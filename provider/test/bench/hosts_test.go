@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -43,15 +44,13 @@ type hosts struct {
 	*suite
 	b         *testing.B
 	targets   []target
+	link      *testhost.Link
 	workspace *tftest.Workspace
 }
 
-func (s *suite) newHosts(b *testing.B, count int, link *testhost.Link) *hosts {
-	return s.newHostsWith(b, count, link, testhost.Options{})
-}
-
-func (s *suite) newHostsWith(b *testing.B, count int, link *testhost.Link, options testhost.Options) *hosts {
-	h := &hosts{suite: s, b: b, workspace: tftest.NewWorkspace(b, s.store.Env()...)}
+// newHosts starts hosts that are reached over loopback.
+func (s *suite) newHosts(b *testing.B, count int, options testhost.Options) *hosts {
+	h := &hosts{suite: s, b: b, workspace: tftest.NewWorkspace(b)}
 	if s.otherProvider != "" {
 		h.workspace.Env = append(h.workspace.Env, "CLOUDLESS_TEST_PROVIDER="+s.otherProvider)
 	}
@@ -59,11 +58,16 @@ func (s *suite) newHostsWith(b *testing.B, count int, link *testhost.Link, optio
 	for range count {
 		h.targets = append(h.targets, target{Host: testhost.Start(b, options)})
 	}
-	h.connect(link)
 	return h
 }
 
+// forget leaves the deployer nothing of earlier applies but their state, like a new CI runner.
+func (h *hosts) forget() {
+	h.workspace.Env = append(h.workspace.Env, "XDG_CACHE_HOME="+h.b.TempDir(), "XDG_STATE_HOME="+h.b.TempDir())
+}
+
 func (h *hosts) connect(link *testhost.Link) {
+	h.link = link
 	for i := range h.targets {
 		h.targets[i].relay = nil
 		if link != nil {
@@ -72,18 +76,19 @@ func (h *hosts) connect(link *testhost.Link) {
 	}
 }
 
-// verifyAndRemove checks every path on the hosts against its hash, and frees their disks.
-func (h *hosts) verifyAndRemove(system string) {
+// verifyAndRemove checks every path of a system on the hosts against its hash, and frees their disks.
+func (h *hosts) verifyAndRemove(system system) {
 	for _, t := range h.targets {
-		t.Run(`nix-store --check-validity "$1"; nix-store --verify --check-contents`, system)
+		t.Run(`paths=$(nix-store --query --requisites "$1"); nix-store --verify-path $paths`, system.path)
 		testenv.Must(h.b, t.Stop())
 		testenv.Must(h.b, guest.Remove(t.Path("/nix/store")))
 	}
 }
 
 // command prepares one way of getting a system onto the targets. Nix's own take only the first.
-func (h *hosts) command(method, system string) *exec.Cmd {
-	if method == bench.Apply || method == bench.SavedPlan || method == bench.DeployCopy {
+func (h *hosts) command(method string, system system) *exec.Cmd {
+	h.workspace.Env = append(h.workspace.Env, system.store.Env()...)
+	if !bench.IsPeer(method) && method != bench.InstallCopy {
 		var hcl strings.Builder
 		for i, t := range h.targets {
 			address, port := t.endpoint()
@@ -93,7 +98,7 @@ resource "cloudless_nixos_deployment" "host%d" {
   host   = %q
   ssh    = { user = "root", port = %d, private_key_file = %q, host_key = %q }
 }
-`, i, system, address, port, t.Key.File, t.HostKey)
+`, i, system.path, address, port, t.Key.File, t.HostKey)
 		}
 		h.workspace.Configure(hcl.String())
 		if method == bench.SavedPlan {
@@ -116,14 +121,14 @@ resource "cloudless_nixos_install" "host" {
   host        = %q
   ssh         = { user = "root", private_key_file = %q, host_key = %q }
 }
-`, system, h.store.DiskScript("disko"), testhost.Installer(h.b), address, t.Key.File, t.HostKey))
+`, system.path, system.store.DiskScript("disko"), testhost.Installer(h.b), address, t.Key.File, t.HostKey))
 		return h.workspace.Command("apply", "-auto-approve")
 	}
-	cmd := h.store.Command("nix-copy-closure", "--to", "root@"+address, system)
+	cmd := system.store.Command("nix-copy-closure", "--to", "root@"+address, system.path)
 	if method != bench.CopyClosure {
 		to := fmt.Sprintf("ssh-ng://root@%s?compress=%t", address, method == bench.NixCopyCompressed)
-		cmd = h.store.Command("nix", "--extra-experimental-features", "nix-command",
-			"copy", "--no-check-sigs", "--to", to, system)
+		cmd = system.store.Command("nix", "--extra-experimental-features", "nix-command",
+			"copy", "--no-check-sigs", "--to", to, system.path)
 	}
 	knownHost := fmt.Sprintf("[%s]:%d %s\n", address, port, t.HostKey)
 	knownHosts := testenv.WriteFile(h.b, h.b.TempDir()+"/known_hosts", knownHost)
@@ -132,11 +137,20 @@ resource "cloudless_nixos_install" "host" {
 	return cmd
 }
 
-func (h *hosts) sent() (bytes int64) {
+// traffic returns the bytes that have gone to and come from each target's relay.
+func (h *hosts) traffic() (sent, received []int64) {
 	for _, t := range h.targets {
 		if t.relay != nil {
-			bytes += t.relay.Sent()
+			sent = append(sent, t.relay.Sent())
+			received = append(received, t.relay.Received())
 		}
+	}
+	return sent, received
+}
+
+func largestGrowth(before, after []int64) (bytes int64) {
+	for i := range before {
+		bytes = max(bytes, after[i]-before[i])
 	}
 	return bytes
 }
@@ -145,7 +159,7 @@ func (h *hosts) sent() (bytes int64) {
 type watcher func(cli int, done <-chan struct{}, run *bench.Run)
 
 // run times one method from start to exit, or for the two that say so its copy alone. watch may be nil.
-func (h *hosts) run(method, system string, watch watcher) (run bench.Run) {
+func (h *hosts) run(method string, system system, watch watcher) (run bench.Run) {
 	cmd := h.command(method, system)
 	onlyCopy := method == bench.InstallCopy || method == bench.DeployCopy
 	if onlyCopy {
@@ -156,7 +170,8 @@ func (h *hosts) run(method, system string, watch watcher) (run bench.Run) {
 	// What earlier runs wrote must not be flushed at this one's cost.
 	syscall.Sync()
 
-	sent, start := h.sent(), time.Now()
+	sentBefore, receivedBefore := h.traffic()
+	start := time.Now()
 	testenv.Must(h.b, cmd.Start())
 	done := make(chan struct{})
 	var err error
@@ -173,16 +188,25 @@ func (h *hosts) run(method, system string, watch watcher) (run bench.Run) {
 		h.b.Fatalf("%s: %v\n%s", method, err, &output)
 	}
 	for _, t := range h.targets {
-		if (method == bench.Apply || onlyCopy) && t.Running() != system {
-			h.b.Fatalf("the host runs %q, want %s", t.Running(), system)
+		if !bench.IsPeer(method) && t.Running() != system.path {
+			h.b.Fatalf("the host runs %q, want %s", t.Running(), system.path)
 		}
 	}
 	if onlyCopy {
 		took = copyTime(h.b, output.String())
 	}
 	run.Seconds = took.Seconds()
-	run.Sent = h.sent() - sent
-	fmt.Fprintf(os.Stdout, "  %-32s %-22s %7.2f s %9.2f MB\n", h.b.Name(), method, run.Seconds, float64(run.Sent)/1e6)
+	// These include the children that the command waited for, and theirs: the provider, and Nix's programs.
+	run.CPUSeconds = (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+	sent, received := h.traffic()
+	run.Sent = largestGrowth(sentBefore, sent)
+	run.Received = largestGrowth(receivedBefore, received)
+	if h.link != nil {
+		run.WireSeconds = float64(run.Sent) * 8 / float64(h.link.BitsPerSecond)
+	}
+	fmt.Fprintf(os.Stdout, "  %-24s %2d x %-30s %7.2f s %7.2f s CPU %9.3f MB sent %7.3f MB received\n",
+		path.Base(h.b.Name()), len(h.targets), method,
+		run.Seconds, run.CPUSeconds, float64(run.Sent)/1e6, float64(run.Received)/1e6)
 	return run
 }
 
@@ -200,7 +224,7 @@ func copyTime(b *testing.B, log string) time.Duration {
 }
 
 // prepare deploys a system without timing it, which leaves the state that a user has before an update.
-func (h *hosts) prepare(system string) {
+func (h *hosts) prepare(system system) {
 	testenv.Output(h.b, h.command(bench.Apply, system))
 }
 

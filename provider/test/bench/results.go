@@ -1,7 +1,7 @@
 // Package bench times deploys beside Nix's own ways of copying. Run it with `make bench`.
 //
 // The test files build a corpus of store paths, start a fresh host for each run, and record every case
-// in one JSON file, whose types are here. The command in report/ judges that file against the targets.
+// in one JSON file, whose types are here. The command in report/ turns such files into tables and a chart.
 package bench
 
 import (
@@ -13,25 +13,44 @@ import (
 
 // The cases, by the names that `make bench CASE=` takes.
 const (
-	FirstSlow       = "first-slow"
-	FirstLoopback   = "first-loopback"
-	InstallSlow     = "install-slow"
-	InstallLoopback = "install-loopback"
-	MassRebuild     = "mass-rebuild"
-	PointReleases   = "point-releases"
-	SmallChange     = "small-change"
-	LargePath       = "large-path"
-	ManyPaths       = "many-paths"
-	Fleet           = "fleet"
+	FirstSlow             = "first-slow"
+	FirstNoKernel         = "first-no-kernel"
+	FirstLibraries        = "first-libraries"
+	FirstLoopback         = "first-loopback"
+	InstallSlow           = "install-slow"
+	InstallLoopback       = "install-loopback"
+	MassRebuild           = "mass-rebuild"
+	MassRebuildNoKernel   = "mass-rebuild-no-kernel"
+	PointReleases         = "point-releases"
+	PointReleasesNoKernel = "point-releases-no-kernel"
+	FiveFirst             = "five-first"
+	FiveRebuild           = "five-rebuild"
+	FiveEmptyRunner       = "five-empty-runner"
+	SmallChange           = "small-change"
+	LargePath             = "large-path"
+	ManyPaths             = "many-paths"
+	Fleet                 = "fleet"
+
+	// These two run only on a closure that the user names.
+	OwnFirst  = "own-first"
+	OwnUpdate = "own-update"
 )
 
 // The ways of copying that the comparing cases run.
 const (
-	Apply             = "terraform apply"
+	// Apply deploys from a store that holds the host's old system too, if there is one.
+	Apply = "terraform apply"
+	// EmptyRunner deploys from a store that never held it.
+	EmptyRunner       = "terraform apply, empty runner"
 	CopyClosure       = "nix-copy-closure"
 	NixCopy           = "nix copy"
 	NixCopyCompressed = "nix copy, compressed"
 )
+
+// IsPeer reports whether a way of copying is one of Nix's own.
+func IsPeer(method string) bool {
+	return method == CopyClosure || method == NixCopy || method == NixCopyCompressed
+}
 
 // These time only the copy of the system within an apply.
 const (
@@ -43,9 +62,11 @@ const (
 const (
 	Small     = "small closure"
 	Large     = "large closure"
-	SavedPlan = "the same, from a saved plan"
+	SavedPlan = "terraform apply, saved plan"
 	Whole     = "first deploy"
 	Delta     = "update"
+	OneHost   = "one host"
+	FiveHosts = "five hosts"
 )
 
 // Results holds the latest measurement of each case.
@@ -56,6 +77,8 @@ type Case struct {
 	// Machine and Input say in words where and on what.
 	Machine, Input string
 	Runs           Runs
+	// Partial is set if the case left out the peers or a part of the corpus.
+	Partial bool `json:",omitempty"`
 	// Against holds the same runs with the provider of other git revisions.
 	Against map[string]Runs `json:",omitempty"`
 }
@@ -66,9 +89,13 @@ type Runs map[string]Run
 // A Run is one measurement. What a case does not measure is zero.
 type Run struct {
 	Seconds float64
-	// Sent counts the bytes towards the host, at the relay.
-	Sent       int64
-	RoundTrips float64
+	// CPUSeconds is the CPU time of the deployer's command and its children.
+	CPUSeconds float64
+	// Sent and Received count the bytes to and from the host at the relay; of several hosts, the most for one.
+	Sent, Received int64
+	// WireSeconds is how long the link needs for the bytes sent.
+	WireSeconds float64
+	RoundTrips  float64
 	// ProviderMemory is the peak of one process; HostMemory that of all a host's processes together.
 	ProviderMemory, HostMemory int64
 }

@@ -1,8 +1,8 @@
 package bench_test
 
 import (
+	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"os"
 	"os/exec"
@@ -10,12 +10,12 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/hashicorp/go-version"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/tftest"
@@ -26,15 +26,21 @@ const busyNote = ", while other work kept every core busy, which distorts the ti
 
 var oldestNix = version.Must(version.NewVersion("2.26"))
 
-// A suite is what the cases share: the corpus, and a deployer's store that holds it.
+// A suite is what the cases share.
 type suite struct {
 	b       *testing.B
 	dir     string
+	results string
 	nix     testhost.Nix
 	machine string
-	store   *testhost.Store
-	debs    map[string]deb
-	servers map[string]string
+	// part is 1 for the whole corpus, and 10 for about a tenth of it.
+	part int
+	// store is an empty store for the cases that make their own paths.
+	store *testhost.Store
+
+	// built and measured keep what several cases need.
+	built    map[string]string
+	measured map[string]bench.Run
 
 	// revisions holds the provider of each git revision that the checkout is compared with.
 	revisions map[string]string
@@ -43,15 +49,27 @@ type suite struct {
 }
 
 func newSuite(b *testing.B) *suite {
-	s := &suite{b: b, dir: filepath.Join(testenv.Root(b), ".tools", "bench"), servers: map[string]string{}}
+	// Nix refuses a store below a symbolic link, which .tools may be.
+	dir := filepath.Join(testenv.Root(b), ".tools", "bench")
+	testenv.Must(b, os.MkdirAll(dir, 0o755))
+	dir, err := filepath.EvalSymlinks(dir)
+	testenv.Must(b, err)
+	part, err := strconv.Atoi(cmp.Or(os.Getenv("CLOUDLESS_BENCH_PART"), "1"))
+	if err != nil || part < 1 {
+		b.Fatal("PART must be a whole number, such as 10 for a tenth of the corpus.")
+	}
+	s := &suite{
+		b:        b,
+		dir:      dir,
+		results:  cmp.Or(os.Getenv("CLOUDLESS_BENCH_RESULTS"), filepath.Join(dir, "results.json")),
+		part:     part,
+		built:    map[string]string{},
+		measured: map[string]bench.Run{},
+	}
 	var nixVersion *version.Version
 	s.nix, nixVersion = recentNix(b)
 	s.machine = describeMachine(b, nixVersion)
 
-	fetch := exec.CommandContext(b.Context(), "./fetch-corpus.sh", filepath.Join(s.dir, "corpus"))
-	fetch.Stdout, fetch.Stderr = os.Stdout, os.Stderr
-	testenv.Must(b, fetch.Run())
-	s.debs = readDebs(b, filepath.Join(s.dir, "corpus", "new"))
 	s.store = testhost.NewStore(b, s.nix)
 
 	s.revisions = map[string]string{}
@@ -84,6 +102,14 @@ func (s *suite) buildProvider(revision string) string {
 // withPeers reports whether Nix's own commands are to be timed too.
 func (s *suite) withPeers() bool {
 	return s.otherProvider == "" && os.Getenv("CLOUDLESS_BENCH_PEERS") != "no"
+}
+
+// chosen returns those of some methods that are to be timed.
+func (s *suite) chosen(methods ...string) []string {
+	return slices.DeleteFunc(slices.Clone(methods), func(method string) bool {
+		only := os.Getenv("CLOUDLESS_BENCH_ONLY")
+		return (bench.IsPeer(method) && !s.withPeers()) || !strings.Contains(method, only)
+	})
 }
 
 func recentNix(b *testing.B) (testhost.Nix, *version.Version) {
@@ -125,53 +151,18 @@ func describeMachine(b *testing.B, nix *version.Version) string {
 	return machine
 }
 
-// addClosure adds packages to the store, and a path that refers to them all, which it returns.
-func (s *suite) addClosure(build string, packages iter.Seq[testhost.Package]) string {
-	all := testhost.Package{Path: testhost.StorePath("system-path", build), Files: map[string]testhost.File{}}
-	s.store.AddEach(func(yield func(testhost.Package) bool) {
-		for p := range packages {
-			all.References = append(all.References, p.Path)
-			all.Files[nixstore.Path(p.Path).Name()] = testhost.File{Target: p.Path}
-			if !yield(p) {
-				return
-			}
-		}
-		yield(all)
-	})
-	return all.Path
-}
-
-// server returns a path that refers to one build of the corpus.
-func (s *suite) server(build string) string {
-	if s.servers[build] == "" {
-		s.servers[build] = s.addClosure(build, serverCorpus(s.b, s.debs, build))
-	}
-	return s.servers[build]
-}
-
-// system builds a stand-in system around a path.
-func (s *suite) system(path string) string {
-	return s.store.System(testhost.System{References: []string{path}})
-}
-
-func (s *suite) describe(system string) string {
-	store := nixstore.Store{Program: s.nix.Program(s.b, "nix-store"), Env: s.store.Env()}
-	closure, err := store.Closure(s.b.Context(), nixstore.Path(system))
-	testenv.Must(s.b, err)
-	return fmt.Sprintf("%d paths, %.0f MB", len(closure), float64(nixstore.Size(closure))/1e6)
-}
-
 // measure runs one case, if it was asked for, and records it.
 func (s *suite) measure(name string, run func(*suite, *testing.B) bench.Case) {
 	s.b.Run(name, func(b *testing.B) {
 		c := run(s, b)
 		c.Machine = s.machine
+		c.Partial = s.part > 1 || !s.withPeers() || os.Getenv("CLOUDLESS_BENCH_ONLY") != ""
 		// The install's cases compare it with a deploy already, and 0.1.0 installed in another way.
 		if _, installs := c.Runs[bench.InstallCopy]; !installs {
 			c.Against = s.repeatWithRevisions(b, run)
 		}
 		if !b.Failed() {
-			testenv.Must(b, bench.Record(filepath.Join(s.dir, "results.json"), name, c))
+			testenv.Must(b, bench.Record(s.results, name, c))
 		}
 	})
 }

@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	chartWidth = 860
-	lineHeight = 22
-	barWidth   = 250.0
-	timeColumn = 170
-	sentColumn = 520
+	chartWidth  = 980
+	lineHeight  = 22
+	barWidth    = 250.0
+	timeColumn  = 220
+	bytesColumn = 590
 )
 
-// chart draws time and bytes for the cases that have peers. Each group of bars has its own scale.
-func chart(results bench.Results) string {
+// chart draws time and bytes for the main cases. A bar shows the median, and each group has its own scale.
+func chart(p passes) string {
 	var body strings.Builder
 	y := 8
 	text := func(x int, style, words string) {
@@ -27,27 +27,29 @@ func chart(results bench.Results) string {
 
 	y += lineHeight
 	text(timeColumn, faint, "Time (shorter is better)")
-	text(sentColumn, faint, "Bytes sent")
-	for _, name := range caseOrder {
-		c := results[name]
-		if _, compares := c.Runs[bench.Apply]; !compares {
+	text(bytesColumn, faint, "Bytes, both directions")
+	for _, c := range cases {
+		if !c.inChart || len(p[c.name]) == 0 {
 			continue
 		}
 		y += lineHeight + 8
-		text(16, bold, titles[name])
+		text(16, bold, c.title)
 		var longest, largest float64
-		for _, run := range c.Runs {
-			longest, largest = max(longest, seconds(run)), max(largest, sent(run))
+		for _, pass := range p[c.name] {
+			for _, run := range pass.Runs {
+				longest = max(longest, seconds(run))
+				largest = max(largest, bothWays(run))
+			}
 		}
 		for _, method := range runOrder {
-			run, ok := c.Runs[method]
-			if !ok {
+			took := p.of(c.name, method, seconds)
+			if len(took) == 0 {
 				continue
 			}
 			y += lineHeight
-			colour := "#afb8c1"
-			if method == bench.Apply {
-				colour = "#0969da"
+			colour := "#0969da"
+			if bench.IsPeer(method) {
+				colour = "#afb8c1"
 			}
 			bar := func(x int, share float64, label string) {
 				width := max(int(share*barWidth), 1)
@@ -55,9 +57,9 @@ func chart(results bench.Results) string {
 				text(x+width+6, "", label)
 			}
 			text(16, "", method)
-			bar(timeColumn, seconds(run)/longest, number(run.Seconds)+" s")
-			if largest > 0 {
-				bar(sentColumn, sent(run)/largest, size(run.Sent))
+			bar(timeColumn, took.median()/longest, took.text(" s"))
+			if traffic := p.of(c.name, method, bothWays); len(traffic) > 0 {
+				bar(bytesColumn, traffic.median()/largest, traffic.bytes())
 			}
 		}
 	}

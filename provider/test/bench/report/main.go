@@ -1,4 +1,6 @@
 // Command report turns the benchmark's results into tables and a chart.
+//
+// Its arguments are files of results. Where several hold a case, each figure becomes a range.
 package main
 
 import (
@@ -7,8 +9,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/cloudless/terraform-provider-cloudless/provider/test/bench"
 )
 
 const (
@@ -17,33 +17,31 @@ const (
 )
 
 func main() {
-	results := flag.String("results", "", "the file that the benchmark wrote")
 	chart := flag.String("chart", "", "where to write the chart")
 	page := flag.String("page", "", "a Markdown page whose tables to replace, in place of printing them")
 	flag.Parse()
-	if err := report(*results, *chart, *page); err != nil {
+	if err := report(flag.Args(), *chart, *page); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func report(file, chartFile, page string) error {
-	results, err := bench.Load(file)
+func report(files []string, chartFile, page string) error {
+	p, err := load(files)
 	if err != nil {
 		return err
 	}
-	if len(results) == 0 {
+	if len(p) == 0 {
 		return errors.New("there are no results yet: run `make bench`")
 	}
-	text, complete := tables(results)
 	if page == "" {
-		fmt.Printf("\n%s%s\nThe chart is %s.\n", text, revisionTable(results), chartFile)
-	} else if !complete {
-		return errors.New("some cases have not been measured: run the whole of `make bench`")
-	} else if err := replaceTables(page, text); err != nil {
+		fmt.Printf("\n%s\n%s%s\nThe chart is %s.\n", figureTable(p, true), runTable(p), revisionTable(p), chartFile)
+	} else if err := p.checkComplete(); err != nil {
+		return err
+	} else if err := replaceTables(page, figureTable(p, false)+"\n"+runTable(p)); err != nil {
 		return err
 	}
-	return os.WriteFile(chartFile, []byte(chart(results)), 0o644)
+	return os.WriteFile(chartFile, []byte(chart(p)), 0o644)
 }
 
 func replaceTables(page, tables string) error {

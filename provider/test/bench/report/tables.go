@@ -9,75 +9,108 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/test/bench"
 )
 
-var (
-	caseOrder = []string{
-		bench.FirstSlow, bench.FirstLoopback, bench.InstallSlow, bench.InstallLoopback,
-		bench.MassRebuild, bench.PointReleases, bench.SmallChange, bench.LargePath, bench.ManyPaths, bench.Fleet,
-	}
-	titles = map[string]string{
-		bench.FirstSlow:       "First deploy, slow link",
-		bench.FirstLoopback:   "First deploy, loopback",
-		bench.InstallSlow:     "Install, slow link",
-		bench.InstallLoopback: "Install, loopback",
-		bench.MassRebuild:     "Mass rebuild, slow link",
-		bench.PointReleases:   "Point releases, slow link",
-		bench.SmallChange:     "One small file, slow link",
-		bench.LargePath:       "A 2 GB path",
-		bench.ManyPaths:       "Ten times the paths",
-		bench.Fleet:           "Ten hosts",
-	}
-	runOrder = []string{
-		bench.Apply, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure, bench.InstallCopy, bench.DeployCopy,
-		bench.Small, bench.Large, bench.SavedPlan, bench.Whole, bench.Delta,
-	}
-)
+// cases is in the order of the tables.
+var cases = []struct {
+	name, title string
+	inChart     bool
+}{
+	{bench.FirstSlow, "First deploy", true},
+	{bench.FirstNoKernel, "First deploy, no kernel", false},
+	{bench.FirstLibraries, "First deploy, libraries", true},
+	{bench.FirstLoopback, "First deploy, loopback", true},
+	{bench.InstallSlow, "Install", false},
+	{bench.InstallLoopback, "Install, loopback", false},
+	{bench.MassRebuild, "Mass rebuild", true},
+	{bench.MassRebuildNoKernel, "Mass rebuild, no kernel", false},
+	{bench.PointReleases, "Point releases", true},
+	{bench.PointReleasesNoKernel, "Point releases, no kernel", true},
+	{bench.OwnFirst, "Own closure, first deploy", false},
+	{bench.OwnUpdate, "Own closure, update", false},
+	{bench.FiveFirst, "Five hosts, first deploy", false},
+	{bench.FiveRebuild, "Five hosts, mass rebuild", false},
+	{bench.FiveEmptyRunner, "Five hosts, mass rebuild from an empty runner", false},
+	{bench.SmallChange, "One small file", false},
+	{bench.LargePath, "A 2 GB path", false},
+	{bench.ManyPaths, "Ten times the paths", false},
+	{bench.Fleet, "Ten hosts", false},
+}
 
-// tables returns Markdown for what was measured, and whether that covers every target.
-func tables(results bench.Results) (text string, complete bool) {
+var runOrder = []string{
+	bench.Apply, bench.EmptyRunner, bench.SavedPlan, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure,
+	bench.InstallCopy, bench.DeployCopy, bench.OneHost, bench.FiveHosts,
+	bench.Small, bench.Large, bench.Whole, bench.Delta,
+}
+
+func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
+
+// figureTable returns Markdown for the figures that were measured.
+func figureTable(p passes, withTargets bool) string {
 	var out strings.Builder
-	row := func(cells ...string) { fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | ")) }
-
-	complete = true
-	out.WriteString("| Case | Figure | Target | Measured | Verdict |\n|---|---|---|--:|---|\n")
-	for _, t := range targets {
-		bound, figure, verdict, measured := t.judge(runs(results[t.caseName].Runs))
-		complete = complete && measured
-		if measured {
-			row(titles[t.caseName], t.what, bound, figure, verdict)
+	if withTargets {
+		out.WriteString("| Case | Figure | Measured | Target | Verdict |\n|---|---|--:|---|---|\n")
+	} else {
+		out.WriteString("| Case | Figure | Measured | Passes |\n|---|---|--:|--:|\n")
+	}
+	for _, c := range cases {
+		title := c.title
+		for _, f := range figures {
+			values := p.spread(c.name, f.value)
+			if f.caseName != c.name || len(values) == 0 {
+				continue
+			}
+			if withTargets {
+				bound, verdict := f.judge(values)
+				out.WriteString(row(title, f.what, values.text(f.unit), bound, verdict))
+			} else {
+				out.WriteString(row(title, f.what, values.text(f.unit), fmt.Sprint(len(values))))
+			}
+			title = ""
 		}
 	}
+	return out.String()
+}
 
+// runTable returns Markdown for each run, and says where they were measured.
+func runTable(p passes) string {
+	var out strings.Builder
 	var machines []string
-	out.WriteString("\n| Case | Run | Time | Sent | Also |\n|---|---|--:|--:|---|\n")
-	for _, name := range caseOrder {
-		c := results[name]
-		title := fmt.Sprintf("%s (%s)", titles[name], c.Input)
+	out.WriteString("| Case | Run | Time | CPU | Sent | Received | Also |\n|---|---|--:|--:|--:|--:|---|\n")
+	for _, c := range cases {
+		if len(p[c.name]) == 0 {
+			continue
+		}
+		title := fmt.Sprintf("%s (%s)", c.title, p[c.name][0].Input)
 		for _, method := range runOrder {
-			if run, ok := c.Runs[method]; ok {
-				row(title, method, number(run.Seconds)+" s", size(run.Sent), remark(run))
+			if took := p.of(c.name, method, seconds); len(took) > 0 {
+				out.WriteString(row(title, method, took.text(" s"), p.of(c.name, method, cpu).text(" s"),
+					p.of(c.name, method, sent).bytes(), p.of(c.name, method, received).bytes(), remark(p, c.name, method)))
 				title = ""
 			}
 		}
-		if c.Machine != "" && !slices.Contains(machines, c.Machine) {
-			machines = append(machines, c.Machine)
+		for _, pass := range p[c.name] {
+			if !slices.Contains(machines, pass.Machine) {
+				machines = append(machines, pass.Machine)
+			}
 		}
 	}
 	fmt.Fprintf(&out, "\nMeasured on %s.\n", strings.Join(machines, "; and on "))
-	return out.String(), complete
+	return out.String()
 }
 
 // revisionTable returns Markdown that compares the checkout with other revisions, or nothing if none was measured.
-func revisionTable(results bench.Results) string {
+func revisionTable(p passes) string {
 	var rows strings.Builder
-	for _, name := range caseOrder {
-		c := results[name]
-		for _, revision := range slices.Sorted(maps.Keys(c.Against)) {
-			for _, method := range runOrder {
-				if other, ok := c.Against[revision][method]; ok {
-					own := c.Runs[method]
-					fmt.Fprintf(&rows, "| %s | %s | %s | %s s | %s s | %.2f | %s | %s |\n",
-						titles[name], method, revision, number(own.Seconds), number(other.Seconds),
-						own.Seconds/other.Seconds, size(other.Sent), remark(other))
+	for _, c := range cases {
+		for _, pass := range p[c.name] {
+			for _, revision := range slices.Sorted(maps.Keys(pass.Against)) {
+				theirs := passes{c.name: {{Runs: pass.Against[revision]}}}
+				for _, method := range runOrder {
+					if other, ok := pass.Against[revision][method]; ok {
+						own := pass.Runs[method]
+						rows.WriteString(row(c.title, method, revision, number(own.Seconds)+" s", number(other.Seconds)+" s",
+							number(own.Seconds/other.Seconds), theirs.of(c.name, method, sent).bytes(),
+							remark(theirs, c.name, method)))
+					}
 				}
 			}
 		}
@@ -89,23 +122,13 @@ func revisionTable(results bench.Results) string {
 		"|---|---|---|--:|--:|--:|--:|---|\n" + rows.String()
 }
 
-func size(bytes int64) string {
-	switch {
-	case bytes == 0:
-		return ""
-	case bytes < 1e6:
-		return number(float64(bytes)/1e3) + " kB"
-	default:
-		return number(float64(bytes)/1e6) + " MB"
+// remark words what only some cases measure.
+func remark(p passes, caseName, method string) string {
+	trips := p.spread(caseName, roundTrips(method))
+	provider := p.of(caseName, method, func(r bench.Run) float64 { return float64(r.ProviderMemory) })
+	host := p.of(caseName, method, func(r bench.Run) float64 { return float64(r.HostMemory) })
+	if len(provider) > 0 {
+		return fmt.Sprintf("provider %s, host %s", provider.bytes(), host.bytes())
 	}
-}
-
-func remark(run bench.Run) string {
-	switch {
-	case run.RoundTrips > 0:
-		return fmt.Sprintf("%.1f round trips", run.RoundTrips)
-	case run.ProviderMemory > 0:
-		return fmt.Sprintf("provider %s, host %s", size(run.ProviderMemory), size(run.HostMemory))
-	}
-	return ""
+	return trips.text(" round trips")
 }
