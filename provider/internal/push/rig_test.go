@@ -64,8 +64,15 @@ type rig struct {
 
 func newRig(t *testing.T, m mix, link testhost.Link) *rig {
 	t.Parallel()
-	r := &rig{t: t, store: testhost.NewStore(t, m.deployer)}
-	r.host = testhost.Start(t, testhost.Options{Nix: m.host})
+	return startRig(t, testhost.NewStore(t, m.deployer), m.host, link)
+}
+
+// withAnotherHost returns a rig with the same deployer.
+func (r *rig) withAnotherHost() *rig { return startRig(r.t, r.store, testhost.Nix{}, testhost.Link{}) }
+
+func startRig(t *testing.T, store *testhost.Store, nix testhost.Nix, link testhost.Link) *rig {
+	r := &rig{t: t, store: store}
+	r.host = testhost.Start(t, testhost.Options{Nix: nix})
 	r.relay = testhost.NewRelay(t, r.host.Endpoint(), link)
 	r.config = remote.Config{
 		Host: r.relay.Address, Port: r.relay.Port, User: "root",
