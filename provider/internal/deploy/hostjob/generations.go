@@ -27,7 +27,7 @@ type Generation struct {
 
 // Generations returns at most count of a host's newest generations, newest first.
 func Generations(ctx context.Context, conn *remote.Conn, count int) ([]Generation, error) {
-	command := remote.Command{Script: generationsScript, Args: []string{strconv.Itoa(count)}, Root: true}
+	command := remote.Command{Script: generationsScript(), Args: []string{strconv.Itoa(count)}, Root: true}
 	output, err := conn.Run(ctx, command, nil)
 	if err != nil {
 		return nil, err

@@ -33,12 +33,12 @@ func RunHook(ctx context.Context, conn *remote.Conn, command string, env []strin
 
 	args := append([]string{seconds(limit + hookStopTimeout), strconv.Itoa(len(command))}, env...)
 	input := io.MultiReader(strings.NewReader(command), rest)
-	_, err := conn.Run(session, remote.Command{Script: hookScript, Args: args, Root: true}, input)
+	_, err := conn.Run(session, remote.Command{Script: hookScript(), Args: args, Root: true}, input)
 	return err
 }
 
 // MarkDrained sets or removes the mark that Status.Drained reports. It outlasts a restart.
 func MarkDrained(ctx context.Context, conn *remote.Conn, drained bool) error {
-	_, err := conn.Run(ctx, remote.Command{Script: markScript, Args: []string{flag(drained)}, Root: true}, nil)
+	_, err := conn.Run(ctx, remote.Command{Script: markScript(), Args: []string{flag(drained)}, Root: true}, nil)
 	return err
 }

@@ -23,7 +23,7 @@ import (
 
 // Inspect reads a host with one command, and changes nothing.
 func Inspect(ctx context.Context, conn *remote.Conn, query Query) (*Status, error) {
-	output, err := conn.Run(ctx, remote.Command{Script: inspectScript, Args: query.arguments(), Root: true}, nil)
+	output, err := conn.Run(ctx, remote.Command{Script: inspectScript(), Args: query.arguments(), Root: true}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func Inspect(ctx context.Context, conn *remote.Conn, query Query) (*Status, erro
 // History returns the records of the host's latest jobs, oldest first. It leaves out jobs that were stale, and those
 // of a later version of the protocol.
 func History(ctx context.Context, conn *remote.Conn) ([]Record, error) {
-	output, err := conn.Run(ctx, remote.Command{Script: historyScript, Root: true}, nil)
+	output, err := conn.Run(ctx, remote.Command{Script: historyScript(), Root: true}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func History(ctx context.Context, conn *remote.Conn) ([]Record, error) {
 // Reboot restarts the host once no job holds it. The host acts on only one request for each id, so a request
 // that the link may have lost can be repeated. The command often dies of the shutdown that it began.
 func Reboot(ctx context.Context, conn *remote.Conn, id ID) error {
-	_, err := conn.Run(ctx, remote.Command{Script: rebootScript, Args: []string{string(id)}, Root: true}, nil)
+	_, err := conn.Run(ctx, remote.Command{Script: rebootScript(), Args: []string{string(id)}, Root: true}, nil)
 	return err
 }
 
@@ -67,6 +67,6 @@ func Reboot(ctx context.Context, conn *remote.Conn, id ID) error {
 func RunCommand(ctx context.Context, conn *remote.Conn, command string, limit time.Duration) error {
 	// A file saved on Windows puts carriage returns into a heredoc.
 	args := []string{seconds(limit), strings.ReplaceAll(command, "\r\n", "\n")}
-	_, err := conn.Run(ctx, remote.Command{Script: commandScript, Args: args, Root: true}, nil)
+	_, err := conn.Run(ctx, remote.Command{Script: commandScript(), Args: args, Root: true}, nil)
 	return err
 }

@@ -27,7 +27,7 @@ type GenerationSystem struct {
 
 // GenerationSystems returns the profile's generations, by number.
 func GenerationSystems(ctx context.Context, conn *remote.Conn) (map[int]GenerationSystem, error) {
-	output, err := conn.Run(ctx, remote.Command{Script: generationSystemsScript, Root: true}, nil)
+	output, err := conn.Run(ctx, remote.Command{Script: generationSystemsScript(), Root: true}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -52,12 +52,12 @@ func GenerationSystems(ctx context.Context, conn *remote.Conn) (map[int]Generati
 // MarkLeft notes on the host that a rollback has left the generation with that number and system.
 func MarkLeft(ctx context.Context, conn *remote.Conn, number int, system string) error {
 	args := []string{strconv.Itoa(number), system}
-	_, err := conn.Run(ctx, remote.Command{Script: markLeftScript, Args: args, Root: true}, nil)
+	_, err := conn.Run(ctx, remote.Command{Script: markLeftScript(), Args: args, Root: true}, nil)
 	return err
 }
 
 // ReadSecrets returns the first bytes of each file in SecretsDir and at the paths, joined by line breaks.
 func ReadSecrets(ctx context.Context, conn *remote.Conn, bytes int, paths []string) ([]byte, error) {
 	args := append([]string{strconv.Itoa(bytes)}, paths...)
-	return conn.Run(ctx, remote.Command{Script: readSecretsScript, Args: args, Root: true}, nil)
+	return conn.Run(ctx, remote.Command{Script: readSecretsScript(), Args: args, Root: true}, nil)
 }

@@ -110,11 +110,11 @@ func (e *ContentError) Error() string { return fmt.Sprintf("the source of %s: %v
 func (e *ContentError) Unwrap() error { return e.Err }
 
 // supervisor returns the script that carries the job out.
-func (j *Job) supervisor() string { return assignments(j.settings()) + supervisorScript }
+func (j *Job) supervisor() string { return assignments(j.settings()) + supervisorScript() }
 
 // size returns about how many bytes send writes.
 func (j *Job) size() int64 {
-	size := int64(len(supervisorScript))
+	size := int64(len(supervisorScript()))
 	for _, file := range j.Files {
 		if file.Change == Write {
 			size += file.Size

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -29,9 +30,15 @@ var (
 
 var variableUse = regexp.MustCompile(`\$\{?([A-Z][A-Z0-9_]*)`)
 
-// assemble returns a script that stands alone: it starts with the words of the protocol that it uses. Each deploy
-// sends its scripts anew, so they go without what only a reader or another script needs.
-func assemble(name string) string {
+// assemble puts a script together at its first use. Terraform starts the provider several times in a run, and most
+// of those processes need no script.
+func assemble(name string) func() string {
+	return sync.OnceValue(func() string { return standalone(name) })
+}
+
+// standalone returns a script that starts with the words of the protocol that it uses. Each deploy sends its
+// scripts anew, so they go without what only a reader or another script needs.
+func standalone(name string) string {
 	script := withoutIndentation(withoutUnusedFunctions(source(name)))
 	words, used := vocabulary(), variables{}
 	for _, match := range variableUse.FindAllStringSubmatch(script, -1) {

@@ -52,7 +52,7 @@ type Session struct {
 
 // Open starts a session without waiting for the host. ctx governs only that; the caller must Close the session.
 func Open(ctx context.Context, conn *remote.Conn, query Query) (*Session, error) {
-	return open(ctx, conn, remote.Command{Script: launchScript, Args: query.arguments(), Root: true})
+	return open(ctx, conn, remote.Command{Script: launchScript(), Args: query.arguments(), Root: true})
 }
 
 func open(ctx context.Context, conn *remote.Conn, command remote.Command) (*Session, error) {
@@ -119,7 +119,7 @@ func (s *Session) Decide(ctx context.Context, decision Decision, watch Watch) (*
 // after this, and ends as Unstarted.
 func Follow(ctx context.Context, conn *remote.Conn, id ID, decision Decision, watch Watch) (*Report, error) {
 	args := []string{string(id), string(decision)}
-	s, err := open(ctx, conn, remote.Command{Script: followScript, Args: args, Root: true})
+	s, err := open(ctx, conn, remote.Command{Script: followScript(), Args: args, Root: true})
 	if err != nil {
 		return nil, err
 	}
