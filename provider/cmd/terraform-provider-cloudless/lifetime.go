@@ -19,13 +19,7 @@ const (
 // for the results so that it can save them, as it does for the SIGINT that the plugin library ignores.
 // If the CLI itself is gone, as after SIGHUP, nobody can save anything, and the next run must find no lock held.
 func liveAsLongAsTheCLI() {
-	// The signals are caught and not ignored, since the programs that the provider starts would inherit that.
-	discarded := make(chan os.Signal, 1)
-	for _, s := range []os.Signal{syscall.SIGTERM, syscall.SIGHUP} {
-		if !signal.Ignored(s) {
-			signal.Notify(discarded, s)
-		}
-	}
+	discardSignals(syscall.SIGTERM, syscall.SIGHUP)
 	parent := os.Getppid()
 	go func() {
 		for os.Getppid() == parent {
@@ -34,4 +28,14 @@ func liveAsLongAsTheCLI() {
 		time.Sleep(orphanGrace)
 		os.Exit(1)
 	}()
+}
+
+// discardSignals catches signals rather than ignoring them, since the programs that we start would inherit that.
+func discardSignals(signals ...os.Signal) {
+	discarded := make(chan os.Signal, 1)
+	for _, s := range signals {
+		if !signal.Ignored(s) {
+			signal.Notify(discarded, s)
+		}
+	}
 }

@@ -19,6 +19,7 @@ import (
 func main() {
 	debugging := flag.Bool("debug", false, "wait for a debugger and print TF_REATTACH_PROVIDERS")
 	showVersion := flag.Bool("version", false, "print the version and exit")
+	keeperOf := flag.Int(keeperFlag, 0, "internal: hold SSH logins for the CLI with this process `ID`")
 	// Positional arguments are ignored: the withPlugins wrapper of nixpkgs passes an empty one.
 	flag.Parse()
 
@@ -26,16 +27,25 @@ func main() {
 		fmt.Println(version.String())
 		return
 	}
-	silenceUnreadLogs()
 	limitGarbage()
+	if *keeperOf > 0 {
+		exitOnError(keepLogins(*keeperOf))
+		return
+	}
+	silenceUnreadLogs()
 	progress.StartInPlugin()
 	var options []tf6server.ServeOpt
 	if *debugging {
 		options = append(options, tf6server.WithManagedDebug())
 	} else {
 		liveAsLongAsTheCLI()
+		useKeeper()
 	}
-	if err := tf6server.Serve(provider.Address, provider.Server, options...); err != nil {
+	exitOnError(tf6server.Serve(provider.Address, provider.Server, options...))
+}
+
+func exitOnError(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

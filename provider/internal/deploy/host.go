@@ -69,6 +69,9 @@ func (h *Host) Close() {
 // Key returns the host key of the latest login, as a line of a .pub file.
 func (h *Host) Key() string { return h.conn.HostKey() }
 
+// Distant reports whether a login to the host takes long enough to be worth target.Routes.KeepLogin.
+func (h *Host) Distant() bool { return h.conn.Distant() }
+
 // MainRouteWorks reports whether a login has worked with the settings that must work from now on.
 func (h *Host) MainRouteWorks() bool { return h.mainRouteWorks }
 

@@ -70,7 +70,7 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 	// This finds work only in state that an earlier release wrote, or after an apply that lacked the system.
 	private.Host.addLocal(ctx, r.store, state.RunningSystem.ValueString(), private.deployedTarget(state))
 
-	status, hostKey, err := r.inspect(ctx, state, files, private.Host)
+	status, hostKey, err := r.inspect(ctx, state, files, private)
 	switch {
 	case err != nil && importing:
 		summary, detail := deploy.Explain(err)
@@ -111,7 +111,7 @@ func (r *deploymentResource) Read(ctx context.Context, req resource.ReadRequest,
 
 // inspect costs one connection and one command. It does not wait for a host that is down.
 func (r *deploymentResource) inspect(
-	ctx context.Context, state deploymentModel, files []managedFile, snapshot hostSnapshot,
+	ctx context.Context, state deploymentModel, files []managedFile, private deploymentPrivate,
 ) (status *deploy.Status, hostKey string, _ error) {
 	machine, err := r.defaults.target(ctx, state.sshTarget(state.HostKey.ValueString()))
 	if err != nil {
@@ -122,12 +122,12 @@ func (r *deploymentResource) inspect(
 	if !state.Packages.IsNull() {
 		query.Known = state.system(state.action())
 	}
-	snapshot.askForListing(&query, state.RunningSystem.ValueString())
+	private.Host.askForListing(&query, state.RunningSystem.ValueString())
 
 	limit, _ := state.Timeouts.Read(unlogged, defaultReadTimeout)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	host, err := deploy.Open(ctx, target.Routes{Main: machine.Config()}, nil)
+	host, err := deploy.Open(ctx, target.Routes{Main: machine.Config(), KeepLogin: private.Distant}, nil)
 	if err != nil {
 		return nil, "", err
 	}

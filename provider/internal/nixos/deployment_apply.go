@@ -140,12 +140,14 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 
 	awaitDescription := a.describeTarget(preparing, request)
 
+	routes.UseKeptLogin = true
 	host, err := deploy.Open(preparing, routes, member.Observe)
 	if err != nil {
 		a.diags.AddError(deploy.Explain(err))
 		return applied{}
 	}
 	defer host.Close()
+	a.private.Distant = host.Distant()
 	ended := rollout.Result{Drained: member.Drained}
 	request.Remove, ended.Err = a.pathsToRemove(preparing, host, request)
 	if ended.Err == nil {
@@ -312,6 +314,7 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 		Held:       a.private.Held,
 		Host:       a.private.Host,
 		Updates:    a.private.Updates,
+		Distant:    a.private.Distant,
 	}
 	if a.prior != nil {
 		private.Updates++

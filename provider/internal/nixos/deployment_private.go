@@ -57,6 +57,8 @@ type deploymentPrivate struct {
 	Host hostSnapshot `json:"host,omitzero"`
 	// Updates counts the updates that the host has taken, for the summary in changes.
 	Updates int `json:"updates,omitempty"`
+	// Distant says that the last apply found the host far enough away for a refresh to keep its login for the next.
+	Distant bool `json:"distant,omitempty"`
 }
 
 // deployedTarget returns what the host should run by the apply that left this private state and that state.

@@ -24,6 +24,9 @@ func Explain(err error) (summary, detail string, ok bool) {
 }
 
 func sshAdvice(err error) (summary, advice string) {
+	if e, ok := errors.AsType[*keeperError](err); ok {
+		return e.Summary, e.Advice
+	}
 	if e, ok := errors.AsType[*HostKeyError](err); ok {
 		return hostKeyAdvice(e)
 	}

@@ -12,8 +12,9 @@
 //     behaves the same under any login shell and can become root with sudo.
 //
 // options.go says what becomes of each option of ssh_config. A Forward lets a
-// child program that calls ssh use such a connection. Every failure has a type
-// in errors.go, and Explain words it for the user.
+// child program that calls ssh use such a connection, and keeper.go lets a later
+// process use one. Every failure has a type in errors.go, and Explain words it
+// for the user.
 package remote
 
 import (
@@ -62,7 +63,7 @@ type Config struct {
 	// default is a minute at first contact and ten seconds with a known host.
 	LoginTimeout time.Duration
 	// OnRetry, if set, is called after each failed try of Await.
-	OnRetry func(err error, pause time.Duration)
+	OnRetry func(err error, pause time.Duration) `json:"-"`
 
 	// lastLoginKey logged in to this host before. It is offered first, since each refused key costs a round trip.
 	lastLoginKey ssh.PublicKey

@@ -40,6 +40,8 @@ type Conn struct {
 
 	// spares are sessions that were opened in advance, so that a command need not wait for one.
 	spares chan *session
+	// throughKeeper says that client leads to the keeper, which holds the connection to the host and its spares.
+	throughKeeper bool
 }
 
 func newConn(config Config, h hop, stream net.Conn) *Conn {
@@ -115,9 +117,7 @@ func (c *Conn) lost() error {
 // needs those, since its packets cross the other hops.
 func (c *Conn) start() {
 	c.spares = make(chan *session, initialSpareSessions)
-	for range initialSpareSessions {
-		c.spares <- c.openSession()
-	}
+	c.openSpares(initialSpareSessions)
 	go c.wait()
 	go c.keepAlive()
 }

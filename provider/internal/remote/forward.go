@@ -110,14 +110,7 @@ func (f *Forward) makeKeys(address string) error {
 	if err != nil {
 		return err
 	}
-	checkKey := func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if !sameKey(key, signer.PublicKey()) {
-			return nil, errors.New("not the forward's key")
-		}
-		return &ssh.Permissions{}, nil
-	}
-	f.server = &ssh.ServerConfig{PublicKeyCallback: checkKey}
-	f.server.AddHostKey(signer)
+	f.server = serverForKey(signer)
 
 	if f.dir, err = os.MkdirTemp("", "cloudless-forward-"); err != nil {
 		return err
@@ -127,6 +120,19 @@ func (f *Forward) makeKeys(address string) error {
 		os.WriteFile(f.keyFile(), pem.EncodeToMemory(block), 0o600),
 		os.WriteFile(filepath.Join(f.dir, "known_hosts"), []byte(knownHost), 0o600),
 	)
+}
+
+// serverForKey returns the settings of a server that shows a key as its own, and admits only that same key.
+func serverForKey(signer ssh.Signer) *ssh.ServerConfig {
+	checkKey := func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if !sameKey(key, signer.PublicKey()) {
+			return nil, errors.New("not the server's own key")
+		}
+		return &ssh.Permissions{}, nil
+	}
+	server := &ssh.ServerConfig{PublicKeyCallback: checkKey}
+	server.AddHostKey(signer)
+	return server
 }
 
 // serve handles one login of the child, over a connection to the host of its own.
@@ -198,15 +204,15 @@ func (f *Forward) relay(ctx context.Context, conn *Conn, command Command, channe
 		_, _ = io.Copy(channel, p.Stdout)
 		err = p.Wait()
 	}
-	var status struct{ Code uint32 }
+	code := 0
 	if exit, ok := errors.AsType[*ExitError](err); ok {
-		status.Code = uint32(exit.Code)
+		code = exit.Code
 	} else if err != nil {
 		if !errors.Is(err, context.Canceled) {
 			f.record(err)
 		}
 		fmt.Fprintln(channel.Stderr(), err)
-		status.Code = 255
+		code = 255
 	}
-	_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status))
+	sendExitStatus(channel, code)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -22,7 +23,14 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
+	if len(os.Args) == 3 && os.Args[1] == keeperOf {
+		if err := serveKeeperOf(os.Args[2]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	testenv.Isolate()
+	remote.UseKeeper(os.Getpid(), keeperOf, strconv.Itoa(os.Getpid()))
 	os.Exit(m.Run())
 }
 

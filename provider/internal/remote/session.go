@@ -74,6 +74,11 @@ func (s *session) serve(requests <-chan *ssh.Request) {
 	}
 }
 
+// sendExitStatus tells a client of ours how its command has ended. That fails only if the client has gone.
+func sendExitStatus(channel ssh.Channel, code int) {
+	_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Code uint32 }{uint32(code)}))
+}
+
 func (s *session) discard() {
 	<-s.opened
 	if s.openErr == nil {
@@ -104,15 +109,15 @@ func (c *Conn) nextSession() (s *session, spare bool) {
 	}
 }
 
-func (c *Conn) refillSpares() {
-	if len(c.spares) > 0 {
-		return
-	}
-	next := c.openSession()
-	select {
-	case c.spares <- next:
-	default:
-		go next.discard()
+// openSpares asks for sessions until there are count spares, or as many as the connection keeps.
+func (c *Conn) openSpares(count int) {
+	for range min(count, cap(c.spares)) - len(c.spares) {
+		next := c.openSession()
+		select {
+		case c.spares <- next:
+		default:
+			go next.discard()
+		}
 	}
 }
 
@@ -138,7 +143,8 @@ func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 		switch {
 		case refused && spare:
 			// sshd refused this spare earlier, but another session may have closed since, so try again.
-		case refused && refusals == sessionRetries:
+		case refused && (refusals == sessionRetries || c.throughKeeper):
+			// The keeper has made the retries already.
 			return nil, fmt.Errorf("%w: %s", ErrNoSession, refusal.Message)
 		case refused:
 			time.Sleep(time.Duration(refusals) * 50 * time.Millisecond)
@@ -149,7 +155,7 @@ func (c *Conn) takeSession(ctx context.Context) (*session, error) {
 		case closed(s.ended):
 			// With ChannelTimeout, sshd closes a spare that has waited too long, so take the next.
 		default:
-			c.refillSpares()
+			c.openSpares(1)
 			return s, nil
 		}
 	}

@@ -32,6 +32,9 @@ type Routes struct {
 	Former, Initial *remote.Config
 	// Timeout is how long Connect waits for the host. With zero it tries Main once.
 	Timeout time.Duration
+	// KeepLogin, for a single try, lets a later process of this run use the login. UseKeptLogin has Connect use
+	// such a login by Main if there is one, and so is not for a connection that must show that logins work.
+	KeepLogin, UseKeptLogin bool
 }
 
 // Routes returns the ways to the host. former is the same machine as it was last reached, and initial has the
@@ -77,7 +80,7 @@ func formerHost(before, after string) string {
 }
 
 // Pinned returns the routes for later connections to the machine that conn reached. They trust its key alone,
-// unless Main lists others. If conn did not come by Main, its route stays as Former.
+// unless Main lists others. If conn did not come by Main, its route stays as Former. Each makes a new login.
 func (r Routes) Pinned(conn *remote.Conn, byMain bool) Routes {
 	pinned := Routes{Main: r.Main, Timeout: r.Timeout}
 	pinned.Main.HostKey = cmp.Or(r.Main.HostKey, conn.HostKey())
@@ -108,8 +111,17 @@ func (r Routes) WithMainKey() Routes {
 // Connect logs in by whichever route works first, and says whether that was Main. It starts each route when the
 // one before has failed once or is slow. onRetry, if set, hears of each failed try.
 func (r Routes) Connect(ctx context.Context, onRetry func(error, time.Duration)) (*remote.Conn, bool, error) {
+	if r.UseKeptLogin {
+		if conn := remote.TakeKept(ctx, r.Main); conn != nil {
+			return conn, true, nil
+		}
+	}
 	if r.Timeout == 0 {
-		conn, err := remote.Dial(ctx, r.Main)
+		dial := remote.Dial
+		if r.KeepLogin {
+			dial = remote.DialAndKeep
+		}
+		conn, err := dial(ctx, r.Main)
 		return conn, err == nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
