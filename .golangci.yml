@@ -55,6 +55,7 @@ linters:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/changes
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/datadisk
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/install
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
@@ -70,6 +71,7 @@ linters:
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/changes
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
@@ -113,10 +115,19 @@ linters:
           files: ["**/provider/internal/install/**", "!$test"]
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/target
+          deny: *ours-and-terraform
+        hostbuild:
+          list-mode: lax
+          files: ["**/provider/internal/hostbuild/**", "!$test"]
+          allow:
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
           deny: *ours-and-terraform
         push:
           list-mode: lax

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -188,6 +189,64 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 	},
 }
 
+// buildCauses words each cause of a failed build on the host.
+var buildCauses = map[hostbuild.Cause]struct{ summary, advice string }{
+	hostbuild.CauseBuilder: {
+		"The build failed on the host",
+		"Correct the system and apply again. What the host has built so far is not built again.",
+	},
+	hostbuild.CauseStopped: {
+		"The build was stopped on the host",
+		"Someone stopped it, or the host restarted or ran out of memory. Apply again to go on with it.",
+	},
+	hostbuild.CauseDiskFull: {
+		"The host's disk filled up in the build",
+		"A build needs room for its tools and sources, beside the system. Grow the disk, or run " +
+			"`nix-collect-garbage` on the host after " + stopBuildsCommand + ", which releases systems that were " +
+			"built and not deployed. If /tmp is in memory there, it may be what filled up.",
+	},
+	hostbuild.CauseMemory: {
+		"The host ran out of memory in the build",
+		"The build was killed or was refused memory; `journalctl -k` on the host shows which. Choose a larger size, " +
+			"add swap, lower max-jobs and cores in the host's nix.conf, or put the package in a binary cache.",
+	},
+	hostbuild.CausePlatform: {
+		"The host cannot build for that platform",
+		"Part of the system needs another platform, or a feature such as kvm. Check nixpkgs.hostPlatform, leave " +
+			"nixpkgs.buildPlatform unset, and take no package from another platform's packages.",
+	},
+	hostbuild.CauseDownload: {
+		"The host cannot download what the build needs",
+		"It must reach its binary caches, and the sources of whatever they lack. Check its DNS, its routes and the " +
+			"substituters in its nix.conf. A host without a way out needs a system that is built elsewhere.",
+	},
+}
+
+const stopBuildsCommand = "`systemctl stop 'cloudless-build-*'`"
+
+// ExplainBuild is Explain for a build on the host that has failed or still runs. ok is false for any other error.
+func ExplainBuild(err error) (summary, detail string, ok bool) {
+	if failed, ok := errors.AsType[*hostbuild.FailedError](err); ok {
+		words := buildCauses[failed.Cause]
+		var more string
+		if failed.LogFile != "" {
+			more = "For a day, the host has more of the log in " + failed.LogFile + "."
+		}
+		log := quoteOutput("Nix on the host said:", failed.Log)
+		return words.summary, paragraphs(Sentence(failed), log, words.advice, more), true
+	}
+	unfinished, ok := errors.AsType[*hostbuild.UnfinishedError](err)
+	if !ok {
+		return "", "", false
+	}
+	advice := "The build goes on there. Apply again within a day to follow it, or to use its result. " +
+		"To stop it, run " + stopBuildsCommand + " on the host."
+	if errors.Is(err, context.DeadlineExceeded) {
+		advice += " To wait for longer, raise timeouts."
+	}
+	return "The host is still building", paragraphs(Sentence(unfinished), advice), true
+}
+
 // Explain words the error of any step for a user: a summary, then what failed and what to do.
 func Explain(err error) (summary, detail string) { return Outcome{}.Explain("", err) }
 
@@ -227,6 +286,9 @@ func (o Outcome) explainFailure(failure *Failure) (summary, detail string) {
 }
 
 func explainOther(err error) (summary, detail string) {
+	if summary, detail, ok := ExplainBuild(err); ok {
+		return summary, paragraphs(detail, "Nothing was activated.")
+	}
 	if summary, advice := adviceFor(err); summary != "" {
 		return summary, paragraphs(Sentence(err), advice)
 	}
@@ -257,6 +319,9 @@ func adviceFor(err error) (summary, advice string) {
 		return "System not found", "Build it, copy it here or put it in a binary cache. " + SystemAdvice +
 			" With substitute_on_target, the host may fetch it from its own caches." +
 			" If it was built with --store, run Terraform with NIX_REMOTE set to that store."
+	case is[*hostbuild.DerivationError](err):
+		return "Cannot use the derivation", "Take system and derivation from the same data.cloudless_nixos_system. " +
+			"A saved plan must be applied with the Nix store that it was made with, which has the derivation."
 	case is[*NotASystemError](err):
 		return "Not a NixOS system", SystemAdvice + " It needs system.switch.enable, which is on by default."
 	case is[*SpecialisationError](err):

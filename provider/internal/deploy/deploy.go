@@ -93,6 +93,7 @@ func (d *deployment) run(ctx context.Context, request Request) error {
 	}
 	d.endHold(ctx, request)
 	d.markLeft(ctx, request)
+	d.host.releaseBuild(ctx, request)
 	return nil
 }
 

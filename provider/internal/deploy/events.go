@@ -28,6 +28,10 @@ const (
 	Reconnecting              // Err that broke the link before a job began
 	WaitingForHost            // another deployment holds it
 	Copying                   // Copy
+	Building                  // Subject: the path that the host builds
+	JoiningBuild              // Subject: the path, which the host is building for an earlier run
+	BuildOutput               // Subject: a line of the log of Nix on the host
+	LostBuild                 // Err that broke the link while the host builds
 	WaitingForTurn            // Subject: the rollout group, which has no place free; Count of members ahead
 	TakingTurn                // Subject: the rollout group; Count of turns taken, with this one
 	TakingFirstTurn           // Subject: the rollout group, whose other members wait for this one
@@ -71,6 +75,12 @@ func (e Event) String() string {
 		return "waiting for another deployment to end"
 	case Copying:
 		return e.Copy.String()
+	case Building:
+		return "building " + e.Subject + " on the host"
+	case JoiningBuild:
+		return "the host is building " + e.Subject + " already; following that build"
+	case BuildOutput:
+		return "| " + e.Subject
 	case WaitingForTurn:
 		return fmt.Sprintf("waiting for its turn in the group %q, with %d ahead", e.Subject, e.Count)
 	case TakingTurn:
@@ -93,7 +103,7 @@ func (e Event) String() string {
 		return "| " + e.Subject
 	case Working:
 		return fmt.Sprintf("the host is still at work (%s)", e.Duration.Round(time.Second))
-	case LostTrial:
+	case LostTrial, LostBuild:
 		return fmt.Sprintf("%v; the host goes on by itself, connecting again", e.Err)
 	case LoggingIn:
 		return fmt.Sprintf("logging in again; the host waits %s for a confirmation", e.Duration.Round(time.Second))

@@ -181,6 +181,9 @@ func (h *Host) Stage(ctx context.Context, request Request) (*Status, error) {
 }
 
 func (h *Host) copySystem(ctx context.Context, request Request) error {
+	if request.BuildOnTarget {
+		return h.buildSystem(ctx, request)
+	}
 	local, platform, err := lookUpSystem(ctx, request.Store, request.System)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/hostjob"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 )
@@ -212,6 +213,10 @@ var (
 		`Use action = "switch", or reboot = "never"`)
 	ErrSpecialisationAtBoot = errors.New(`with action = "boot" nothing is activated. ` +
 		`Use action = "switch", or leave specialisation out`)
+	ErrNoDerivation = errors.New("with build_on_target the host builds the system from its derivation. " +
+		"Set derivation to that of data.cloudless_nixos_system, a store path that ends in .drv")
+	ErrBuildWithRebuild = errors.New("nixos-rebuild does its own building, so build_on_target cannot apply. " +
+		"Leave one of the two out, or give nixos-rebuild --build-host")
 )
 
 // A RequestError says why no host could carry out a request.
@@ -224,7 +229,7 @@ func (e *RequestError) Unwrap() error { return e.Err }
 // The rules are exported one by one too, for callers that check each setting where the user wrote it.
 func (r Request) Validate() error {
 	_, err := nixstore.ParsePath(string(r.System))
-	faults := []error{err, CheckSpecialisation(r.Specialisation), r.CheckAction()}
+	faults := []error{err, CheckSpecialisation(r.Specialisation), r.CheckAction(), r.CheckBuild()}
 	if r.KeepGenerations < 0 || min(r.ActivationTimeout, r.ConfirmTimeout, r.BootTimeout, r.Soak) < 0 {
 		faults = append(faults, errors.New("no limit can be negative"))
 	}
@@ -261,6 +266,17 @@ func (r Request) CheckAction() error {
 		return ErrRebootAfterTest
 	case r.Action == Boot && r.Specialisation != "":
 		return ErrSpecialisationAtBoot
+	}
+	return nil
+}
+
+// CheckBuild refuses a build on the host that lacks its derivation, or that nixos-rebuild would not use.
+func (r Request) CheckBuild() error {
+	switch {
+	case r.BuildOnTarget && r.Rebuild != nil:
+		return ErrBuildWithRebuild
+	case r.BuildOnTarget && !hostbuild.IsDerivation(r.Derivation):
+		return ErrNoDerivation
 	}
 	return nil
 }

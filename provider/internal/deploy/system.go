@@ -41,12 +41,15 @@ func (e *PlatformError) Error() string {
 	return fmt.Sprintf("the system is built for %s, but the host's architecture is %s", e.Platform, e.Machine)
 }
 
+// systemFiles are what makes a store path a NixOS system that can be deployed.
+func systemFiles() []string { return []string{"nixos-version", "bin/switch-to-configuration"} }
+
 // CheckSystem makes sure that a path of the local store is a NixOS system with
 // that specialisation, and returns what a host runs after switching to it.
 func CheckSystem(
 	ctx context.Context, store nixstore.Store, system nixstore.Path, specialisation string,
 ) (nixstore.Path, error) {
-	for _, name := range []string{"nixos-version", "bin/switch-to-configuration"} {
+	for _, name := range systemFiles() {
 		if exists, err := store.Exists(ctx, system, name); err != nil {
 			return "", err
 		} else if !exists {
@@ -80,14 +83,14 @@ func PlatformOf(ctx context.Context, store nixstore.Store, system nixstore.Path)
 
 // CheckPlatform gives a *PlatformError if a platform's programs cannot run on what `uname -m` names.
 func CheckPlatform(platform, machine string) error {
-	if platform != "" && !slices.Contains(platformsOf(machine), platform) {
+	if platform != "" && !slices.Contains(PlatformsOf(machine), platform) {
 		return &PlatformError{Platform: platform, Machine: machine}
 	}
 	return nil
 }
 
-// platformsOf lists the platforms whose programs run on what `uname -m` names.
-func platformsOf(machine string) []string {
+// PlatformsOf lists the platforms whose programs run on what `uname -m` names.
+func PlatformsOf(machine string) []string {
 	others := map[string][]string{
 		"x86_64":  {"i686"},
 		"aarch64": {"armv7l", "armv6l"},

@@ -115,7 +115,7 @@ func newJob(ctx context.Context, changes Changes) hostjob.Job {
 		After:             changes.Before.LastJob,
 		System:            request.System,
 		Specialisation:    request.Specialisation,
-		Platforms:         platformsOf(changes.Before.Machine),
+		Platforms:         PlatformsOf(changes.Before.Machine),
 		Activate:          changes.Activate,
 		Install:           changes.Install,
 		InstallBootloader: request.InstallBootloader,

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild"
 )
 
 // Each check returns a *RefusedError, and all of them come before anything is erased.
@@ -17,10 +18,21 @@ const (
 	workingMemory = 512 << 20
 )
 
-func (h *host) checkPlatform(payload Payload) error {
+func (h *host) checkPlatform(payload payload) error {
 	if deploy.CheckPlatform(payload.platform, h.machine) != nil {
 		return h.refuse("The system is built for %s, but the host is %s. "+
 			"Check that this is the right host, or set nixpkgs.hostPlatform to suit it.", payload.platform, h.machine)
+	}
+	if payload.diskScriptDerivation != nil {
+		return h.checkCanBuild(*payload.diskScriptDerivation)
+	}
+	return nil
+}
+
+func (h *host) checkCanBuild(derivation hostbuild.Derivation) error {
+	if !derivation.BuildsOn(deploy.PlatformsOf(h.machine)) {
+		return h.refuse("%s must be built on %s, but the host is %s. Leave nixpkgs.buildPlatform unset, and take "+
+			"no package from another platform's packages.", derivation.Path, derivation.Platform, h.machine)
 	}
 	return nil
 }
@@ -66,7 +78,7 @@ func (h *host) checkMemory(installerSize int64) error {
 
 // checkRoom compares the system with the disk that will hold it. Where that is not known,
 // as with disko, the system must at least fit on all the disks together.
-func (h *host) checkRoom(payload Payload, disk string) error {
+func (h *host) checkRoom(payload payload, disk string) error {
 	size, known := h.diskSizes[disk]
 	if !known {
 		disk = "the host's disks"

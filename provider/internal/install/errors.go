@@ -27,6 +27,22 @@ type RefusedError struct {
 
 func (e *RefusedError) Error() string { return e.Reason }
 
+// A BuildError means that the installer has not built the disk script or the system. The host stays in the installer.
+type BuildError struct {
+	// Erased is false for the disk script, which is built before the disk is touched.
+	Erased bool
+	Err    error
+}
+
+func (e *BuildError) Error() string {
+	if e.Erased {
+		return fmt.Sprintf("building the system in %s: %v", newRoot, e.Err)
+	}
+	return fmt.Sprintf("building the disk script: %v", e.Err)
+}
+
+func (e *BuildError) Unwrap() error { return e.Err }
+
 // An UnfinishedError means that the host did not come up as the next system: the installer, or the installed one.
 type UnfinishedError struct {
 	// InstallerStarted is false if it was the installer that did not come up. Nothing has been erased then.

@@ -3,7 +3,8 @@
 // On the stock system it checks that the install can work, records the disk, the keys and the
 // network, and starts the installer of nixos-images by kexec (stock.go). In the installer it runs
 // the disk script, pushes the system into the new disk's store, runs nixos-install and reboots
-// (installer.go). The shell scripts of each step are in scripts/.
+// (installer.go). With BuildOnTarget the installer builds both in place of getting them (build.go).
+// The shell scripts of each step are in scripts/.
 //
 // The deployer keeps no record: what to do next follows from what the host runs. So an
 // interrupted install resumes, and an installed NixOS is never touched.
@@ -99,7 +100,7 @@ func Run(ctx context.Context, request Request) (Result, error) {
 		j.logf("runs %s already; leaving it as it is", found.name)
 		return Result{HostKey: found.conn.HostKey(), Adopted: true}, nil
 	}
-	if j.payload, err = Prepare(ctx, request.Store, request.System, request.DiskScript); err != nil {
+	if j.payload, err = prepare(ctx, request); err != nil {
 		return Result{}, err
 	}
 	if j.secrets, err = prepareSecrets(request); err != nil {
@@ -128,7 +129,7 @@ func firstLogin(ctx context.Context, request Request) (*logins, *host, error) {
 // A job is one run of an install.
 type job struct {
 	request Request
-	payload Payload
+	payload payload
 	secrets secrets
 	logins  *logins
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -61,6 +62,12 @@ func (j *job) installFromInstaller(ctx context.Context, h *host) error {
 		}
 		fallthrough
 	case diskInstalled:
+		// A build that an earlier run has left would keep the new disk from being unmounted.
+		if j.payload.buildsOnHost() {
+			if err := hostbuild.StopAll(ctx, h.conn); err != nil {
+				return err
+			}
+		}
 		j.logf("rebooting into the installed system")
 		return j.step(ctx, h, "rebooting", script("reboot.sh"), nil)
 	}
@@ -68,23 +75,50 @@ func (j *job) installFromInstaller(ctx context.Context, h *host) error {
 }
 
 func (j *job) format(ctx context.Context, h *host) error {
-	release, err := j.copy(ctx, h, j.payload.diskScript, "")
+	if j.payload.systemDerivation != nil {
+		if err := j.checkSystemCanBeBuilt(ctx, h); err != nil {
+			return err
+		}
+	}
+	release, err := j.bringDiskScript(ctx, h)
 	defer release()
 	if full, ok := errors.AsType[*push.DiskError](err); ok {
 		return h.refuse("The disk script does not fit in the installer's memory: %v. Choose a larger size.", full)
 	} else if err != nil {
-		return fmt.Errorf("copying the disk script: %w", err)
+		return err
 	}
 	j.logf("running the disk script")
 	return j.step(ctx, h, "the disk script", script("format.sh"), nil, string(j.payload.diskScript))
 }
 
-func (j *job) installSystem(ctx context.Context, h *host) error {
+// bringDiskScript puts the disk script in the installer's own store. release is as for copy.
+func (j *job) bringDiskScript(ctx context.Context, h *host) (release func(), err error) {
+	if j.payload.diskScriptDerivation != nil {
+		return func() {}, j.buildDiskScript(ctx, h)
+	}
+	if release, err = j.copy(ctx, h, j.payload.diskScript, ""); err != nil {
+		err = fmt.Errorf("copying the disk script: %w", err)
+	}
+	return release, err
+}
+
+// bringSystem puts the system in the new disk's store. release is as for copy.
+func (j *job) bringSystem(ctx context.Context, h *host) (release func(), err error) {
+	if j.payload.systemDerivation != nil {
+		return func() {}, j.buildSystem(ctx, h)
+	}
 	j.logf("copying the system")
-	release, err := j.copy(ctx, h, j.payload.system, newRoot)
+	if release, err = j.copy(ctx, h, j.payload.system, newRoot); err != nil {
+		err = fmt.Errorf("copying the system to %s: %w", newRoot, err)
+	}
+	return release, err
+}
+
+func (j *job) installSystem(ctx context.Context, h *host) error {
+	release, err := j.bringSystem(ctx, h)
 	defer release()
 	if err != nil {
-		return fmt.Errorf("copying the system to %s: %w", newRoot, err)
+		return err
 	}
 	if err := h.place(ctx, newRoot, j.secrets.onDisk); err != nil {
 		return err

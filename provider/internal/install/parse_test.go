@@ -73,7 +73,7 @@ func TestDefaultInstallerSuitsTheMachine(t *testing.T) {
 
 func TestStandardDiskMustHoldTheSystemByItself(t *testing.T) {
 	h := host{facts: facts{diskSizes: map[string]int64{"/dev/vda": 4e9, "/dev/vdb": 50e9}}}
-	standard := Payload{diskScript: "/nix/store/00000000000000000000000000000000-cloudless-disk", systemSize: 3e9}
+	standard := payload{diskScript: "/nix/store/00000000000000000000000000000000-cloudless-disk", systemSize: 3e9}
 	if err := h.checkRoom(standard, "/dev/vda"); err == nil || !strings.Contains(err.Error(), "4.67 GB on /dev/vda") {
 		t.Errorf("on the small disk: %v", err)
 	}

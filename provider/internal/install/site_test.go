@@ -42,6 +42,15 @@ type site struct {
 
 func newSite(t *testing.T, system testhost.System) *site {
 	t.Helper()
+	s := newEmptySite(t)
+	s.request.System = s.store.System(system)
+	s.request.DiskScript = s.store.DiskScript("disko")
+	return s
+}
+
+// newEmptySite's request names neither a system nor a disk script.
+func newEmptySite(t *testing.T) *site {
+	t.Helper()
 	t.Parallel()
 	s := &site{
 		host:  testhost.Start(t, testhost.Options{Stock: true, Port: defaultPort}),
@@ -49,10 +58,8 @@ func newSite(t *testing.T, system testhost.System) *site {
 		t:     t,
 	}
 	s.request = install.Request{
-		Store:      nixstore.Store{Env: s.store.Env()},
-		System:     s.store.System(system),
-		DiskScript: s.store.DiskScript("disko"),
-		Kexec:      testhost.Installer(t),
+		Store: nixstore.Store{Env: s.store.Env()},
+		Kexec: testhost.Installer(t),
 		SSH: remote.Config{
 			Host:         testhost.User + "@" + s.host.Address,
 			PrivateKey:   []byte(s.host.Key.Private),

@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/install"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -70,7 +69,8 @@ func (r *installResource) ModifyPlan(
 	}
 	plan.checkSecrets(ctx, &resp.Diagnostics)
 	if !plan.System.IsUnknown() && !plan.DiskScript.IsUnknown() {
-		_, err := install.Prepare(ctx, nixstore.Store{}, plan.System.ValueString(), plan.DiskScript.ValueString())
+		request := install.Request{System: plan.System.ValueString(), DiskScript: plan.DiskScript.ValueString()}
+		err := install.Check(ctx, request)
 		if err != nil {
 			resp.Diagnostics.Append(installDiagnostic(plan.Host.ValueString(), err))
 			return

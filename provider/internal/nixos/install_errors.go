@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/install"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
@@ -40,6 +41,11 @@ func explainInstallError(host string, err error) (summary, detail string) {
 		}
 		return "Refusing to install NixOS", detail
 	}
+	if e, ok := errors.AsType[*install.BuildError](err); ok {
+		if summary, detail, ok := deploy.ExplainBuild(e.Err); ok {
+			return summary, detail + "\n\n" + describeInstaller(host, e.Erased)
+		}
+	}
 	if e, ok := errors.AsType[*install.UnfinishedError](err); ok {
 		if !e.InstallerStarted {
 			return "The installer did not come up on " + host, err.Error() + "\n\nNothing was erased, so a restart " +
@@ -69,4 +75,14 @@ func explainInstallError(host string, err error) (summary, detail string) {
 			err.Error() + "\n\nRaise timeouts.create if the host is slow. " + resumeAdvice
 	}
 	return "Installing NixOS on " + host + " failed", err.Error() + "\n\n" + resumeAdvice
+}
+
+// describeInstaller says where a build in the installer has left the host.
+func describeInstaller(host string, erased bool) string {
+	if erased {
+		return host + " waits in the installer. Do not restart it: its disk is erased. " +
+			"The next apply builds on that disk, and does not erase it again."
+	}
+	return "Nothing was erased on " + host + ". It waits in the installer, whose store is in memory. " +
+		"The next apply goes on from there, and a restart brings the stock image back."
 }

@@ -22,12 +22,13 @@ func Line(event deploy.Event) string {
 	switch event.Kind {
 	case deploy.Copying:
 		return clean(copyLine(event.Copy))
-	case deploy.Output, deploy.RebuildOutput:
+	case deploy.Output, deploy.RebuildOutput, deploy.BuildOutput:
 		return clean("| " + lastOverwrite(event.Subject))
 	case deploy.CheckingHealth:
 		// A command or URL may hold a token, which does not belong in the log of every CI run.
 		return fmt.Sprintf("running health_checks[%d]", event.Count)
-	case deploy.Activating, deploy.Arming, deploy.BootingOnTrial, deploy.Installed, deploy.Running:
+	case deploy.Building, deploy.JoiningBuild,
+		deploy.Activating, deploy.Arming, deploy.BootingOnTrial, deploy.Installed, deploy.Running:
 		event.Subject = storePrefix.ReplaceAllString(event.Subject, "")
 	}
 	return clean(event.String())
@@ -41,12 +42,16 @@ func (t *Task) observe(event deploy.Event) {
 	switch event.Kind {
 	case deploy.Connecting, deploy.WaitingForSSH:
 		t.setStatus("connecting", text)
-	case deploy.Reconnecting, deploy.LostTrial:
+	case deploy.Reconnecting, deploy.LostTrial, deploy.LostBuild:
 		t.setStatus("connecting again", text)
 	case deploy.WaitingForHost:
 		t.notice("waiting for another deployment", text)
 	case deploy.Copying:
 		t.observeCopy(event.Copy, text)
+	case deploy.Building, deploy.JoiningBuild:
+		t.step("building", text)
+	case deploy.BuildOutput:
+		t.hostNix(event.Subject)
 	case deploy.WaitingForTurn:
 		t.step(stageWaitingForTurn, text)
 	case deploy.TakingFirstTurn:

@@ -54,5 +54,15 @@ func (t *Task) nix(line string) {
 	}
 }
 
+// hostNix is nix for a build on a host. Its warnings become no diagnostics, and they tell why a build is slow,
+// as when a cache is out of reach.
+func (t *Task) hostNix(line string) {
+	if strings.HasPrefix(line, "warning: ") || strings.HasPrefix(line, "waiting for ") {
+		t.output(line)
+	} else {
+		t.nix(line)
+	}
+}
+
 // urlCredentials matches a URL's user and password, which may be the token of a private flake.
 var urlCredentials = regexp.MustCompile(`://[^/@\s]+@`)
