@@ -1,13 +1,53 @@
 package push
 
 import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
 	"strings"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/delta"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
 // Below this many bytes, the programs that apply deltas take longer to start than the bytes to send.
 const minDeltaBytes = 128 << 10
+
+// A deltaBase is a path on the host that a missing one is sent as changes to.
+type deltaBase struct {
+	nixstore.Info
+	// copies is what the two share, if only the host has the base. It is nil if the deployer has it too.
+	copies []delta.Copy
+}
+
+// findBases returns the base of each missing path that has one. The deployer has either all of them or none.
+func (p *push) findBases(ctx context.Context, q *query, missing []nixstore.Info) (map[nixstore.Path]deltaBase, error) {
+	local, err := q.bases(ctx, missing)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(local, func(_ nixstore.Path, base nixstore.Info) bool {
+		return slices.Contains(p.retries.badBases, base.Path)
+	})
+	bases := map[nixstore.Path]deltaBase{}
+	var covered int64
+	for _, info := range missing {
+		if base, found := local[info.Path]; found {
+			bases[info.Path] = deltaBase{Info: base}
+			covered += info.NarSize
+		}
+	}
+	// A base that both ends have gives the smaller delta, and costs the host less.
+	if len(q.sharedSystems()) > 0 || covered > nixstore.Size(missing)/2 {
+		return bases, nil
+	}
+	onHost, err := p.findHostBases(ctx, missing)
+	if len(onHost) > len(bases) {
+		return onHost, err
+	}
+	return bases, err
+}
 
 // chooseBases returns a base for each path that has one among the old paths.
 func chooseBases(paths, old []nixstore.Info) map[nixstore.Path]nixstore.Info {
@@ -41,24 +81,35 @@ func newBaseIndex(old []nixstore.Info) baseIndex {
 	return x
 }
 
-// baseFor prefers the same name to another version, and then the nearest size.
+// baseFor returns the candidate of the nearest size.
 func (x baseIndex) baseFor(path nixstore.Info) (base nixstore.Info, found bool) {
-	distance := func(old nixstore.Info) int64 { return max(old.NarSize-path.NarSize, path.NarSize-old.NarSize) }
-	for _, candidates := range [][]nixstore.Info{x.byName[path.Path.Name()], x.byFamily[family(path.Path)]} {
-		for _, old := range candidates {
-			// Both ends read all of a base, which a much smaller path does not repay.
+	candidates := x.candidatesFor(path)
+	if len(candidates) == 0 {
+		return nixstore.Info{}, false
+	}
+	return slices.MinFunc(candidates, func(a, b nixstore.Info) int {
+		return cmp.Compare(sizeDistance(a, path), sizeDistance(b, path))
+	}), true
+}
+
+// candidatesFor returns the possible bases of the same name, or else those of other versions.
+func (x baseIndex) candidatesFor(path nixstore.Info) (candidates []nixstore.Info) {
+	for _, alike := range [][]nixstore.Info{x.byName[path.Path.Name()], x.byFamily[family(path.Path)]} {
+		for _, old := range alike {
+			// The host reads all of a base, which a much smaller path does not repay.
 			worthReading := old.NarSize <= 4*path.NarSize+1<<16
-			nearest := !found || distance(old) < distance(base)
-			if worthReading && nearest && old.Path != path.Path {
-				base, found = old, true
+			if worthReading && old.Path != path.Path {
+				candidates = append(candidates, old)
 			}
 		}
-		if found {
+		if len(candidates) > 0 {
 			break
 		}
 	}
-	return base, found
+	return candidates
 }
+
+func sizeDistance(a, b nixstore.Info) int64 { return max(a.NarSize-b.NarSize, b.NarSize-a.NarSize) }
 
 // family is a name without its versions: "python3.13-requests-2.32.3-dist" gives "python-requests-dist".
 func family(path nixstore.Path) string {

@@ -1,6 +1,7 @@
 package push
 
 import (
+	"bufio"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -16,7 +17,9 @@ import (
 const (
 	// maxArgumentRequest is what fits in the arguments of a command, with room to spare.
 	maxArgumentRequest = 48 << 10
-	endInstruction     = "end\n"
+	// maxListedPaths is far more than any system has.
+	maxListedPaths = 1 << 20
+	endInstruction = "end\n"
 )
 
 // timeouts let the host clean up after a deployer that has vanished.
@@ -40,6 +43,13 @@ type control struct {
 	*hostSession // nil until the first request
 	target       hostStore
 	timeouts     timeouts
+	// listsAtOnce has the first answer include the closure of the running system, so
+	// that runningClosure takes no round trip. It must be set before the first request.
+	listsAtOnce bool
+
+	// running is that closure, once listed is set.
+	running []nixstore.Path
+	listed  bool
 
 	// greeted is set once id and facts are.
 	greeted bool
@@ -66,7 +76,8 @@ func (c *control) start(ctx context.Context, request []byte) (err error) {
 	c.hostSession, err = c.target.startOrDial(lasting, controlScript,
 		fmt.Sprint(c.timeouts.idle.Seconds()),
 		fmt.Sprint(c.timeouts.keepPaths.Seconds()),
-		base64.StdEncoding.EncodeToString(request))
+		base64.StdEncoding.EncodeToString(request),
+		fmt.Sprint(c.listsAtOnce))
 	if err != nil {
 		cancel()
 		return err
@@ -155,7 +166,47 @@ func (c *control) readFacts() error {
 	c.facts = hostFacts{zstd: words[0] == "yes", disk: parseDisk(words[1:])}
 	// A host that is not NixOS names no system.
 	c.facts.running, _ = nixstore.ParsePath(words[len(words)-1])
+	if c.listsAtOnce {
+		if err := c.readRunningClosure(); err != nil {
+			return err
+		}
+	}
 	return c.replies.Hello()
+}
+
+// runningClosure returns the paths of the system that the host runs, if any. It must follow an ask.
+func (c *control) runningClosure(ctx context.Context) ([]nixstore.Path, error) {
+	if c.listed || c.facts.running == "" {
+		return c.running, nil
+	}
+	stop := context.AfterFunc(ctx, c.release)
+	defer stop()
+	c.send("list\n")
+	err := c.readRunningClosure()
+	return c.running, c.explain(err)
+}
+
+func (c *control) readRunningClosure() (err error) {
+	c.running, err = readPathList(c.stdout)
+	c.listed = err == nil
+	return err
+}
+
+// readPathList reads lines up to an empty one, and returns those that are store paths.
+func readPathList(r *bufio.Reader) (paths []nixstore.Path, err error) {
+	for range maxListedPaths {
+		line, err := r.ReadSlice('\n')
+		if err != nil {
+			return nil, err
+		}
+		if len(line) == 1 {
+			return paths, nil
+		}
+		if path, err := nixstore.ParsePath(string(line[:len(line)-1])); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return nil, fmt.Errorf("%w: the running system has more than %d paths", nixstore.ErrProtocol, maxListedPaths)
 }
 
 // watch has the host end another session should the deployer vanish.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/delta"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
@@ -31,9 +32,16 @@ func (c *chunker) writeDeltas(ctx context.Context, b batch) error {
 
 // encodeDeltas treats the batch's bases as one stream of old data, and its paths as one of new data.
 func (c *chunker) encodeDeltas(ctx context.Context, encoder *delta.Encoder, b batch) error {
-	old, err := c.openBases(ctx, b.bases())
+	err := c.emitPlain(ctx, basesInstruction(b.bases()))
 	if err != nil {
 		return err
+	}
+	onlyOnHost := slices.ContainsFunc(b, func(it *item) bool { return it.base != nil && it.base.copies != nil })
+	var old io.Reader
+	if !onlyOnHost {
+		if old, err = c.openBases(ctx, b.bases()); err != nil {
+			return err
+		}
 	}
 	if err := encoder.Reset(old, nixstore.Size(b.bases()), deltaReceiver{ctx, c}); err != nil {
 		return err
@@ -45,16 +53,21 @@ func (c *chunker) encodeDeltas(ctx context.Context, encoder *delta.Encoder, b ba
 			return err
 		}
 		base := delta.Span{Start: start}
+		var copies []delta.Copy
 		if it.base != nil {
 			base.Size = it.base.NarSize
+			copies = it.base.copies
 		}
 		start += base.Size
+		if onlyOnHost {
+			return encoder.Copy(archive, it.NarSize, base, copies)
+		}
 		return encoder.Diff(archive, it.NarSize, base)
 	})
 	if err != nil {
 		return err
 	}
-	if err := encoder.Flush(); err != nil {
+	if err := encoder.Flush(); err != nil || onlyOnHost {
 		return err
 	}
 	// The session reads the next batch's bases only after all of these.
@@ -62,15 +75,19 @@ func (c *chunker) encodeDeltas(ctx context.Context, encoder *delta.Encoder, b ba
 	return err
 }
 
-// openBases has both ends start reading the archives of the bases, as one stream.
-func (c *chunker) openBases(ctx context.Context, bases []nixstore.Info) (_ io.Reader, err error) {
+// basesInstruction has the host start reading the archives of the bases, as one stream.
+func basesInstruction(bases []nixstore.Info) []byte {
 	request := nixstore.Request{}.Hello()
 	for _, base := range bases {
 		request = request.Dump(base.Path)
 	}
-	if err := c.emitPlain(ctx, fmt.Appendf(nil, "bases %d\n%s", len(request), []byte(request))); err != nil {
-		return nil, err
-	}
+	return fmt.Appendf(nil, "bases %d\n%s", len(request), []byte(request))
+}
+
+func loadInstruction(offset, size int) []byte { return fmt.Appendf(nil, "load %d %d\n", size, offset) }
+
+// openBases returns our own copy of the stream that basesInstruction asks for.
+func (c *chunker) openBases(ctx context.Context, bases []nixstore.Info) (_ io.Reader, err error) {
 	if c.bases == nil {
 		if c.bases, err = c.store.Open(ctx); err != nil {
 			return nil, err
@@ -91,7 +108,7 @@ type deltaReceiver struct {
 }
 
 func (r deltaReceiver) Load(offset, size int) error {
-	return r.emitPlain(r.ctx, fmt.Appendf(nil, "load %d %d\n", size, offset))
+	return r.emitPlain(r.ctx, loadInstruction(offset, size))
 }
 
 func (r deltaReceiver) Patch(frame []byte) error {

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Turns the deployer's chunks into one stream of imports for the store.
+# An argument names another function to read that stream.
 #
 # Instructions, one a line, each but load and end followed by BYTES bytes:
 #   raw BYTES          a part of the stream
@@ -53,4 +54,4 @@ unpack() {
 }
 
 identify $$
-unpack | serve
+unpack | "${1:-serve}"

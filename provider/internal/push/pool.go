@@ -30,6 +30,8 @@ type Pool struct {
 	compressions *semaphore.Weighted
 	// transfers counts the pushes that are sending now.
 	transfers atomic.Int64
+	// proofs spares hosts with the same old and new paths from each comparing them.
+	proofs *proofs
 
 	spool spool
 
@@ -43,6 +45,7 @@ type Pool struct {
 func NewPool() *Pool {
 	workers := min(runtime.GOMAXPROCS(0), 4)
 	return &Pool{
+		proofs:        newProofs(),
 		extraStreams:  semaphore.NewWeighted(maxExtraStreams),
 		deltaBatches:  semaphore.NewWeighted(maxDeltaBatches),
 		compressions:  semaphore.NewWeighted(int64(workers)),

@@ -9,7 +9,8 @@
 //     paths from one queue (queue.go) and waits for no reply between them.
 //
 // A stream's data travels in chunks (chunks.go), which are compressed. A path that resembles one that
-// both ends have, its base (bases.go), goes as a delta. The .sh files are the host's side of each session.
+// both ends have, its base (bases.go), goes as a delta. So does one whose base only the host has
+// (hostbases.go). The .sh files are the host's side of each session.
 //
 // The pushes of a pool encode each batch once (share.go), into a temporary file (spool.go) that all of them send.
 package push
@@ -187,6 +188,7 @@ func (p *push) queryHost(ctx context.Context, store *nixstore.Session) (_ *query
 	}
 
 	p.control = newControl(p.host(), p.timeouts)
+	p.control.listsAtOnce = len(p.local.oldSystems) == 0
 	q := newQuery(p.local, p.control)
 	if err := q.askWanted(ctx, p.retries.failures > 0); err != nil {
 		return nil, err

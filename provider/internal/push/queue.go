@@ -29,7 +29,7 @@ const (
 // An item is a path that the host lacks.
 type item struct {
 	nixstore.Info
-	base *nixstore.Info
+	base *deltaBase
 	// needs are the references that the host lacks too.
 	needs []*item
 	// top is set for a small path or a tree of links that only such paths need. The hosts of a fleet
@@ -83,7 +83,7 @@ func (b batch) paths() (paths []nixstore.Path) {
 func (b batch) bases() (bases []nixstore.Info) {
 	for _, it := range b {
 		if it.base != nil {
-			bases = append(bases, *it.base)
+			bases = append(bases, it.base.Info)
 		}
 	}
 	return bases
@@ -106,7 +106,7 @@ type queue struct {
 	finished    chan struct{}
 }
 
-func newQueue(missing []nixstore.Info, bases map[nixstore.Path]nixstore.Info) *queue {
+func newQueue(missing []nixstore.Info, bases map[nixstore.Path]deltaBase) *queue {
 	q := &queue{
 		size:        nixstore.Size(missing),
 		left:        len(missing),

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -53,7 +51,7 @@ func (p *push) send(
 		control:  p.control,
 		progress: &p.progress,
 	}
-	var bases map[nixstore.Path]nixstore.Info
+	var bases map[nixstore.Path]deltaBase
 	switch {
 	case p.fastLink.probe(ctx, first.host.conn, first.Stdin, size):
 		t.format = direct
@@ -62,12 +60,9 @@ func (p *push) send(
 		t.format = raw
 		p.progress.announce("the host has no zstd, so paths go whole and uncompressed")
 	case p.retries.badDeltas < maxBadDeltas:
-		if bases, err = q.bases(ctx, missing); err != nil {
+		if bases, err = p.findBases(ctx, q, missing); err != nil {
 			return err
 		}
-		maps.DeleteFunc(bases, func(_ nixstore.Path, base nixstore.Info) bool {
-			return slices.Contains(p.retries.badBases, base.Path)
-		})
 	}
 
 	t.queue = newQueue(missing, bases)
