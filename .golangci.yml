@@ -27,7 +27,7 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # The import directions of docs/architecture.md: of our own packages, each may import only those listed.
+    # The import directions of docs/contributing/architecture.md: of our own packages, each may import only those listed.
     depguard:
       rules:
         provider:
@@ -40,7 +40,7 @@ linters:
           deny: &ours
             - &any-of-ours
               pkg: github.com/cloudless/terraform-provider-cloudless/provider/internal/
-              desc: imports run one way; see docs/architecture.md
+              desc: imports run one way; see docs/contributing/architecture.md
         cloud:
           list-mode: lax
           files: ["**/provider/internal/cloud/**", "!$test"]

@@ -68,7 +68,7 @@ test-vm: vm-rig ## Install, deploy, roll back and boot on trial in QEMU, with Op
 	CLOUDLESS_TEST_CLI=$${CLOUDLESS_TEST_CLI:-tofu} go test -tags=vm -count=1 -timeout=40m -parallel=2 -v $(TESTFLAGS) ./provider/test/vm
 
 check-contract: ## Check the API client and the sandbox against the specification in FLUENCE_OPENAPI
-	@test -s "$$FLUENCE_OPENAPI" || { echo "Set FLUENCE_OPENAPI to Fluence's OpenAPI file; see docs/sandbox.md." >&2; exit 1; }
+	@test -s "$$FLUENCE_OPENAPI" || { echo "Set FLUENCE_OPENAPI to Fluence's OpenAPI file; see docs/contributing/sandbox.md." >&2; exit 1; }
 	@scripts/tools.sh test
 	TF_ACC= go test -count=1 -timeout=20m -parallel=4 $(TESTFLAGS) ./provider/internal/{cloud,fluence,sandbox} ./provider/test/faults
 
@@ -116,11 +116,11 @@ bench-cloud: ## Count and time the Fluence requests of 50 and 500 servers, again
 	@scripts/tools.sh demo
 	@FLUENCE_OPENAPI= TF_ACC= go test ./provider/internal/cloud -run '^$$' -bench . -benchtime 1x -timeout 1h
 
-docs: ## Write the reference in docs/ from the schemas, examples and modules
+docs: ## Write the guides and the reference in docs/ from templates/, the schemas, examples and modules
 	@scripts/tools.sh docs
 	@scripts/docs.sh
 
-check-docs: ## Fail if the reference in docs/ is stale
+check-docs: ## Fail if a generated page in docs/ is stale
 	@scripts/tools.sh docs
 	@scripts/docs.sh --check
 
@@ -146,7 +146,7 @@ check-release: ## Build and check a signed snapshot release for all platforms; t
 	go test -count=1 -timeout=60m ./provider/test/release -compile
 
 need-api-key:
-	@test -n "$$FLUENCE_API_KEY" || { echo "Set FLUENCE_API_KEY first; docs/acceptance-tests.md says what the key needs." >&2; exit 1; }
+	@test -n "$$FLUENCE_API_KEY" || { echo "Set FLUENCE_API_KEY first; docs/contributing/acceptance-tests.md says what the key needs." >&2; exit 1; }
 
 # Two tests at a time keep the bill and the rate limit low.
 acceptance: need-api-key ## Run the acceptance tests on the live API; they rent real resources

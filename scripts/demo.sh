@@ -4,7 +4,7 @@ set -euo pipefail
 source=$(cd "$(dirname "$0")/.." && pwd)
 
 if [ "$(uname)" != Linux ]; then
-  echo "The demo's VM needs Linux namespaces. Here the sandbox has only its API: see docs/sandbox.md." >&2
+  echo "The demo's VM needs Linux namespaces. Here the sandbox has only its API: see docs/guides/sandbox.md." >&2
   exit 1
 fi
 

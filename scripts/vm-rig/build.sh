@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the stand-ins that boot in QEMU, from Debian's packages, and leaves them in .tools/vm-rig.
 # It needs no root: the packages are only unpacked, and assemble.sh runs among them in a user namespace.
-# docs/vm-rig.md says what the results are.
+# docs/contributing/vm-rig.md says what the results are.
 set -euo pipefail
 source=$(cd "$(dirname "$0")" && pwd)
 tools=$(cd "$source/../.." && pwd)/.tools

@@ -8,7 +8,7 @@ import (
 
 // Every option of ssh_config(5) is in one of the three lists below: obeyed, ignored or unsupported.
 
-// obeyedOptions have the effect that they have in ssh, with the exceptions in docs/ssh.md.
+// obeyedOptions have the effect that they have in ssh, with the exceptions in docs/guides/ssh.md.
 var obeyedOptions = []string{
 	// ssh -G applies these while it reads the files.
 	"CanonicalDomains", "CanonicalizeFallbackLocal", "CanonicalizeHostname", "CanonicalizeMaxDots",

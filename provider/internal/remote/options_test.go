@@ -64,11 +64,11 @@ func TestEveryListedOptionIsOneOfSSH(t *testing.T) {
 }
 
 func TestManualNamesEachOptionThatMatters(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "ssh.md"))
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "guides", "ssh.md"))
 	testenv.Must(t, err)
 	for _, name := range listedOptions() {
 		if !slices.Contains(ignoredOptions, name) && !strings.Contains(string(manual), "`"+name+"`") {
-			t.Errorf("docs/ssh.md does not name %s", name)
+			t.Errorf("docs/guides/ssh.md does not name %s", name)
 		}
 	}
 }

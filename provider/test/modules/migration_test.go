@@ -42,7 +42,7 @@ func TestMovingFromTerraformNixOSNGLeavesTheHostAlone(t *testing.T) {
 	p.Write("terraform.tfstate", string(state))
 	p.Write("main.tf", fmt.Sprintf(inputsOfTerraformNixOSNG, host.Address, "[]", host.Port, host.Key.File))
 
-	// The steps of docs/from-terraform-nixos-ng.md.
+	// The steps of docs/guides/migrating.md.
 	p.Run("get")
 	expectText(t, p.Run("state", "rm", "module.nixos"), "module.nixos.null_resource.deploy")
 	p.Run("init")
