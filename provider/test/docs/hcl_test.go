@@ -18,7 +18,37 @@ var (
 	// OpenTofu has no imports by identity, actions or list blocks.
 	terraformOnly = regexp.MustCompile(`(?m)^ *(identity *=|action "|list ")`)
 	listBlock     = regexp.MustCompile(`(?m)^ *list "`)
+	// A guide may show only the arguments that the reader adds to a modules/host block.
+	bareArguments = regexp.MustCompile(`\A\w+ +=`)
+	variableUse   = regexp.MustCompile(`\bvar\.(\w+)`)
 )
+
+// templateKey is the resource that guides take from the template's main.tf.
+const templateKey = `
+resource "cloudless_ssh_key" "operator" {
+  name       = "operator"
+  public_key = file(pathexpand("~/.ssh/id_ed25519.pub"))
+}
+`
+
+// inHostModule puts bare arguments in a module block, with the required arguments and the variables that they use.
+func inHostModule(arguments string) string {
+	hcl := `module "web" {
+source      = "./.cloudless/modules/host"
+name        = "web"
+region      = "DE"
+size        = "cpu-regular-2vcpu-4gb"
+ssh_key_ids = [cloudless_ssh_key.operator.id]
+` + arguments
+	if !strings.Contains(arguments, "flake ") {
+		hcl += "flake = \".#web\"\n"
+	}
+	hcl += "}\n"
+	for _, use := range variableUse.FindAllStringSubmatch(arguments, -1) {
+		hcl += fmt.Sprintf("variable %q {}\n", use[1])
+	}
+	return hcl
+}
 
 // newWorkspace returns a folder with our modules, and the files that examples read.
 func newWorkspace(t *testing.T) *tftest.Workspace {
@@ -34,6 +64,12 @@ func newWorkspace(t *testing.T) *tftest.Workspace {
 
 // complete adds what the docs leave out, and points our modules' sources at the copy.
 func complete(hcl, modules string) string {
+	if bareArguments.MatchString(hcl) {
+		hcl = inHostModule(hcl)
+	}
+	if strings.Contains(hcl, "cloudless_ssh_key.operator") && !strings.Contains(hcl, `"operator" {`) {
+		hcl += templateKey
+	}
 	if !strings.Contains(hcl, "required_providers") {
 		hcl += tftest.RequiredProviders
 	}

@@ -42,11 +42,34 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-func TestReadmeListsEveryGuide(t *testing.T) {
+func TestTablesOfContentsListEveryPage(t *testing.T) {
 	all := pages(t)
-	for name := range all {
-		if filepath.Dir(name) == "docs" && !strings.Contains(all["README.md"], "("+name) {
-			t.Errorf("README.md does not link to %s", name)
+	for contents, folder := range map[string]string{
+		"README.md":       "docs/guides",
+		"docs/index.md":   "docs/guides",
+		"CONTRIBUTING.md": "docs/contributing",
+	} {
+		for name := range all {
+			target, err := filepath.Rel(filepath.Dir(contents), name)
+			testenv.Must(t, err)
+			if filepath.Dir(name) == folder && !strings.Contains(all[contents], "("+target+")") {
+				t.Errorf("%s does not link to %s", contents, name)
+			}
+		}
+	}
+}
+
+func TestRegistryPagesHaveFrontMatter(t *testing.T) {
+	for name, text := range pages(t) {
+		folder := filepath.Dir(name)
+		if filepath.Dir(folder) != "docs" || folder == "docs/contributing" || folder == "docs/modules" {
+			continue
+		}
+		frontMatter, _, _ := strings.Cut(text, "\n---\n")
+		for _, field := range []string{"page_title", "subcategory", "description"} {
+			if !strings.Contains(frontMatter, "\n"+field+": ") || strings.Contains(frontMatter, field+`: ""`) {
+				t.Errorf("%s has no %s", name, field)
+			}
 		}
 	}
 }
