@@ -22,6 +22,7 @@ func (h *Host) buildSystem(ctx context.Context, request Request) error {
 		Conn:       h.conn,
 		Pool:       request.Pool,
 		Substitute: request.Substitute,
+		Identity:   request.Identity,
 		Redial: func(ctx context.Context) (*remote.Conn, error) {
 			err := h.reconnect(ctx)
 			return h.conn, err

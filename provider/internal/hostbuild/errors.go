@@ -50,7 +50,7 @@ type FailedError struct {
 
 func (e *FailedError) Error() string { return "the host could not build " + string(e.Output) }
 
-// causeOf takes Nix's exit status, which is empty if the job was killed with it.
+// causeOf takes Nix's exit status, which is empty if the job was stopped or killed.
 func causeOf(status, log string) Cause {
 	switch status {
 	case "":

@@ -58,6 +58,7 @@ type Request struct {
 	Pool       *push.Pool
 	Root       string
 	Substitute bool
+	Identity   string
 	Progress   func(push.Progress)
 
 	// Before is called before the derivation is sent, with what `uname -m` prints on the host.
@@ -173,6 +174,7 @@ func (b *build) start(ctx context.Context) error {
 		Pool:       request.Pool,
 		Root:       request.Root,
 		Substitute: request.Substitute,
+		Identity:   request.Identity,
 		Progress:   request.Progress,
 	})
 	// The push protects the derivation from the garbage collector at first, and Nix does once it builds.
@@ -225,11 +227,17 @@ func (b *build) redial(ctx context.Context, cause error) error {
 func (b *build) session(ctx context.Context, target string) error {
 	offset := strconv.FormatInt(b.log.offset, 10)
 	args := []string{commonScript + jobScript, b.request.Root, string(b.request.Output), target, b.job, offset}
-	process, err := b.result.Conn.Start(ctx, remote.Command{
-		Script: commonScript + followScript,
-		Args:   append(args, b.request.Files...),
-		Root:   true,
-	})
+	command := remote.Command{Script: commonScript + followScript, Args: append(args, b.request.Files...), Root: true}
+	process, err := b.result.Conn.Start(ctx, command)
+	if errors.Is(err, remote.ErrNoSession) {
+		// The push and the caller may hold all the sessions that sshd allows on one connection.
+		var conn *remote.Conn
+		if conn, err = remote.Dial(ctx, b.result.Conn.Config()); err != nil {
+			return err
+		}
+		defer conn.Close()
+		process, err = conn.Start(ctx, command)
+	}
 	if err != nil {
 		return err
 	}

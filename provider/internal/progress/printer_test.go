@@ -177,6 +177,28 @@ func TestNixsLog(t *testing.T) {
 	)
 }
 
+func TestABuildOnAHostShowsItsWarningsToo(t *testing.T) {
+	wantLines(t, shown(t, "", func(printer *Printer) {
+		task := printer.Begin("web")
+		task.Observe(deploy.Event{Kind: deploy.Building, Subject: system})
+		for _, line := range []string{
+			"warning: unable to download 'https://cache.nixos.org/nix-cache-info'",
+			"this derivation will be built:",
+			"  " + system + ".drv",
+			"app> compiling",
+		} {
+			task.Observe(deploy.Event{Kind: deploy.BuildOutput, Subject: line})
+		}
+		task.End(nil)
+	}),
+		"[web] building nixos-system-app on the host",
+		"[web] | warning: unable to download 'https://cache.nixos.org/nix-cache-info'",
+		"[web] this derivation will be built",
+		"[web] | app> compiling",
+		"[web] done in 0.0s",
+	)
+}
+
 // A hang would leave every goroutine blocked, which synctest reports as a failure.
 func TestADisplayThatNobodyReadsHoldsNoHostUp(t *testing.T) {
 	t.Setenv("CLOUDLESS_PROGRESS", "all")

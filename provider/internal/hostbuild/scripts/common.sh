@@ -7,7 +7,7 @@
 #   pid       its process group
 #   alive     locked until the job ends
 #   building  locked until the build ends
-#   status    Nix's exit status; empty during the build, and after one that was killed
+#   status    Nix's exit status; empty during the build, and after one that was stopped
 #   log       Nix's output
 #   result    the GC root
 #   seen      touched by whoever follows the job

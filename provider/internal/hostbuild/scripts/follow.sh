@@ -43,8 +43,10 @@ root_output() (
 detach() {
 	if [ -d /run/systemd/system ]; then
 		# A unit of its own outlives sshd and the login session. It must also outlive a builder that runs out of memory.
+		# With KillMode=mixed only the job hears of a stop at first, so Nix does not take that for a failed builder.
 		systemd-run --unit="cloudless-build-$id" --description="Cloudless build of ${name#*-}" \
-			--collect --quiet --no-ask-password --property=OOMPolicy=continue --setenv=PATH="$PATH" "$@"
+			--collect --quiet --no-ask-password --property=OOMPolicy=continue --property=KillMode=mixed \
+			--setenv=PATH="$PATH" "$@"
 	else
 		setsid "$@" >/dev/null 2>&1 &
 	fi

@@ -34,11 +34,12 @@ has_daemon() {
 
 build_and_record() {
 	# TERM goes to the whole group. This shell stays until Nix has stopped its builders.
-	trap : TERM
+	stopped=no
+	trap 'stopped=yes' TERM
 	build >>"$folder/log" 2>&1 8>&- 9>&-
 	status=$?
 	rm -rf "$work"
-	echo $status >"$folder/status"
+	if [ $stopped = no ]; then echo $status >"$folder/status"; fi
 }
 
 # /run is in memory. A hole frees the start of the log, and leaves the offsets that followers use as they are.
@@ -50,7 +51,7 @@ trim_log() {
 clean_up() {
 	trap '' TERM
 	kill -TERM 0
-	wait
+	wait 2>/dev/null
 	flock "$jobs/lock" rm -rf "$folder"
 }
 
