@@ -52,7 +52,7 @@ func TestABuildOnTheHostSurvivesFailureInterruptionALostLinkAndGarbageCollection
 	call := f.onTarget(system{
 		Specialisations: map[string]system{"other": {}},
 		OnBuild: `echo ran >>/var/log/builds
-			[ -e /var/log/cured ] || { printf 'bad \033]0;title\007luck\n'; exit 3; }
+			[ -e /var/log/cured ] || { printf 'bad luck\033]0;title\007\n'; exit 3; }
 			echo compiling; ` + gate + `; echo linking`,
 	})
 
