@@ -8,6 +8,10 @@ module "nixos" {
   ssh         = local.ssh
   initial_ssh = local.initial_ssh
 
+  derivation      = local.derivation
+  derivation_from = local.evaluated
+  build_on_target = var.build_on_target
+
   action                       = var.action
   specialisation               = var.specialisation
   reboot                       = var.reboot

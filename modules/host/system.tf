@@ -11,6 +11,10 @@ locals {
   system      = local.has_flake ? one(data.cloudless_nixos_system.this[*].path) : var.system
   disk_script = local.has_flake ? one(data.cloudless_nixos_system.this[*].disk_script) : var.disk_script
 
+  # Both are null without a flake.
+  evaluated  = one(data.cloudless_nixos_system.this[*])
+  derivation = one(data.cloudless_nixos_system.this[*].derivation)
+
   # A host key among the secrets is not on the stock image yet, so ssh.host_key cannot apply there.
   brings_host_key = anytrue([for secret in var.secrets : can(regex("/etc/ssh/ssh_host_[^/]*_key$", secret.path))])
   stock_host_key  = local.brings_host_key ? null : var.ssh.host_key
@@ -42,6 +46,7 @@ resource "terraform_data" "gets_nixos" {
   }
 }
 
+# This only evaluates. The install and the deployment each build what the server needs from them.
 data "cloudless_nixos_system" "this" {
   count = local.has_flake && (var.deploy || local.installs) ? 1 : 0
 
@@ -49,6 +54,7 @@ data "cloudless_nixos_system" "this" {
   values        = var.values
   nix_arguments = var.nix_arguments
   installer     = local.installs
+  build         = false
 }
 
 resource "cloudless_nixos_install" "this" {
@@ -61,6 +67,11 @@ resource "cloudless_nixos_install" "this" {
   authorized_keys = var.authorized_keys
   kexec           = var.kexec
   kexec_sha256    = var.kexec_sha256
+
+  derivation             = local.derivation
+  disk_script_derivation = one(data.cloudless_nixos_system.this[*].disk_script_derivation)
+  derivation_from        = local.evaluated
+  build_on_target        = var.build_on_target
 
   allow_erase = var.allow_erase || !local.imported
 

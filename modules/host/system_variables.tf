@@ -1,5 +1,5 @@
 variable "flake" {
-  description = "The NixOS configuration as `nixos-rebuild` spells it, such as `.#web`. It imports `nixosModules.fluence`. Give this or `system`."
+  description = "The NixOS configuration as `nixos-rebuild` spells it, such as `.#web`. It imports `nixosModules.fluence`. It is built at plan if the server needs it. Give this or `system`."
   type        = string
   default     = null
 
@@ -30,6 +30,18 @@ variable "nix_arguments" {
   type        = list(string)
   default     = []
   nullable    = false
+}
+
+variable "build_on_target" {
+  description = "Evaluate the flake here and build the system on the server, for the install too, as from a Mac with no Linux builder. The plan then cannot tell whether the system builds, or what it changes. Turning it on or off changes no server."
+  type        = bool
+  default     = false
+  nullable    = false
+
+  validation {
+    condition     = !var.build_on_target || var.system == null
+    error_message = "build_on_target needs a flake to build, and system is already built. Give a flake, or leave build_on_target out."
+  }
 }
 
 variable "system" {

@@ -9,14 +9,17 @@ locals {
   has_flake = provider::cloudless::any_set([var.flake])
 
   through_nixos_rebuild = var.use_nixos_rebuild || length(var.arguments) > 0
+
+  derivation = local.has_flake ? data.cloudless_nixos_system.this[0].derivation : var.derivation
 }
 
+# This only evaluates. The deployment builds the system if the host needs it.
 data "cloudless_nixos_system" "this" {
   count = local.has_flake ? 1 : 0
 
   flake         = var.flake
   values        = var.values
-  build         = !local.arguments.remote_build
+  build         = false
   nix_arguments = concat(local.arguments.nix_arguments, var.nix_arguments)
 }
 
@@ -24,6 +27,11 @@ resource "cloudless_nixos_deployment" "this" {
   system      = local.has_flake ? data.cloudless_nixos_system.this[0].path : var.system
   host        = var.host
   instance_id = var.instance_id
+
+  # With --build-host, nixos-rebuild builds the flake itself.
+  derivation      = local.arguments.remote_build ? null : local.derivation
+  derivation_from = try(data.cloudless_nixos_system.this[0], var.derivation_from)
+  build_on_target = var.build_on_target
 
   ssh = merge(var.ssh, {
     options     = concat(var.ssh.options, local.ssh_options.options)
@@ -72,7 +80,7 @@ resource "cloudless_nixos_deployment" "this" {
   lifecycle {
     precondition {
       condition     = !local.arguments.remote_build || (var.values == null && length(var.nix_arguments) == 0)
-      error_message = "With --build-host, nixos-rebuild evaluates the flake itself and sees neither values nor nix_arguments, so the host would never run the planned system. Use runtime_values and arguments instead, or build with --builders."
+      error_message = "With --build-host, nixos-rebuild evaluates the flake itself and sees neither values nor nix_arguments, so the host would never run the planned system. Use runtime_values and arguments instead, or build_on_target in place of --build-host."
     }
 
     precondition {

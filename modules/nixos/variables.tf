@@ -11,7 +11,7 @@ variable "instance_id" {
 }
 
 variable "flake" {
-  description = "The NixOS configuration as `nixos-rebuild` spells it, such as `.#web`. Give this or `system`."
+  description = "The NixOS configuration as `nixos-rebuild` spells it, such as `.#web`. It is built at plan if the host needs it. Give this or `system`."
   type        = string
   default     = null
 
@@ -25,6 +25,40 @@ variable "system" {
   description = "A prebuilt system: a store path, or a link to one. Give this or `flake`."
   type        = string
   default     = null
+}
+
+variable "derivation" {
+  description = "The derivation that makes `system`, which then need not be built yet. A `flake` brings its own."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.derivation == null || var.system != null
+    error_message = "derivation goes with system; a flake brings its own."
+  }
+}
+
+variable "derivation_from" {
+  description = "The `cloudless_nixos_system` that gave `derivation`, as a whole, so that another machine can apply a saved plan."
+  type        = any
+  default     = null
+}
+
+variable "build_on_target" {
+  description = "Evaluate the flake here and build the system on the host, as from a Mac with no Linux builder. The plan then cannot tell whether the system builds, or what it changes. Turning it on or off changes no host."
+  type        = bool
+  default     = false
+  nullable    = false
+
+  validation {
+    condition     = !var.build_on_target || var.flake != null || var.derivation != null
+    error_message = "build_on_target needs a flake to build, and system is already built. Give a flake, or leave build_on_target out."
+  }
+
+  validation {
+    condition     = !var.build_on_target || (!var.use_nixos_rebuild && length(var.arguments) == 0)
+    error_message = "build_on_target does not go with arguments or use_nixos_rebuild, which deploy through nixos-rebuild. Leave those out, and pass Nix's own flags in nix_arguments."
+  }
 }
 
 variable "values" {

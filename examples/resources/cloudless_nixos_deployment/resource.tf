@@ -1,11 +1,16 @@
 data "cloudless_nixos_system" "web" {
   flake = ".#web"
+  build = false
 }
 
 resource "cloudless_nixos_deployment" "web" {
   system = data.cloudless_nixos_system.web.path
   host   = "root@203.0.113.7"
   reboot = "if_needed"
+
+  # The plan builds the system only if the host needs it.
+  derivation      = data.cloudless_nixos_system.web.derivation
+  derivation_from = data.cloudless_nixos_system.web
 
   # The host goes back by itself unless a new login works and these pass.
   health_checks = [

@@ -6,6 +6,7 @@ variable "vm" {
 data "cloudless_nixos_system" "web" {
   flake     = ".#web"
   installer = true
+  build     = false
 }
 
 resource "cloudless_nixos_install" "web" {
@@ -14,11 +15,16 @@ resource "cloudless_nixos_install" "web" {
   host        = var.vm.public_ip_address
   instance_id = var.vm.id
   ssh         = { user = "ubuntu" }
+
+  # Only the plan that creates the install builds these.
+  derivation             = data.cloudless_nixos_system.web.derivation
+  disk_script_derivation = data.cloudless_nixos_system.web.disk_script_derivation
 }
 
 # Later changes of the system go through the deployment.
 resource "cloudless_nixos_deployment" "web" {
   system      = data.cloudless_nixos_system.web.path
+  derivation  = data.cloudless_nixos_system.web.derivation
   host        = var.vm.public_ip_address
   instance_id = var.vm.id
   ssh         = { host_key = cloudless_nixos_install.web.host_key }

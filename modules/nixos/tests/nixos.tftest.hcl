@@ -34,6 +34,18 @@ run "values_with_a_remote_build" {
   expect_failures = [cloudless_nixos_deployment.this]
 }
 
+run "build_on_target_with_a_prebuilt_system" {
+  command = plan
+
+  variables {
+    host            = run.setup.host
+    system          = run.setup.system
+    build_on_target = true
+  }
+
+  expect_failures = [var.build_on_target]
+}
+
 run "flake_with_values_and_a_secret" {
   variables {
     host            = run.setup.host

@@ -39,6 +39,12 @@ func (b *Builder) remember(derivation nixstore.Path, from origin) {
 	}
 }
 
+// Evaluated reports whether System of this Builder has returned a derivation.
+func (b *Builder) Evaluated(derivation nixstore.Path) bool {
+	_, known := b.origins.Load(derivation)
+	return known
+}
+
 // Realise builds a derivation and protects its output from garbage collection. Concurrent calls for one
 // derivation share the work, and log, which may be nil, gets Nix's lines only in the first of them.
 //

@@ -119,7 +119,7 @@ func (r *deploymentResource) inspect(
 	}
 	query := deploy.Request{Files: plainFiles(files)}.Query()
 	query.ClosureOf = state.action().Link()
-	if !state.Packages.IsNull() {
+	if !state.Packages.IsNull() && !state.ClosureSize.IsNull() {
 		query.Known = state.system(state.action())
 	}
 	private.Host.askForListing(&query, state.RunningSystem.ValueString())

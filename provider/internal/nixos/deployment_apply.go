@@ -45,7 +45,7 @@ type applied struct {
 	held           bool
 	hostKey        string
 	mainRouteWorks bool
-	// contents is set if the plan left packages unknown, and the closure could be read.
+	// contents is set if the plan left closure_size unknown, and the closure could be read.
 	contents *deploy.Contents
 }
 
@@ -131,7 +131,7 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 
 	// The closure is summed up while the deployment runs.
 	localContents := make(chan *deploy.Contents, 1)
-	if a.plan.Packages.IsUnknown() {
+	if a.plan.ClosureSize.IsUnknown() {
 		go func() {
 			contents, _ := deploy.LocalContents(preparing, request.Store, request.System)
 			localContents <- contents
@@ -173,7 +173,7 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 	if result.deployed {
 		awaitDescription()
 	}
-	if result.deployed && a.plan.Packages.IsUnknown() {
+	if result.deployed && a.plan.ClosureSize.IsUnknown() {
 		if result.contents = <-localContents; result.contents == nil {
 			// The deployer lacks the system, so only the host can say what is in it.
 			result.contents = a.hostContents(ctx, host, request.Action, limit)
@@ -209,7 +209,7 @@ func (a *applier) hostContents(
 }
 
 func (a *applier) request(ctx context.Context) deploy.Request {
-	request := a.plan.request(ctx)
+	request := a.config.withDerivation(a.plan.request(ctx))
 	request.Store = a.store
 	request.Pool = a.defaults.pool
 	if a.cloud != nil {
@@ -282,8 +282,11 @@ func (a *applier) stateAfterChange(ctx context.Context, result applied) (deploym
 	switch {
 	case !result.held && action.System(result.Status) != result.Target:
 		state.describe(nil)
-	case a.plan.Packages.IsUnknown():
+	case a.plan.ClosureSize.IsUnknown():
 		state.describe(result.contents)
+		if !a.plan.Packages.IsUnknown() {
+			state.Packages = a.plan.Packages
+		}
 	default:
 		state.Packages = a.plan.Packages
 		state.ClosureSize = a.plan.ClosureSize

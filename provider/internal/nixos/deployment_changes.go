@@ -175,7 +175,7 @@ func (p *planner) describeTarget(ctx context.Context, system plannedSystem) *cha
 	if described != nil || !system.local || system.target == p.deployedTarget() {
 		return described
 	}
-	described, err := deploy.DescribeLocal(ctx, p.store, system.target)
+	described, err := deploy.DescribeLocal(ctx, p.shared, system.target)
 	if err != nil {
 		p.refuseSystem(err)
 	}

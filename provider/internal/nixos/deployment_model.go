@@ -47,6 +47,7 @@ type deploymentModel struct {
 	RootKeys                  types.List     `tfsdk:"root_keys"`
 	Rollout                   types.Object   `tfsdk:"rollout"`
 	Hooks                     types.Object   `tfsdk:"hooks"`
+	buildArguments
 	hostFacts
 }
 

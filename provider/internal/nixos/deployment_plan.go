@@ -26,7 +26,12 @@ type planner struct {
 	plan, state deploymentModel
 	creating    bool
 	private     deploymentPrivate
-	diags       *diag.Diagnostics
+	// build comes from the configuration.
+	build buildArguments
+	// shared is store with one session for all queries. That session remembers a path as missing, so it must not be
+	// asked about one that is yet to be built.
+	shared nixstore.Store
+	diags  *diag.Diagnostics
 }
 
 // A plannedSystem has an empty path or target where that is not known yet.
@@ -35,6 +40,8 @@ type plannedSystem struct {
 	path, target nixstore.Path
 	// local says that the deployer's store holds it.
 	local bool
+	// contents may be set for a system that is not local.
+	contents *deploy.Contents
 }
 
 func (r *deploymentResource) ModifyPlan(
@@ -66,8 +73,13 @@ func (r *deploymentResource) ModifyPlan(
 		return
 	}
 
+	var config deploymentModel
+	if p.diags.Append(req.Config.Get(ctx, &config)...); p.diags.HasError() {
+		return
+	}
+	p.build = config.buildArguments
 	var done func()
-	p.store, done = r.store.Shared()
+	p.shared, done = r.store.Shared()
 	defer done()
 	planned := p.checkSystem(ctx, system)
 	if p.diags.HasError() {
@@ -202,26 +214,23 @@ func (p *planner) checkSystem(ctx context.Context, system nixstore.Path) planned
 	if specialisationKnown && specialisation == "" {
 		planned.target = system
 	}
+	deployed := string(system) == p.state.SystemPath.ValueString()
+	if deployed && specialisationKnown && specialisation == p.state.specialisation() {
+		planned.target = p.deployedTarget()
+	}
 
-	if string(system) == p.state.SystemPath.ValueString() {
+	switch {
+	case isSet(p.build.Derivation):
+		planned = p.planBuild(ctx, planned)
+	case deployed:
 		// The host has had this system, so the deployer need not hold it any more.
-		planned.local, _ = p.store.Has(ctx, system)
-		if specialisationKnown && specialisation == p.state.specialisation() {
-			planned.target = p.deployedTarget()
-		}
-	} else {
-		err := p.store.Fetch(ctx, system)
-		planned.local = err == nil
-		_, missing := errors.AsType[*nixstore.MissingError](err)
-		notHere := missing || errors.Is(err, nixstore.ErrNoNix)
-		excused := notHere && (p.suppliedElsewhere() || p.hostHolds(ctx, system))
-		if err != nil && !excused {
-			p.refuseSystem(err)
-		}
+		planned.local, _ = p.shared.Has(ctx, system)
+	default:
+		planned.local = p.fetch(ctx, system)
 	}
 
 	if planned.local {
-		target, err := deploy.CheckSystem(ctx, p.store, system, specialisation)
+		target, err := deploy.CheckSystem(ctx, p.shared, system, specialisation)
 		if err != nil {
 			p.refuseSystem(err)
 		} else if specialisationKnown {
@@ -229,6 +238,18 @@ func (p *planner) checkSystem(ctx context.Context, system nixstore.Path) planned
 		}
 	}
 	return planned
+}
+
+// fetch reports whether the local store holds a system or gets it from a cache, and refuses one that nobody has.
+func (p *planner) fetch(ctx context.Context, system nixstore.Path) (local bool) {
+	err := p.shared.Fetch(ctx, system)
+	_, missing := errors.AsType[*nixstore.MissingError](err)
+	notHere := missing || errors.Is(err, nixstore.ErrNoNix)
+	excused := notHere && (p.suppliedElsewhere() || p.hostHolds(ctx, system))
+	if err != nil && !excused {
+		p.refuseSystem(err)
+	}
+	return err == nil
 }
 
 // suppliedElsewhere reports whether the host's caches or nixos-rebuild may bring a system that the deployer lacks.
@@ -314,20 +335,40 @@ func (p *planner) facts(ctx context.Context, system plannedSystem) hostFacts {
 	if action.Installs() {
 		facts.BootSystem = pathOrUnknown(system.path)
 	}
-	switch wanted := facts.system(action); {
-	case p.creating || wanted == "":
+	switch {
+	case p.creating || facts.system(action) == "":
 		// A new resource's plan would list every package.
-	case wanted == p.state.system(p.state.action()) && !p.state.Packages.IsNull():
+	case p.stateHasContents(system):
 		facts.Packages = p.state.Packages
 		facts.ClosureSize = p.state.ClosureSize
-	case system.local:
-		contents, err := deploy.LocalContents(ctx, p.store, system.path)
-		if err != nil {
-			p.refuseSystem(err)
+	case system.local || system.contents != nil:
+		facts.describe(p.contentsOf(ctx, system))
+		if isSet(p.build.Derivation) {
+			// The machine that applies a saved plan may build the system again, and not every build is reproducible.
+			facts.ClosureSize = types.Int64Unknown()
 		}
-		facts.describe(contents)
 	}
 	return facts
+}
+
+// stateHasContents reports whether packages and closure_size in state are those of the planned system.
+func (p *planner) stateHasContents(system plannedSystem) bool {
+	wanted := system.path
+	if p.plan.action().Activates() {
+		wanted = system.target
+	}
+	return string(wanted) == p.state.system(p.state.action()) && !p.state.Packages.IsNull()
+}
+
+func (p *planner) contentsOf(ctx context.Context, system plannedSystem) *deploy.Contents {
+	if system.contents != nil {
+		return system.contents
+	}
+	contents, err := deploy.LocalContents(ctx, p.shared, system.path)
+	if err != nil {
+		p.refuseSystem(err)
+	}
+	return contents
 }
 
 // hostKey is the key in state while that stays trusted, and unknown otherwise.

@@ -30,7 +30,7 @@ func (*deploymentResource) Schema(ctx context.Context, _ resource.SchemaRequest,
 	maps.Copy(attributes, deploymentFiles())
 	maps.Copy(attributes, deploymentFacts())
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Copies a prebuilt NixOS system to a host over SSH and activates it. The host goes " +
+		MarkdownDescription: "Copies a NixOS system to a host over SSH and activates it. The host goes " +
 			"back by itself unless a new login confirms the deployment. Destroying it leaves the host as it is.",
 		Blocks: timeoutsBlock(ctx, timeouts.Opts{
 			Create:            true,
@@ -55,10 +55,17 @@ func deploymentTarget() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"system": schema.StringAttribute{
 			MarkdownDescription: "Store path of a NixOS toplevel, or a link to one such as `./result`. One that " +
-				"the local store lacks is sought in this machine's binary caches.",
+				"the local store lacks is built from `derivation`, or else sought in this machine's binary caches.",
 			Required:   true,
 			Validators: strictRule("Invalid system", checkNotBlank),
 		},
+		"derivation": derivationAttribute("The derivation that makes `system`, from a `cloudless_nixos_system` " +
+			"with `build = false`. The plan then builds the system if the host needs it, and otherwise neither " +
+			"builds nor fetches it."),
+		"derivation_from": derivationFromAttribute(),
+		"build_on_target": buildOnTargetAttribute("Builds `derivation` on the host during the apply, and nothing " +
+			"on this machine. The plan then cannot tell whether the system builds, nor its `packages` or `changes`. " +
+			"A build that fails changes nothing. Turning it on or off plans no change. Defaults to `false`."),
 		"host": schema.StringAttribute{
 			MarkdownDescription: "`[user@]name[:port]`, an address or an ssh_config alias.",
 			Required:            true,
@@ -74,7 +81,8 @@ func deploymentTarget() map[string]schema.Attribute {
 		"initial_ssh": initialSSH,
 		"substitute_on_target": schema.BoolAttribute{
 			MarkdownDescription: "Lets the host fetch from its own binary caches first; the rest is pushed. The " +
-				"system then need not be in the local store. Defaults to `false`.",
+				"system then need not be in the local store, but one with a `derivation` is still built. Defaults " +
+				"to `false`.",
 			Optional: true,
 			Computed: true,
 			Default:  booldefault.StaticBool(false),
@@ -227,8 +235,9 @@ func deploymentFacts() map[string]schema.Attribute {
 			"update changes."),
 		"files": table("The condition of each secret and of the values file, by path: `current`, or why " +
 			"it will be sent again."),
-		"generation":   number("The number of the system profile's generation."),
-		"closure_size": number("The size of the system's closure in bytes."),
+		"generation": number("The number of the system profile's generation."),
+		"closure_size": number("The size of the system's closure in bytes. With `derivation`, that of a new " +
+			"system is known only after the apply."),
 		"reboot_required": schema.BoolAttribute{
 			MarkdownDescription: "Whether the system's kernel, initrd, modules or kernel parameters differ from " +
 				"those that the host booted.",

@@ -31,6 +31,7 @@ func (*deploymentResource) ValidateConfig(
 	config.validateCheckTimeouts(ctx, &resp.Diagnostics)
 	config.validateFiles(ctx, &resp.Diagnostics)
 	config.validateRootKeys(&resp.Diagnostics)
+	config.validateBuild(&resp.Diagnostics)
 	if arguments := config.rebuildArguments(); isKnown(ctx, arguments) {
 		if _, err := rebuild.ParseArguments(knownStrings(arguments)); err != nil {
 			resp.Diagnostics.AddAttributeError(path.Root("nixos_rebuild").AtName("arguments"),

@@ -48,6 +48,7 @@ func (*installResource) ValidateConfig(
 	var config installModel
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); !resp.Diagnostics.HasError() {
 		config.validateSecrets(ctx, &resp.Diagnostics)
+		config.validateBuild(&resp.Diagnostics)
 	}
 }
 
@@ -58,7 +59,7 @@ func (r *installResource) ModifyPlan(
 	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() {
 		return
 	}
-	// For a creation the configuration is the plan, and it alone has the write-only contents.
+	// For a creation the configuration is the plan, and it alone has the write-only arguments.
 	var plan installModel
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
@@ -68,13 +69,8 @@ func (r *installResource) ModifyPlan(
 		return
 	}
 	plan.checkSecrets(ctx, &resp.Diagnostics)
-	if !plan.System.IsUnknown() && !plan.DiskScript.IsUnknown() {
-		request := install.Request{System: plan.System.ValueString(), DiskScript: plan.DiskScript.ValueString()}
-		err := install.Check(ctx, request)
-		if err != nil {
-			resp.Diagnostics.Append(installDiagnostic(plan.Host.ValueString(), err))
-			return
-		}
+	if plan.planPayload(ctx, &resp.Diagnostics); resp.Diagnostics.HasError() {
+		return
 	}
 	r.defaults.warnOfKeys(ctx, &resp.Diagnostics, plan.Host, plan.SSH)
 	// A VM that this very apply rents needs no warning. A machine that exists may hold something of value.
@@ -120,7 +116,7 @@ func (r *installResource) Create(ctx context.Context, req resource.CreateRequest
 		step = func(ctx context.Context, request install.Request) (install.Result, error) {
 			request.Secrets = secrets
 			request.DiskSecrets = diskSecrets
-			return install.Run(ctx, request)
+			return install.Run(ctx, config.withPayload(request))
 		}
 	}
 	// A failure stores nothing: the next apply learns from the host how far this one came.
@@ -209,8 +205,6 @@ func (r *installResource) request(ctx context.Context, model installModel) (inst
 		keys = append(keys, lines...)
 	}
 	return install.Request{
-		System:         model.System.ValueString(),
-		DiskScript:     model.DiskScript.ValueString(),
 		Kexec:          model.Kexec.ValueString(),
 		KexecSHA256:    model.KexecSHA256.ValueString(),
 		AuthorizedKeys: keys,

@@ -34,6 +34,9 @@ type installModel struct {
 	AllowErase     types.Bool     `tfsdk:"allow_erase"`
 	Timeouts       timeouts.Value `tfsdk:"timeouts"`
 	HostKey        types.String   `tfsdk:"host_key"`
+
+	buildArguments
+	DiskScriptDerivation types.String `tfsdk:"disk_script_derivation"`
 }
 
 func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
@@ -65,6 +68,14 @@ func (*installResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 					"a disko script erases the disks that it names. Counts at creation only.",
 				Required: true,
 			},
+			"derivation": derivationAttribute("The derivation that makes `system`, from a `cloudless_nixos_system` " +
+				"with `build = false`. Only a plan that creates this resource then builds the system."),
+			"disk_script_derivation": derivationAttribute("The derivation that makes `disk_script`, from the same " +
+				"data source. It is built when and where `derivation` is."),
+			"derivation_from": derivationFromAttribute(),
+			"build_on_target": buildOnTargetAttribute("Builds the derivations in the installer on the host, and " +
+				"nothing on this machine. The system is built on the new disk, so a build that fails leaves the " +
+				"host in the installer until the next apply. Defaults to `false`."),
 			"host": schema.StringAttribute{
 				MarkdownDescription: "`[user@]name`, an address or an ssh_config alias. Changing it installs nothing.",
 				Required:            true,

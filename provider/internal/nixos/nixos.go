@@ -4,6 +4,7 @@
 // It only translates. Schemas and models turn a configuration into a request for the package that does the work
 // (deploy, install or nixeval) and into a target to reach; results become state, and errors become diagnostics.
 // A deployment is refreshed in deployment.go, planned in deployment_plan.go and applied in deployment_apply.go.
+// derivation.go builds a system for the plan of a deployment or an install whose host needs it.
 package nixos
 
 import (

@@ -202,7 +202,15 @@ func TestImportByHostPlansNothing(t *testing.T) {
 func TestBadSystemsFailAtPlan(t *testing.T) {
 	f := newFixture(t)
 	plain := f.store.Run("nix-store", "--add", f.Write("package/bin/hello", "hello"))
+	derivation := f.store.Run("nix-store", "--query", "--deriver", f.store.System(system{}))
+	gone := "/nix/store/" + strings.Repeat("b", 32) + "-gone"
 	cases := []struct{ arguments, want string }{
+		{fmt.Sprintf("system = %q\nderivation = \"%[1]s.drv\"", gone), "Set derivation_from"},
+		{fmt.Sprintf("system = %q\nderivation = %q", gone, derivation), "The derivation makes something else"},
+		{
+			fmt.Sprintf("system = \"%s-too\"\nderivation = %q\nbuild_on_target = true", gone, derivation),
+			"and not " + gone + "-too",
+		},
 		{`system = "./result"`, `The system "./result" does not exist`},
 		{`system = "package"`, "neither a store path"},
 		{
@@ -221,6 +229,7 @@ func TestBadSystemsFailAtPlan(t *testing.T) {
 
 func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {
 	f := newFixture(t)
+	derivation := fmt.Sprintf("derivation = \"/nix/store/%s-system.drv\"\n", strings.Repeat("a", 32))
 	cases := []struct{ arguments, want string }{
 		{`action = "dry-activate"`, `must be one of: ["switch" "boot" "test"]`},
 		{"action = \"test\"\nreboot = \"always\"", "A reboot would undo the deployment"},
@@ -247,6 +256,11 @@ func TestBadArgumentsAreRefusedWithTheirRule(t *testing.T) {
 			"Two files collide",
 		},
 		{`nixos_rebuild = { arguments = ["--rollback"] }`, "Invalid arguments for nixos-rebuild"},
+		{`derivation = "./result"`, "is not a store path that ends in .drv"},
+		{derivation, "A derivation needs a store path"},
+		{`build_on_target = true`, "build_on_target needs a derivation"},
+		{"build_on_target = true\nnixos_rebuild = {}", "build_on_target does not go with nixos_rebuild"},
+		{derivation + `nixos_rebuild = { arguments = ["--build-host", "b"] }`, "does not go with --build-host"},
 	}
 	for i := range cases {
 		cases[i].arguments += "\nsystem = \"./result\""

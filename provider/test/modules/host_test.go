@@ -65,11 +65,15 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 		max_monthly_cost = 40
 		data_disks       = { state = { size_gb = 5 } }`
 	p.server(key, arguments)
-	p.apply()
+	p.Run("plan", "-out=saved")
+	p.expectBuilt("before a VM is rented", "disk-script", "nixos-system-stand-in-1")
+	p.moveToEmptyRunner()
+	p.Run("apply", "saved")
 	if erasures() != 1 {
 		t.Fatal("the stock image was not installed over")
 	}
 
+	p.moveToEmptyRunner()
 	cloud.EditCatalog(func(c *sandbox.Catalog) {
 		c.Clusters = slices.Insert(c.Clusters, 0, sandbox.Cluster{
 			Name: "de-ber-1", Country: "DE", CityCode: "BER", City: "Berlin", Markup: -50,
@@ -94,6 +98,7 @@ func TestAServerOutlivesChangesToTheCatalog(t *testing.T) {
 	p.server(key, arguments)
 	expectText(t, p.Fail("plan", "-var=size=cpu-tiny"), "does not have the size cpu-tiny", "cpu-regular-4vcpu-8gb")
 	expectText(t, p.Fail("plan", "-var=size=cpu-regular-8vcpu-16gb"), "over its max_monthly_cost of 40")
+	p.expectBuilt("for a server that has its system")
 
 	// Under the strict reading cloud-init runs again on the new VM. The first try fails once the old VM has ended.
 	const larger = "-var=size=cpu-regular-4vcpu-8gb"

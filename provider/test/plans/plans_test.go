@@ -22,12 +22,25 @@ import (
 // plansNothing lists the changes that rightly plan nothing, as "RESOURCE.ATTRIBUTE", with the reason.
 var plansNothing = map[string]string{
 	"deployment.secrets.content_wo":            "Terraform keeps no write-only value; content_wo_version stands for it",
+	"deployment.derivation":                    howToBuild,
+	"deployment.derivation_from.flake":         howToBuild,
+	"deployment.derivation_from.values":        howToBuild,
+	"deployment.derivation_from.nix_arguments": howToBuild,
+	"deployment.build_on_target":               howToBuild,
+	"install.derivation":                       howToBuild,
+	"install.derivation_from.flake":            howToBuild,
+	"install.derivation_from.values":           howToBuild,
+	"install.derivation_from.nix_arguments":    howToBuild,
+	"install.build_on_target":                  howToBuild,
+	"install.disk_script_derivation":           howToBuild,
 	"custom-vm.network_interface.address_type": "V4, which it has, is the only value that passes validation",
 	"vm.keep_boot_disk":                        "it says how a later change is made",
 	"custom-vm.keep_boot_disk":                 "it says how a later change is made",
 	"catalog-disk.boot_mode":                   "a catalog image brings its own",
 	"vm.boot_disk.boot_mode":                   "a catalog image brings its own",
 }
+
+const howToBuild = "it says how a system is built, and not which one a host is to run"
 
 const (
 	otherID     = "11111111-1111-4111-8111-111111111111"
