@@ -5,9 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -171,6 +169,7 @@ func (h *hosts) run(method string, system system, watch watcher) (run bench.Run)
 	syscall.Sync()
 
 	sentBefore, receivedBefore := h.traffic()
+	earlierChildren := children()
 	start := time.Now()
 	testenv.Must(h.b, cmd.Start())
 	done := make(chan struct{})
@@ -187,6 +186,8 @@ func (h *hosts) run(method string, system system, watch watcher) (run bench.Run)
 	if <-done; err != nil {
 		h.b.Fatalf("%s: %v\n%s", method, err, &output)
 	}
+	// A process's CPU time includes that of the children that it waited for: the provider, and Nix's programs.
+	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime() + waitForOrphans(h.b, earlierChildren)
 	for _, t := range h.targets {
 		if !bench.IsPeer(method) && t.Running() != system.path {
 			h.b.Fatalf("the host runs %q, want %s", t.Running(), system.path)
@@ -196,8 +197,7 @@ func (h *hosts) run(method string, system system, watch watcher) (run bench.Run)
 		took = copyTime(h.b, output.String())
 	}
 	run.Seconds = took.Seconds()
-	// These include the children that the command waited for, and theirs: the provider, and Nix's programs.
-	run.CPUSeconds = (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+	run.CPUSeconds = cpu.Seconds()
 	sent, received := h.traffic()
 	run.Sent = largestGrowth(sentBefore, sent)
 	run.Received = largestGrowth(receivedBefore, received)
@@ -226,35 +226,4 @@ func copyTime(b *testing.B, log string) time.Duration {
 // prepare deploys a system without timing it, which leaves the state that a user has before an update.
 func (h *hosts) prepare(system system) {
 	testenv.Output(h.b, h.command(bench.Apply, system))
-}
-
-// watchMemory follows the provider that a CLI starts, and every process of the first host.
-func (h *hosts) watchMemory(cli int, done <-chan struct{}, run *bench.Run) {
-	namespace := h.targets[0].Run(`readlink /proc/self/ns/pid`)
-	for {
-		select {
-		case <-done:
-			return
-		case <-time.After(25 * time.Millisecond):
-		}
-		var host int64
-		processes, _ := filepath.Glob("/proc/[0-9]*")
-		for _, process := range processes {
-			if own, _ := os.Readlink(process + "/ns/pid"); own == namespace {
-				host += status(process, "VmRSS") << 10
-			} else if status(process, "PPid") == int64(cli) {
-				run.ProviderMemory = max(run.ProviderMemory, status(process, "VmHWM")<<10)
-			}
-		}
-		run.HostMemory = max(run.HostMemory, host)
-	}
-}
-
-// status returns a number from a process's status file, or zero if it has ended.
-func status(process, field string) int64 {
-	text, _ := os.ReadFile(process + "/status")
-	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
-	line, _, _ := strings.Cut(rest, "\n")
-	n, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimSuffix(line, "kB")), 10, 64)
-	return n
 }

@@ -96,7 +96,8 @@ type Run struct {
 	// WireSeconds is how long the link needs for the bytes sent.
 	WireSeconds float64
 	RoundTrips  float64
-	// ProviderMemory is the peak of one process; HostMemory that of all a host's processes together.
+	// ProviderMemory adds the peaks of the provider and its keeper of logins.
+	// HostMemory is the peak of all a host's processes together.
 	ProviderMemory, HostMemory int64
 }
 

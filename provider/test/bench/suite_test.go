@@ -49,6 +49,7 @@ type suite struct {
 }
 
 func newSuite(b *testing.B) *suite {
+	testenv.Must(b, adoptOrphans())
 	// Nix refuses a store below a symbolic link, which .tools may be.
 	dir := filepath.Join(testenv.Root(b), ".tools", "bench")
 	testenv.Must(b, os.MkdirAll(dir, 0o755))
