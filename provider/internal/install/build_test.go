@@ -37,18 +37,18 @@ func TestTheInstallerBuildsBothAndErasesOnceAndAsLateAsItCan(t *testing.T) {
 	s.request.DiskScript = script
 
 	s.buildOnTarget(derivation, script)
-	s.mustFail("is not named as a NixOS system is")
+	_ = s.mustFail("is not named as a NixOS system is")
 	s.buildOnTarget(s.store.Derivation(testhost.System{BuildPlatform: "aarch64-darwin"}))
-	s.mustFail("The system is built for aarch64-darwin")
+	_ = s.mustFail("The system is built for aarch64-darwin")
 	s.wantStock()
 
 	s.buildOnTarget(s.store.Instantiate("--expr", withDarwinPart))
-	s.mustFail("tool.drv must be built on aarch64-darwin")
+	_ = s.mustFail("tool.drv must be built on aarch64-darwin")
 
 	s.buildOnTarget(s.store.Derivation(testhost.System{OnBuild: "echo compiling; [ -e /var/log/system-cured ]"}))
 	s.host.Run(`cp /etc/nix/nix.conf /root
 		printf '%s\n' 'substituters = http://127.0.0.1:1' 'download-attempts = 1' >>/etc/nix/nix.conf`)
-	s.mustFail("cannot reach its binary cache")
+	_ = s.mustFail("cannot reach its binary cache")
 	s.host.Run("cp /root/nix.conf /etc/nix")
 	s.mustFailToBuild("building the disk script", false)
 	s.wantErasures(0)
