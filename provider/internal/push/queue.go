@@ -34,7 +34,8 @@ type item struct {
 	needs []*item
 	// top is set for a small path or a tree of links that only such paths need. The hosts of a fleet
 	// differ mostly in those, so they are kept out of the batches of packages, which hosts can then share.
-	top bool
+	top   bool
+	group *group
 	// id is the result of key.
 	id itemKey
 
@@ -185,12 +186,23 @@ func (q *queue) form(s *stream, reserved map[*item]bool, audiences map[itemKey]a
 	available := func(it *item) bool { return !reserved[it] && it.readyFor(s) }
 	top := q.topPathsAreDue(available)
 	var size, baseSize int64
+	// taking is the last group that was found fit for this batch, and refused the last that was not.
+	var taking, refused *group
 	for _, it := range q.waiting {
-		if it.top != top || !available(it) {
+		if it.top != top || it.group == refused || !available(it) {
 			continue
 		}
 		if len(b) > 0 && audiences[it.id] != audiences[b[0].id] {
 			continue
+		}
+		if it.group != taking {
+			// A batch of whole paths is one chunk, and a group is not to be cut by its end.
+			overflows := len(b) > 0 && baseSize == 0 && it.base == nil && size+it.group.size > batchBytes
+			if overflows || !it.group.canStart(s) {
+				refused = it.group
+				continue
+			}
+			taking = it.group
 		}
 		if it.base != nil {
 			// Several bases must fit in the window together. A larger one slides through it alone.
@@ -199,19 +211,13 @@ func (q *queue) form(s *stream, reserved map[*item]bool, audiences map[itemKey]a
 			}
 			baseSize += it.base.NarSize
 		}
-		maxSize := int64(batchBytes)
-		if baseSize > 0 {
-			maxSize = deltaBatchBytes
-		} else if len(b) > 0 && size+it.NarSize > maxSize {
-			// Paths from further on compress worse here than beside their neighbours, so they only fill a large gap.
-			if size > maxSize/2 {
-				break
-			}
-			continue
-		}
 		it.stream = s
 		b = append(b, it)
 		size += it.NarSize
+		maxSize := int64(batchBytes)
+		if baseSize > 0 {
+			maxSize = deltaBatchBytes
+		}
 		if len(b) == batchPaths || size >= maxSize {
 			break
 		}

@@ -177,7 +177,7 @@ func TestHostsWithAnyPathsAndAnyPaceGetEachPathOnceAndAfterItsReferences(t *test
 		}
 		for i := range rapid.IntRange(1, 12).Draw(t, "paths") {
 			size := rapid.SampledFrom([]int64{100, mb, 3 * mb, 9 * mb}).Draw(t, "size")
-			infos = append(infos, pathInfo(fmt.Sprint("p", i*7%12), size, some()...))
+			infos = append(infos, pathInfo(fmt.Sprintf("%c-%d", 'a'+i%4, i%3), size, some()...))
 		}
 		var hosts []*simulatedHost
 		for range 4 {
@@ -224,16 +224,18 @@ func TestAPackageOfOneHostIsKeptOutOfTheBatchesOfAll(t *testing.T) {
 	}
 }
 
-func TestPathsGoByNameWithHugeOnesFirstAndTopOnesLast(t *testing.T) {
-	hook := pathInfo("setup-hook", 100)
+func TestRelatedPathsGoTogetherWithHugeOnesFirstAndTopOnesLast(t *testing.T) {
+	hook, zlib, systemd := pathInfo("setup-hook", 100), pathInfo("zlib-1.3", mb), pathInfo("systemd-257", mb)
 	var names []string
 	for _, it := range newQueue([]nixstore.Info{
-		pathInfo("etc", 100), pathInfo("libb-dev", mb), hook, pathInfo("liba", mb),
-		pathInfo("linux", 100*mb), pathInfo("libb", mb), pathInfo("libc", mb, hook),
+		hook, zlib, systemd, pathInfo("a.service", 100, systemd), pathInfo("linux-6.12", 100*mb),
+		pathInfo("libasan-14.2", mb), pathInfo("libtsan-14.2-lib", mb, zlib),
+		pathInfo("libgit-1", mb), pathInfo("libgit-2", mb, hook),
 	}, nil).waiting {
 		names = append(names, it.Path.Name())
 	}
-	if got := strings.Join(names, " "); got != "linux liba libb libb-dev setup-hook libc etc" {
+	want := "linux-6.12 systemd-257 zlib-1.3 libasan-14.2 libtsan-14.2-lib setup-hook libgit-1 libgit-2 a.service"
+	if got := strings.Join(names, " "); got != want {
 		t.Error(got)
 	}
 }
