@@ -60,22 +60,27 @@ func TestASystemIsBuiltOnlyForAHostThatNeedsIt(t *testing.T) {
 	p := newProject(t, asMac)
 	host := testhost.Start(t, testhost.Options{})
 	p.flake(versioned)
+	editFlake := func(old, replacement string) {
+		p.Write("flake.nix", strings.Replace(testrepo.ReadFile(t, filepath.Join(p.Dir, "flake.nix")), old, replacement, 1))
+	}
+	// No build succeeds unless it gets both this setting and the nix_arguments that accept it.
+	editFlake("{", fmt.Sprintf("{ nixConfig.extra-platforms = %q;", testflake.Platform))
 	p.Configure(fmt.Sprintf(`
 		variable "release" { default = "1" }
 		variable "peer" { default = "a" }
+		variable "rebuild" { default = false }
 		module "web" {
-		  source          = "./modules/nixos"
-		  host            = %q
-		  flake           = ".#web"
-		  values          = sensitive({ version = var.release })
-		  runtime_values  = { peer = var.peer }
-		  ssh             = { private_key_file = %q, config_file = "none" }
-		  confirm_timeout = "2m"
-		  timeouts        = { read = "1m" }
-
-		  # Without these no build succeeds.
-		  nix_arguments = ["--option", "extra-platforms", %q]
-		}`, host.Endpoint(), host.Key.File, testflake.Platform))
+		  source            = "./modules/nixos"
+		  host              = %q
+		  flake             = ".#web"
+		  values            = sensitive({ version = var.release })
+		  nix_arguments     = ["--accept-flake-config"]
+		  runtime_values    = { peer = var.peer }
+		  use_nixos_rebuild = var.rebuild
+		  ssh               = { private_key_file = %q, config_file = "none" }
+		  confirm_timeout   = "2m"
+		  timeouts          = { read = "1m" }
+		}`, host.Endpoint(), host.Key.File))
 	expectText(t, p.Fail("plan", "-var=release=broken"), "Cannot build .#web", "the compiler crashed")
 	p.apply()
 	first := host.Running()
@@ -107,11 +112,15 @@ func TestASystemIsBuiltOnlyForAHostThatNeedsIt(t *testing.T) {
 	p.expectBuilt("for a host that holds the system")
 
 	drift()
+	p.Run("plan", "-var=rebuild=true")
+	p.expectBuilt("for nixos-rebuild", "nixos-system-stand-in-2")
+
+	p.moveToEmptyRunner()
 	host.Run(`nix-env -p /nix/var/nix/profiles/system --delete-generations old && nix-store --delete "$1"`, second)
 	p.Run("plan", "-out=saved")
 	p.expectBuilt("for a host that has lost the system", "nixos-system-stand-in-2")
 	p.moveToEmptyRunner()
-	testflake.Write(t, p.Dir, strings.Replace(versioned, "nginx", "caddy", 1))
+	editFlake("nginx", "caddy")
 	expectText(t, p.Fail("apply", "saved"), "Derivation not found", "differs from what was planned")
 
 	p.Run("destroy", "-auto-approve")
