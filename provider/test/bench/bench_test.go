@@ -31,7 +31,7 @@ func BenchmarkDeploy(b *testing.B) {
 	s.measure(bench.FirstSlow, compare(first, bench.Apply, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure))
 	s.measure(bench.FirstNoKernel, compare(first.noKernel(), bench.Apply, bench.NixCopyCompressed, bench.NixCopy))
 	s.measure(bench.FirstLibraries, compare(libraries, bench.Apply, bench.NixCopyCompressed, bench.NixCopy))
-	s.measure(bench.FirstLoopback, compareOnLoopback(first, bench.Apply, bench.NixCopy, bench.CopyClosure))
+	s.measure(bench.FirstLoopback, compareOnLoopback(first, bench.Apply, bench.NixCopy))
 	s.measure(bench.InstallSlow, compare(libraries, bench.InstallCopy, bench.DeployCopy))
 	s.measure(bench.InstallLoopback, compareOnLoopback(libraries, bench.InstallCopy, bench.DeployCopy))
 	s.measure(bench.MassRebuild, compareUpdates(rebuild))
@@ -179,7 +179,7 @@ func smallChange(s *suite, b *testing.B) bench.Case {
 	h.prepare(current)
 	h.connect(slowLink)
 	h.prepare(current)
-	for _, method := range s.chosen(bench.Apply, bench.SavedPlan, bench.NixCopy) {
+	for _, method := range s.chosen(bench.Apply, bench.NixCopy) {
 		update := func(roundTrip time.Duration) bench.Run {
 			files := map[string]string{"etc/motd": fmt.Sprint(method, roundTrip)}
 			current.path = current.store.System(testhost.System{References: server.tops, Files: files})

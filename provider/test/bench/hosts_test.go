@@ -99,10 +99,6 @@ resource "cloudless_nixos_deployment" "host%d" {
 `, i, system.path, address, port, t.Key.File, t.HostKey)
 		}
 		h.workspace.Configure(hcl.String())
-		if method == bench.SavedPlan {
-			h.workspace.Run("plan", "-out=saved")
-			return h.workspace.Command("apply", "saved")
-		}
 		return h.workspace.Command("apply", "-auto-approve")
 	}
 

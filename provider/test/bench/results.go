@@ -62,7 +62,6 @@ const (
 const (
 	Small     = "small closure"
 	Large     = "large closure"
-	SavedPlan = "terraform apply, saved plan"
 	Whole     = "first deploy"
 	Delta     = "update"
 	OneHost   = "one host"

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-version"
 
@@ -22,7 +23,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/test/bench"
 )
 
-const busyNote = ", while other work kept every core busy, which distorts the times"
+const busyNote = ", while other work kept the machine busy, which distorts the times"
 
 var oldestNix = version.Must(version.NewVersion("2.26"))
 
@@ -35,8 +36,6 @@ type suite struct {
 	machine string
 	// part is 1 for the whole corpus, and 10 for about a tenth of it.
 	part int
-	// store is an empty store for the cases that make their own paths.
-	store *testhost.Store
 
 	// built and measured keep what several cases need.
 	built    map[string]string
@@ -70,8 +69,6 @@ func newSuite(b *testing.B) *suite {
 	var nixVersion *version.Version
 	s.nix, nixVersion = recentNix(b)
 	s.machine = describeMachine(b, nixVersion)
-
-	s.store = testhost.NewStore(b, s.nix)
 
 	s.revisions = map[string]string{}
 	for revision := range strings.FieldsSeq(os.Getenv("CLOUDLESS_BENCH_AGAINST")) {
@@ -144,12 +141,27 @@ func describeMachine(b *testing.B, nix *version.Version) string {
 	openSSH := strings.ReplaceAll(strings.Fields(string(ssh))[0], "_", " ")
 	machine := fmt.Sprintf("%d cores (%s), Nix %s, %s, %s", runtime.NumCPU(), processor, nix, cli, openSSH)
 
-	var load float64
-	loadavg, _ := os.ReadFile("/proc/loadavg")
-	if _, err := fmt.Sscan(string(loadavg), &load); err == nil && load > float64(runtime.NumCPU()) {
+	if idleCores(b) < float64(runtime.NumCPU())/2 {
 		machine += busyNote
 	}
 	return machine
+}
+
+// idleCores returns how many cores have nothing to do in the next two seconds.
+// The load average would still show the benchmark's own last pass.
+func idleCores(b *testing.B) float64 {
+	const period = 2 * time.Second
+	idleSeconds := func() float64 {
+		uptime, err := os.ReadFile("/proc/uptime")
+		testenv.Must(b, err)
+		var up, idle float64
+		_, err = fmt.Sscan(string(uptime), &up, &idle)
+		testenv.Must(b, err)
+		return idle
+	}
+	before := idleSeconds()
+	time.Sleep(period)
+	return (idleSeconds() - before) / period.Seconds()
 }
 
 // measure runs one case, if it was asked for, and records it.

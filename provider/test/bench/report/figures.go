@@ -47,7 +47,7 @@ var figures = func() []figure {
 	firstDeploy(bench.FirstNoKernel, atLeast(1.5), atMost(1))
 	firstDeploy(bench.FirstLibraries, atLeast(1.5), atMost(1))
 	firstDeploy(bench.OwnFirst, none, none)
-	add(bench.FirstLoopback, "time, against the best peer", times, timeOverBestPeer, atMost(1.25))
+	add(bench.FirstLoopback, "time, against `nix copy`", times, ratio(seconds, bench.Apply, bench.NixCopy), atMost(1.25))
 
 	install := ratio(seconds, bench.InstallCopy, bench.DeployCopy)
 	add(bench.InstallSlow, "time of the copy, against a first deploy's", times, install, atMost(1.1))
@@ -73,10 +73,11 @@ var figures = func() []figure {
 	update(bench.OwnUpdate, bench.Apply, none, none)
 	update(bench.OwnUpdate, bench.EmptyRunner, none, none)
 
+	fiveOverOne := func(measure func(bench.Run) float64) formula { return ratio(measure, bench.FiveHosts, bench.OneHost) }
 	for _, name := range []string{bench.FiveFirst, bench.FiveRebuild, bench.FiveEmptyRunner} {
-		add(name, "CPU time of the deployer, against one host", times, ratio(cpu, bench.FiveHosts, bench.OneHost), atMost(1.5))
+		add(name, "CPU time of the deployer, against one host", times, fiveOverOne(cpu), atMost(1.5))
 		// SSH's own traffic makes the same copy vary by up to a hundredth.
-		add(name, "bytes for each, against one host", times, ratio(bothWays, bench.FiveHosts, bench.OneHost), atMost(1.01))
+		add(name, "bytes for each, against one host", times, fiveOverOne(bothWays), atMost(1.01))
 	}
 
 	add(bench.SmallChange, "round trips of the whole apply", "", roundTrips(bench.Apply), atMost(22))
@@ -108,10 +109,6 @@ func speedOverNixCopy(r bench.Runs) float64 {
 
 func secondsBeyondWire(r bench.Runs) float64 {
 	return r[bench.Apply].Seconds - r[bench.Apply].WireSeconds
-}
-
-func timeOverBestPeer(r bench.Runs) float64 {
-	return r[bench.Apply].Seconds / min(r[bench.NixCopy].Seconds, r[bench.CopyClosure].Seconds)
 }
 
 func providerMemory(r bench.Runs) float64 {

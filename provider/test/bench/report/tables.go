@@ -36,7 +36,7 @@ var cases = []struct {
 }
 
 var runOrder = []string{
-	bench.Apply, bench.EmptyRunner, bench.SavedPlan, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure,
+	bench.Apply, bench.EmptyRunner, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure,
 	bench.InstallCopy, bench.DeployCopy, bench.OneHost, bench.FiveHosts,
 	bench.Small, bench.Large, bench.Whole, bench.Delta,
 }
