@@ -17,7 +17,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 )
 
-// cksum stands in for the program, which TestSumsAreThoseOfTheCksumProgram holds it to.
+// cksum stands in for the program of that name. TestSumsAreThoseOfTheCksumProgram compares the two.
 func cksum(data []byte) uint32 {
 	data = slices.Clone(data)
 	for size := len(data); size > 0; size >>= 8 {

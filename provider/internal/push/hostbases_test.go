@@ -79,7 +79,16 @@ func TestAReleaseGoesAsDeltasByChecksumsThatLeaveNoFiles(t *testing.T) {
 	r.runOnHost(release("1")...)
 	// The deployer has an older system that the host lacks, so the host's own is listed only on demand.
 	stale := r.store.Add(file("system", "0", nil))
-	result := r.push(r.request(r.store.Add(release("2")...), stale))
+	request := r.request(r.store.Add(release("2")...), stale)
+	record := request.Progress
+	request.Progress = func(p Progress) {
+		record(p)
+		// The bases must outlast a garbage collection, even once the old system has no root.
+		if strings.HasPrefix(p.Event, "comparing") {
+			r.host.Run(`rm /run/current-system; nix-store --gc`)
+		}
+	}
+	result := r.push(request)
 	if result.Sent > mb/4+60_000 || r.relay.Received() > 25_000 || strings.Contains(r.log(), "whole") {
 		t.Errorf("%s, %d bytes back\n%s", result.Progress, r.relay.Received(), r.log())
 	}
