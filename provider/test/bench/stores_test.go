@@ -193,7 +193,7 @@ func (s *suite) missing(b *testing.B, old, wanted system) (paths []string, bytes
 	for _, info := range infos {
 		if !has[string(info.Path)] {
 			paths = append(paths, string(info.Path))
-			bytes += int64(info.NarSize)
+			bytes += info.NarSize
 		}
 	}
 	slices.Sort(paths)
