@@ -16,7 +16,7 @@ import (
 
 // validateBuild refuses settings that name two places to build in.
 func (m deploymentModel) validateBuild(diags *diag.Diagnostics) {
-	m.buildArguments.validate(m.System, diags)
+	m.validateDerivation(m.System, diags)
 	if m.NixOSRebuild.IsNull() || m.NixOSRebuild.IsUnknown() {
 		return
 	}

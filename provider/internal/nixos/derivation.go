@@ -109,7 +109,7 @@ func (w buildable) refuseMismatch(reason string, diags *diag.Diagnostics) {
 		"%s\n\nTake %s and %s from one cloudless_nixos_system.", reason, w.outputName, w.derivationName))
 }
 
-func (b buildArguments) validate(system types.String, diags *diag.Diagnostics) {
+func (b buildArguments) validateDerivation(system types.String, diags *diag.Diagnostics) {
 	b.buildableSystem(system).validate(diags)
 	if b.BuildOnTarget.ValueBool() && !isSet(b.Derivation) {
 		diags.AddAttributeError(path.Root("build_on_target"), "build_on_target needs a derivation",
@@ -243,7 +243,8 @@ func (j buildJob) build(ctx context.Context) {
 	case err != nil:
 		j.diags.AddAttributeError(argument, "Cannot build "+name, describeSystemError(err))
 	case built.Path != j.outputPath():
-		j.refuseMismatch(fmt.Sprintf("%s makes %s, and not %s.", j.derivationPath(), built.Path, j.outputPath()), j.diags)
+		reason := fmt.Sprintf("%s makes %s, and not %s.", j.derivationPath(), built.Path, j.outputPath())
+		j.refuseMismatch(reason, j.diags)
 	case len(built.Warnings) > 0:
 		j.diags.AddAttributeWarning(argument, "Nix warns about "+name, strings.Join(built.Warnings, "\n"))
 	}

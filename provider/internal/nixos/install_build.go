@@ -24,7 +24,7 @@ func (m installModel) diskScript() buildable {
 }
 
 func (m installModel) validateBuild(diags *diag.Diagnostics) {
-	m.buildArguments.validate(m.System, diags)
+	m.validateDerivation(m.System, diags)
 	m.diskScript().validate(diags)
 }
 
@@ -61,6 +61,7 @@ func (m installModel) planPayload(ctx context.Context, diags *diag.Diagnostics) 
 	} else if m.BuildOnTarget.ValueBool() {
 		diags.AddAttributeWarning(path.Root("build_on_target"), "The system will be built on the host",
 			"The install builds "+m.system().outputPath().Name()+" on the new disk, so this plan cannot tell "+
-				"whether it builds. If it does not, the host stays in the installer, and the next apply goes on from there.")
+				"whether it builds. If it does not, the host stays in the installer, and the next apply goes on "+
+				"from there.")
 	}
 }

@@ -61,7 +61,8 @@ func TestASystemIsBuiltOnlyForAHostThatNeedsIt(t *testing.T) {
 	host := testhost.Start(t, testhost.Options{})
 	p.flake(versioned)
 	editFlake := func(old, replacement string) {
-		p.Write("flake.nix", strings.Replace(testrepo.ReadFile(t, filepath.Join(p.Dir, "flake.nix")), old, replacement, 1))
+		text := testrepo.ReadFile(t, filepath.Join(p.Dir, "flake.nix"))
+		p.Write("flake.nix", strings.Replace(text, old, replacement, 1))
 	}
 	// No build succeeds unless it gets both this setting and the nix_arguments that accept it.
 	editFlake("{", fmt.Sprintf("{ nixConfig.extra-platforms = %q;", testflake.Platform))
