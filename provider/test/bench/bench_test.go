@@ -45,6 +45,8 @@ func BenchmarkDeploy(b *testing.B) {
 	s.measure(bench.ManyPaths, manyPaths)
 	s.measure(bench.LargePath, large)
 	s.measure(bench.Fleet, fleet)
+	s.measure(bench.PlanRepeated, repeatedPlan)
+	s.measure(bench.PlanEmptyStore, planOnEmptyStore)
 }
 
 // measureOwn measures a system of the user's, and the update to it from an old one unless that is "".

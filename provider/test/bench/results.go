@@ -30,6 +30,8 @@ const (
 	LargePath             = "large-path"
 	ManyPaths             = "many-paths"
 	Fleet                 = "fleet"
+	PlanRepeated          = "plan-repeated"
+	PlanEmptyStore        = "plan-empty-store"
 
 	// These two run only on a closure that the user names.
 	OwnFirst  = "own-first"
@@ -68,6 +70,17 @@ const (
 	FiveHosts = "five hosts"
 )
 
+// The runs of the cases that only plan.
+const (
+	FirstPlan    = "terraform plan, first"
+	RepeatedPlan = "terraform plan, repeated"
+	NixEval      = "nix eval, repeated"
+	NixBuild     = "nix build, repeated"
+	NixOSModule  = "modules/nixos"
+	HostModule   = "modules/host"
+	EagerBuild   = "the data source with build = true"
+)
+
 // Results holds the latest measurement of each case.
 type Results map[string]Case
 
@@ -98,6 +111,8 @@ type Run struct {
 	// ProviderMemory adds the peaks of the provider and its keeper of logins.
 	// HostMemory is the peak of all a host's processes together.
 	ProviderMemory, HostMemory int64
+	// BuiltPaths counts the store paths that the deployer built or fetched.
+	BuiltPaths int
 }
 
 // Load reads results. A missing file holds none.

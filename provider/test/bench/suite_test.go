@@ -171,7 +171,10 @@ func (s *suite) measure(name string, run func(*suite, *testing.B) bench.Case) {
 		c.Machine = s.machine
 		c.Partial = s.part > 1 || !s.withPeers() || os.Getenv("CLOUDLESS_BENCH_ONLY") != ""
 		// The install's cases compare it with a deploy already, and 0.1.0 installed in another way.
-		if _, installs := c.Runs[bench.InstallCopy]; !installs {
+		_, installs := c.Runs[bench.InstallCopy]
+		// The checkout's modules need the checkout's provider.
+		usesModules := name == bench.PlanRepeated || name == bench.PlanEmptyStore
+		if !installs && !usesModules {
 			c.Against = s.repeatWithRevisions(b, run)
 		}
 		if !b.Failed() {

@@ -86,6 +86,13 @@ var figures = func() []figure {
 	add(bench.LargePath, "memory of the host's processes", " MB", hostMemory, atMost(300))
 	add(bench.ManyPaths, "time", times, ratio(seconds, bench.Large, bench.Small), atMost(10))
 	add(bench.Fleet, "memory of the provider", " MB", providerMemory, atMost(1000))
+
+	lessCPU := func(than string) formula { return ratio(cpu, than, bench.RepeatedPlan) }
+	add(bench.PlanRepeated, "less CPU time than the first plan", times, lessCPU(bench.FirstPlan), atLeast(10))
+	add(bench.PlanRepeated, "less CPU time than `nix eval`, which only evaluates", times, lessCPU(bench.NixEval), none)
+	for _, module := range []string{bench.NixOSModule, bench.HostModule} {
+		add(bench.PlanEmptyStore, "paths neither built nor fetched, through "+module, "%", spared(module), atLeast(100))
+	}
 	return all
 }()
 
@@ -101,6 +108,13 @@ func ratio(measure func(bench.Run) float64, numerator, denominator string) formu
 
 func roundTrips(method string) formula {
 	return func(r bench.Runs) float64 { return math.Round(r[method].RoundTrips) }
+}
+
+// spared gives the percentage of the paths that a plan with build = true needs, and a method does without.
+func spared(method string) formula {
+	return func(r bench.Runs) float64 {
+		return 100 * (1 - float64(r[method].BuiltPaths)/float64(r[bench.EagerBuild].BuiltPaths))
+	}
 }
 
 func speedOverNixCopy(r bench.Runs) float64 {

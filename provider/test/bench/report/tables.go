@@ -33,12 +33,16 @@ var cases = []struct {
 	{bench.LargePath, "A 2 GB path", false},
 	{bench.ManyPaths, "Ten times the paths", false},
 	{bench.Fleet, "Ten hosts", false},
+	{bench.PlanRepeated, "Repeated plan", false},
+	{bench.PlanEmptyStore, "Unchanged plan on an empty store", false},
 }
 
 var runOrder = []string{
 	bench.Apply, bench.EmptyRunner, bench.NixCopyCompressed, bench.NixCopy, bench.CopyClosure,
 	bench.InstallCopy, bench.DeployCopy, bench.OneHost, bench.FiveHosts,
 	bench.Small, bench.Large, bench.Whole, bench.Delta,
+	bench.FirstPlan, bench.RepeatedPlan, bench.NixEval, bench.NixBuild,
+	bench.NixOSModule, bench.HostModule, bench.EagerBuild,
 }
 
 func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
@@ -129,6 +133,10 @@ func remark(p passes, caseName, method string) string {
 	host := p.of(caseName, method, func(r bench.Run) float64 { return float64(r.HostMemory) })
 	if len(provider) > 0 {
 		return fmt.Sprintf("provider %s, host %s", provider.bytes(), host.bytes())
+	}
+	if caseName == bench.PlanEmptyStore {
+		// Every pass builds the same paths, and a spread would leave out a count of zero.
+		return fmt.Sprintf("%d paths built or fetched", p[caseName][0].Runs[method].BuiltPaths)
 	}
 	return trips.text(" round trips")
 }
