@@ -2,6 +2,7 @@ package hostjob
 
 import (
 	"bufio"
+	"compress/gzip"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -124,12 +125,17 @@ func (j *Job) size() int64 {
 }
 
 // send writes the input of scripts/launch.sh. Unless it gets to the last line, the host starts nothing.
-func (j *Job) send(to io.Writer) error {
+func (j *Job) send(to io.Writer, compress bool) error {
 	// The writer remembers its first error, which Flush returns.
 	input := bufio.NewWriterSize(to, 64<<10)
 	part := func(name, content string) { fmt.Fprintf(input, "%s %d\n%s", name, len(content), content) }
 	fmt.Fprintln(input, j.ID)
-	part("supervisor", j.supervisor())
+	if compress {
+		// This makes it under a third of the size, and so saves round trips while TCP's window is still small.
+		part("supervisor.gz", gzipped(j.supervisor()))
+	} else {
+		part("supervisor", j.supervisor())
+	}
 	part("files", j.fileTable())
 	for i, file := range j.Files {
 		if file.Change != Write {
@@ -145,6 +151,15 @@ func (j *Job) send(to io.Writer) error {
 	}
 	fmt.Fprintln(input, startLine)
 	return input.Flush()
+}
+
+func gzipped(text string) string {
+	var packed strings.Builder
+	// A strings.Builder takes every write.
+	writer := gzip.NewWriter(&packed)
+	_, _ = io.WriteString(writer, text)
+	_ = writer.Close()
+	return packed.String()
 }
 
 func (f File) copyTo(to io.Writer) error {

@@ -135,6 +135,9 @@ const (
 	keyRollbackOutput key = "rollback-output"
 )
 
+// keyGzip, beside the Status of a Session, says that the host can take a part of a job compressed.
+const keyGzip key = "gzip"
+
 // keyNixOSVersion is the one key of a Generation that neither a Status nor a Record has.
 const keyNixOSVersion key = "nixos-version"
 
@@ -200,7 +203,7 @@ func vocabulary() variables {
 		keyPendingUnit, keyPlatform, keyOldLoader, keyNewLoader, keyDisk, keyNote, keyOutput, keyRollbackOutput)
 	addWords(words, "KEY", keyActive, keyBootedPart, keyListed, keyListedPart, keyListedName, keyListedFile,
 		keyListedPath, keyListedSize, keyListedText)
-	addWords(words, "KEY", keyNixOSVersion)
+	addWords(words, "KEY", keyNixOSVersion, keyGzip)
 	addWords(words, "OWNERSHIP", ownershipRight, ownershipWrong, ownershipPending)
 	addWords(words, "CHANGE", Write, Keep, Remove)
 	addWords(words, "DECISION", Confirm, Reject, LockedOut)

@@ -48,6 +48,8 @@ type Session struct {
 	messages messageReader
 	cancel   context.CancelCauseFunc
 	status   func() (*Status, error)
+	// hasGzip is known once status has returned.
+	hasGzip bool
 }
 
 // Open starts a session without waiting for the host. ctx governs only that; the caller must Close the session.
@@ -71,6 +73,7 @@ func open(ctx context.Context, conn *remote.Conn, command remote.Command) (*Sess
 		if err != nil {
 			return nil, err
 		}
+		s.hasGzip = found.has(keyGzip)
 		return found.status(), nil
 	})
 	return s, nil
@@ -97,7 +100,7 @@ func (s *Session) Start(ctx context.Context, job Job, watch Watch) (*Report, err
 	}
 	go func() {
 		// A failure to write shows in the reply, which says more.
-		if unreadable, ok := errors.AsType[*ContentError](job.send(s.process.Stdin)); ok {
+		if unreadable, ok := errors.AsType[*ContentError](job.send(s.process.Stdin, s.hasGzip)); ok {
 			s.cancel(unreadable)
 		}
 	}()

@@ -86,6 +86,26 @@ func TestNothingThatTheNewSystemDoesStopsARollback(t *testing.T) {
 	})
 }
 
+func TestTheSupervisorIsCompressedOnlyForAHostWithGzip(t *testing.T) {
+	plainSystems(t).each(t, "one host", func(f *fixture) {
+		for _, hasGzip := range []bool{true, false} {
+			if !hasGzip {
+				f.host.Hide("gzip")
+			}
+			session, err := Open(f.Context(), f.conn, Query{})
+			testenv.Must(f, err)
+			defer session.Close()
+			status, err := session.Status(f.Context())
+			testenv.Must(f, err)
+			report, err := session.Start(f.Context(), Job{ID: NewID(), After: status.LastJob}, Watch{Silence: time.Minute})
+			testenv.Must(f, err)
+			if session.hasGzip != hasGzip || report.Result != Kept {
+				f.Errorf("where gzip is there (%t), it was used (%t) and the job was %s", hasGzip, session.hasGzip, report.Result)
+			}
+		}
+	})
+}
+
 func TestASwitchByHandIsLeftAlone(t *testing.T) {
 	s := plainSystems(t)
 	third := s.store.System(testhost.System{Version: "third"})

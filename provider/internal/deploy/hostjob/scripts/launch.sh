@@ -25,6 +25,7 @@ receive_job() {
 			;;
 		esac
 	done
+	if [ -f "$job/supervisor.gz" ]; then gzip -d "$job/supervisor.gz" || return; fi
 	# The supervisor's own files are made here, since it could not report that it has no room for them.
 	for name in status live working running ../../lock; do
 		true >>"$job/$name" || return
@@ -67,6 +68,7 @@ start_supervisor() {
 	fi
 }
 
+if has gzip; then say "$KEY_GZIP"; fi
 answer_query "$@"
 
 read -r id || exit 0
