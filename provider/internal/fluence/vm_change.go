@@ -117,34 +117,17 @@ func (c *Client) restartNow(ctx context.Context, id string) error {
 	return c.restartIfRequired(ctx, vm)
 }
 
-// RestartVM has Fluence restart a VM whatever its guest is doing, and does not wait for the boot.
-func (c *Client) RestartVM(ctx context.Context, id string) error {
-	before, err := c.VM(ctx, id)
-	if err != nil {
-		return err
-	}
-	return c.do(ctx, request{
-		method: http.MethodPost, path: join(c.vms.path, before.ID, "restart"), busy: inTransition,
-		done: func(ctx context.Context) (bool, error) {
-			vm, err := c.VM(ctx, before.ID)
-			return err == nil && (vm.Status == Restarting || vm.ReadySince != before.ReadySince), err
-		},
-	}, nil)
-}
-
 // restartIfRequired needs a settled VM: while one is updating, its flag may be stale.
 func (c *Client) restartIfRequired(ctx context.Context, before VM) error {
 	if !before.RestartRequired {
 		return nil
 	}
 	var restarted bool
-	err := c.do(ctx, request{
-		method: http.MethodPost, path: join(c.vms.path, before.ID, "restart"), busy: inTransition,
-		done: func(ctx context.Context) (_ bool, err error) {
-			restarted, err = c.awaitRestart(ctx, before, restartLag)
-			return restarted, err
-		},
-	}, nil)
+	request := c.restartRequest(before.ID, func(ctx context.Context) (_ bool, err error) {
+		restarted, err = c.awaitRestart(ctx, before, restartLag)
+		return restarted, err
+	})
+	err := c.do(ctx, request, nil)
 	if err == nil && !restarted {
 		_, err = c.awaitRestart(ctx, before, busyTimeout)
 	}
