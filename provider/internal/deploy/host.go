@@ -107,6 +107,11 @@ func (h *Host) logInAgain(ctx context.Context) error {
 	return err
 }
 
+// emitLines returns a function that makes an event of each line of output.
+func (h *Host) emitLines(kind EventKind) func(line string) {
+	return func(line string) { h.emit(Event{Kind: kind, Subject: line}) }
+}
+
 func (h *Host) setSession(session *hostjob.Session) {
 	if h.session != nil {
 		h.session.Close()

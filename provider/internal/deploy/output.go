@@ -14,30 +14,33 @@ const (
 	liveOutputWithheld = "(the output is not shown: the secrets are too large to be blanked as it comes)"
 )
 
-// A liveOutput turns what a running job prints into events, without secrets.
+// A liveOutput passes on what a running job or program prints, without secrets.
 type liveOutput struct {
 	files []File
-	emit  func(Event)
-	// passed counts the lines that have been dealt with. Each new session sends all lines again.
+	show  func(line string)
+	// passed counts the lines that have been dealt with.
 	passed int
 }
 
-// pass takes all the lines that the job has printed so far.
+// pass takes all the lines that a job has printed so far, since each new session sends them all again.
 func (o *liveOutput) pass(lines []string) {
-	if len(lines) <= o.passed {
-		return
+	if len(lines) > o.passed {
+		o.add(lines[o.passed:])
 	}
+}
+
+// add takes lines that are new. Each call reads all the secrets.
+func (o *liveOutput) add(lines []string) {
 	first := o.passed == 0
-	text := strings.Join(lines[o.passed:], "\n")
-	o.passed = len(lines)
+	o.passed += len(lines)
 	if secretBytes(o.files) > maxLiveSecretBytes {
 		if first {
-			o.emit(Event{Kind: Output, Subject: liveOutputWithheld})
+			o.show(liveOutputWithheld)
 		}
 		return
 	}
-	for line := range strings.SplitSeq(Redact(text, o.files), "\n") {
-		o.emit(Event{Kind: Output, Subject: line})
+	for line := range strings.SplitSeq(Redact(strings.Join(lines, "\n"), o.files), "\n") {
+		o.show(line)
 	}
 }
 

@@ -43,7 +43,7 @@ func TestOutputIsWithheldWhereBlankingWouldTakeLong(t *testing.T) {
 	var output []string
 	live := liveOutput{
 		files: []File{secret("large", strings.Repeat("x", maxLiveSecretBytes+1))},
-		emit:  func(event Event) { output = append(output, event.Subject) },
+		show:  func(line string) { output = append(output, line) },
 	}
 	live.pass([]string{"one"})
 	live.pass([]string{"one", "two"})

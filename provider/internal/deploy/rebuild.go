@@ -76,18 +76,7 @@ func (h *Host) runRebuild(ctx context.Context, request Request) (started []strin
 		arguments = append(slices.Clone(arguments), "--install-bootloader")
 	}
 
-	// Blanking reads every secret. With large ones that is too slow for each line, so those wait for the end.
-	var pending []string
-	flush := func() {
-		for line := range strings.Lines(Redact(strings.Join(pending, "\n"), request.Files)) {
-			h.emit(Event{Kind: RebuildOutput, Subject: strings.TrimSuffix(line, "\n")})
-		}
-		pending = nil
-	}
-	large := slices.ContainsFunc(request.Files, func(file File) bool {
-		return file.Secret && file.Content.size > maxHeldSize
-	})
-	err = rebuild.Run(ctx, rebuild.Request{
+	return runBlanked(ctx, request.Files, rebuild.Request{
 		Conn:           h.conn,
 		System:         string(request.System),
 		Built:          built,
@@ -96,17 +85,35 @@ func (h *Host) runRebuild(ctx context.Context, request Request) (started []strin
 		Action:         action,
 		Specialisation: request.Specialisation,
 		Substitute:     request.Substitute,
-		Output: func(line string) {
-			started = append(started, startedUnits(line)...)
-			pending = append(pending[max(0, len(pending)-excerptLines):], line)
-			if !large {
-				flush()
-			}
-		},
+		Output:         h.emitLines(RebuildOutput),
 	})
-	flush()
+}
+
+// runBlanked is rebuild.Run with the secrets blanked in Output and in the error. It returns the units that the
+// activation has started.
+func runBlanked(ctx context.Context, secrets []File, request rebuild.Request) (started []string, _ error) {
+	const maxWaitingLines = 1024
+	live := liveOutput{files: secrets, show: request.Output}
+	lines := make(chan string, maxWaitingLines)
+	request.Output = func(line string) {
+		started = append(started, startedUnits(line)...)
+		lines <- line
+	}
+	var err error
+	go func() {
+		defer close(lines)
+		err = rebuild.Run(ctx, request)
+	}()
+	for line := range lines {
+		// With large secrets blanking is slow, so the lines that have come meanwhile are blanked together.
+		batch := []string{line}
+		for range len(lines) {
+			batch = append(batch, <-lines)
+		}
+		live.add(batch)
+	}
 	if err != nil {
-		return started, redactedError{err, Redact(err.Error(), request.Files)}
+		return started, redactedError{err, Redact(err.Error(), secrets)}
 	}
 	return started, nil
 }
@@ -121,13 +128,9 @@ func (h *Host) RebuildByHand(ctx context.Context, request rebuild.Request, secre
 	if err != nil {
 		return err
 	}
-	output := request.Output
-	request.Output = func(line string) { output(Redact(line, secrets)) }
 	request.Conn = h.conn
-	if err := rebuild.Run(ctx, request); err != nil {
-		return redactedError{err, Redact(err.Error(), secrets)}
-	}
-	return nil
+	_, err = runBlanked(ctx, secrets, request)
+	return err
 }
 
 // startedUnits returns the units that a line of switch-to-configuration says it started.

@@ -86,7 +86,7 @@ func (h *Host) start(ctx context.Context, changes Changes, job hostjob.Job, boot
 		return nil, ErrStale
 	}
 	t := &Trial{host: h, changes: changes, job: job, boot: boot, session: h.session, began: time.Now()}
-	t.output = liveOutput{files: changes.Request.Files, emit: h.emit}
+	t.output = liveOutput{files: changes.Request.Files, show: h.emitLines(Output)}
 	h.session = nil
 	h.cleanups = append(h.cleanups, t.session.Close)
 	h.announce(job)
