@@ -50,7 +50,7 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 	hostjob.CauseActivation: {
 		"activation failed",
 		"Activation failed",
-		"Correct the system and apply again.",
+		"Correct the system and try again.",
 	},
 	hostjob.CauseTimeout: {
 		"activation timed out",
@@ -162,7 +162,7 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 	hostjob.CauseDied: {
 		"the supervisor on the host was killed",
 		"The deployment was killed on the host",
-		"The host may have run out of memory. Apply again, or restart it to return to its boot system.",
+		"The host may have run out of memory. Try again, or restart it to return to its boot system.",
 	},
 	CauseLogin: {
 		"a new SSH login did not work after activation",
@@ -185,7 +185,7 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 		"the host restarted during the deployment",
 		"The host restarted during the deployment",
 		"It also does that by itself when a system leaves no other way back. " +
-			"If nobody restarted it, check the system before you apply again.",
+			"If nobody restarted it, check the system before you try again.",
 	},
 }
 
@@ -193,11 +193,11 @@ var causes = map[hostjob.Cause]struct{ text, summary, advice string }{
 var buildCauses = map[hostbuild.Cause]struct{ summary, advice string }{
 	hostbuild.CauseBuilder: {
 		"The build failed on the host",
-		"Correct the system and apply again. What the host has built so far is not built again.",
+		"Correct the system and try again. What the host has built so far is not built again.",
 	},
 	hostbuild.CauseStopped: {
 		"The build was stopped on the host",
-		"Someone stopped it, or the host restarted or ran out of memory. Apply again to go on with it.",
+		"Someone stopped it, or the host restarted or ran out of memory. Try again to go on with it.",
 	},
 	hostbuild.CauseDiskFull: {
 		"The host's disk filled up in the build",
@@ -239,7 +239,7 @@ func ExplainBuild(err error) (summary, detail string, ok bool) {
 	if !ok {
 		return "", "", false
 	}
-	advice := "The build goes on there. Apply again within a day to follow it, or to use its result. " +
+	advice := "The build goes on there. Try again within a day to follow it, or to use its result. " +
 		"To stop it, run " + stopBuildsCommand + " on the host."
 	if errors.Is(err, context.DeadlineExceeded) {
 		advice += " To wait for longer, raise timeouts."
@@ -263,7 +263,7 @@ func (o Outcome) Explain(host string, err error) (summary, detail string) {
 
 func (o Outcome) explainFailure(failure *Failure) (summary, detail string) {
 	words := causes[failure.Cause]
-	if is[*remote.SudoError](failure.Err) {
+	if errors.As(failure.Err, new(*remote.SudoError)) {
 		words.summary = "The new system refuses sudo"
 		words.advice = sudoAdvice
 	}
@@ -299,58 +299,71 @@ func explainOther(err error) (summary, detail string) {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "Timed out", paragraphs(Sentence(err), "If the host or the link needs longer, raise timeouts.")
 	case errors.Is(err, context.Canceled):
-		return "Deployment interrupted", "Apply again to finish it. Paths that reached the host are not sent again."
+		return "Deployment interrupted", "Try again to finish it. Paths that reached the host are not sent again."
 	}
 	return "Deployment failed", Sentence(err)
 }
 
+// Advice returns only the next step after an error, or "" if it knows none.
+func Advice(err error) string {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return causes[failure.Cause].advice
+	}
+	summary, advice := adviceFor(err)
+	if summary == "" {
+		_, advice = remote.Advice(err)
+	}
+	return advice
+}
+
 // adviceFor gives an empty summary for an error that is not the engine's own.
 func adviceFor(err error) (summary, advice string) {
+	afterActivation := errors.As(err, new(*UnknownOutcomeError)) || errors.As(err, new(*RebootError))
 	switch {
-	case is[*remote.SudoError](err) && (is[*UnknownOutcomeError](err) || is[*RebootError](err)):
+	case afterActivation && errors.As(err, new(*remote.SudoError)):
 		return "The new system refuses sudo", sudoAdvice
-	case is[*UnknownOutcomeError](err):
+	case errors.As(err, new(*UnknownOutcomeError)):
 		return "Deployment interrupted", ""
-	case is[*RequestError](err):
+	case errors.As(err, new(*RequestError)):
 		return "Invalid deployment", ""
-	case is[*hostjob.ContentError](err):
-		return "Cannot read a secret", "Nothing was changed. Apply again once nothing writes to its source_file."
-	case is[*nixstore.MissingError](err):
+	case errors.As(err, new(*hostjob.ContentError)):
+		return "Cannot read a secret", "Nothing was changed. Try again once nothing writes to its source_file."
+	case errors.As(err, new(*nixstore.MissingError)):
 		return "System not found", "Build it, copy it here or put it in a binary cache. " + SystemAdvice +
 			" With substitute_on_target, the host may fetch it from its own caches." +
 			" If it was built with --store, run Terraform with NIX_REMOTE set to that store."
-	case is[*hostbuild.DerivationError](err):
+	case errors.As(err, new(*hostbuild.DerivationError)):
 		return "Cannot use the derivation", "Take system and derivation from the same data.cloudless_nixos_system. " +
 			"A saved plan must be applied with the Nix store that it was made with, which has the derivation."
-	case is[*NotASystemError](err):
+	case errors.As(err, new(*NotASystemError)):
 		return "Not a NixOS system", SystemAdvice + " It needs system.switch.enable, which is on by default."
-	case is[*SpecialisationError](err):
+	case errors.As(err, new(*SpecialisationError)):
 		return "Unknown specialisation", "Use a name that the configuration defines under `specialisation`."
-	case is[*PlatformError](err):
+	case errors.As(err, new(*PlatformError)):
 		return "Wrong architecture",
 			"Nothing was changed. Check that this is the right host, and the system's nixpkgs.hostPlatform."
-	case is[*push.DiskError](err):
+	case errors.As(err, new(*push.DiskError)):
 		return "Too little disk space on the host",
 			"Nothing was activated. Grow the disk, or free some of it. " + pruneAdvice
-	case is[*push.DamagedError](err):
+	case errors.As(err, new(*push.DamagedError)):
 		return "Damaged store path",
 			"Nothing was activated. Build the path again, or run `nix-store --repair-path` on it."
-	case is[*push.HostError](err):
+	case errors.As(err, new(*push.HostError)):
 		return "Nix failed on the host", "Nothing was activated."
-	case is[*SoakError](err):
+	case errors.As(err, new(*SoakError)):
 		return "Health check failed in the soak", "The soak came without rollback, so the host stays as it is."
-	case is[*HealthError](err):
+	case errors.As(err, new(*HealthError)):
 		return "Health check failed",
 			"The health check came without rollback or without any change, so the host stays as it is."
-	case is[*RebootError](err):
+	case errors.As(err, new(*RebootError)):
 		return "Reboot failed", "This was no trial boot, so the new system is the boot default. " +
 			"If the host stays away, choose the previous generation in the boot menu on its console."
-	case is[*rebuild.ExitError](err):
+	case errors.As(err, new(*rebuild.ExitError)):
 		return "nixos-rebuild failed", "nixos-rebuild rolls nothing back."
 	case errors.Is(err, nixstore.ErrNoNix):
 		return "Nix is not installed", "Only a deployment with substitute_on_target can do without it."
 	case errors.Is(err, ErrBusy):
-		return "The host is busy", "Wait for that deployment to end, or raise timeouts, and apply again."
+		return "The host is busy", "Wait for that deployment to end, or raise timeouts, and try again."
 	}
 	return "", ""
 }
@@ -363,9 +376,9 @@ func (o Outcome) describeHost(name string, err error) string {
 	case o.Ending == Unconfirmed:
 		return "The deployment was not confirmed, so the host goes back to its previous system by itself. " +
 			"Restarting it has the same effect. The next plan shows what it runs."
-	case is[*UnknownOutcomeError](err):
+	case errors.As(err, new(*UnknownOutcomeError)):
 		return "The host finishes the deployment, or undoes it, by itself. The next plan shows what it runs."
-	case o.Status == nil || is[*RebootError](err):
+	case o.Status == nil || errors.As(err, new(*RebootError)):
 		return ""
 	}
 
@@ -374,7 +387,7 @@ func (o Outcome) describeHost(name string, err error) string {
 		runs += " and boots " + cmp.Or(o.Status.Boot, "no system")
 	}
 	switch {
-	case !is[*Failure](err):
+	case !errors.As(err, new(*Failure)):
 		return fmt.Sprintf("%s %s.", name, runs)
 	case o.Ending == Restarting:
 		return fmt.Sprintf("%s could not switch back, and is restarting into %s.", name, o.Status.Boot)

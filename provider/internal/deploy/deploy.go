@@ -108,7 +108,7 @@ func (d *deployment) converge(ctx context.Context, request Request, plan planFun
 	for {
 		err := d.attempt(ctx, request, plan)
 		switch {
-		case err == nil || is[*Failure](err) || is[*UnknownOutcomeError](err):
+		case err == nil || errors.As(err, new(*Failure)) || errors.As(err, new(*UnknownOutcomeError)):
 			return err
 		case waited && ctx.Err() != nil:
 			return errors.Join(ErrBusy, ctx.Err())
@@ -120,7 +120,7 @@ func (d *deployment) converge(ctx context.Context, request Request, plan planFun
 			sleep(ctx, busyPause)
 		case errors.Is(err, ErrStale):
 			// The next attempt plans from a new status.
-		case is[*remote.LostError](err) && reconnects < maxReconnects:
+		case errors.As(err, new(*remote.LostError)) && reconnects < maxReconnects:
 			reconnects++
 			d.host.emit(Event{Kind: Reconnecting, Err: err})
 			if err := d.host.reconnect(ctx); err != nil {
@@ -238,9 +238,4 @@ func sleep(ctx context.Context, duration time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
 }

@@ -102,7 +102,7 @@ func (h *Host) awaitCheck(ctx context.Context, check HealthCheck, secrets []File
 	var last error
 	for pause := firstCheckPause; ; pause = min(2*pause, longestCheckPause) {
 		err := h.tryCheck(ctx, check)
-		if err == nil || is[*remote.SudoError](err) || is[*remote.ShellError](err) {
+		if err == nil || errors.As(err, new(*remote.SudoError)) || errors.As(err, new(*remote.ShellError)) {
 			return err
 		}
 		// A try that the deadline cut short says less than the one before.

@@ -109,7 +109,7 @@ func (d *deployment) holdAhead(ctx context.Context, request Request, status *Sta
 		d.formerHold = status.Held
 	}
 	err := d.host.Hold(ctx, string(*request.hold))
-	if is[*remote.ExitError](err) {
+	if errors.As(err, new(*remote.ExitError)) {
 		// A full disk may be the very fault that the rollback is to mend. settleHold tries again, and warns.
 		return nil
 	}
@@ -124,7 +124,7 @@ func (d *deployment) settleHold(ctx context.Context, request Request, failure er
 	}
 	wanted := string(*request.hold)
 	switch {
-	case d.outcome.Ending == Unknown || is[*RebootError](failure):
+	case d.outcome.Ending == Unknown || errors.As(failure, new(*RebootError)):
 		// The host is out of reach, and keeps what holdAhead has set.
 		return
 	case d.outcome.Ending == Applied && d.outcome.Status.Held == wanted:

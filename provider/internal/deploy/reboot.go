@@ -62,7 +62,7 @@ func (h *Host) CheckBoot(ctx context.Context, request Request, failedBefore []st
 	err := h.retryIfLost(ctx, func() error {
 		// The command fails for a boot with failed units too, and the status says which those are.
 		err := hostjob.RunCommand(ctx, h.conn, "systemctl is-system-running --wait", limit)
-		if err == nil || is[*remote.ExitError](err) {
+		if err == nil || errors.As(err, new(*remote.ExitError)) {
 			status, err = hostjob.Inspect(ctx, h.conn, Query{})
 		}
 		return err

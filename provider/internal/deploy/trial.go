@@ -94,7 +94,7 @@ func (h *Host) start(ctx context.Context, changes Changes, job hostjob.Job, boot
 	t.report, t.lost = t.session.Start(ctx, t.job, t.watch())
 	if t.lost != nil {
 		mayHaveStarted := t.heard || remote.Disconnected(t.lost) || ctx.Err() != nil
-		if !mayHaveStarted || is[*hostjob.ContentError](t.lost) {
+		if !mayHaveStarted || errors.As(t.lost, new(*hostjob.ContentError)) {
 			return nil, t.lost
 		}
 		t.session = nil
@@ -231,9 +231,9 @@ func (t *Trial) check(ctx context.Context) error {
 	}
 	t.healthy = err == nil
 	switch {
-	case is[*SoakError](err):
+	case errors.As(err, new(*SoakError)):
 		return &Failure{Cause: CauseSoak, Err: err}
-	case is[*HealthError](err):
+	case errors.As(err, new(*HealthError)):
 		return &Failure{Cause: CauseHealth, Err: err}
 	case err != nil && t.soakLeft > 0 && ctx.Err() != nil:
 		return &Failure{Cause: hostjob.CauseUnconfirmed, Err: errNoTimeToSoak}
@@ -346,7 +346,7 @@ type sudoRefusal struct{ since time.Time }
 
 // lasts takes the error of each try, and reports whether sudo has refused them all for sudoRetryTime.
 func (r *sudoRefusal) lasts(err error) bool {
-	if !is[*remote.SudoError](err) {
+	if !errors.As(err, new(*remote.SudoError)) {
 		r.since = time.Time{}
 		return false
 	}

@@ -102,7 +102,8 @@ func (b *trialBoot) release(ctx context.Context) {
 
 // unreachable takes the error of a failed look at the host, and has a host that hangs reset.
 func (b *trialBoot) unreachable(ctx context.Context, err error) {
-	if is[*remote.LoginError](err) || is[*remote.HostKeyError](err) || is[*remote.SudoError](err) {
+	refused := errors.As(err, new(*remote.LoginError)) || errors.As(err, new(*remote.HostKeyError))
+	if refused || errors.As(err, new(*remote.SudoError)) {
 		b.refusal = err
 	}
 	reset := b.arming.changes.Request.Reset

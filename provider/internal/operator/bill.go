@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
 
@@ -174,7 +175,7 @@ func warnOfAbsent(cmd *cobra.Command, addresses []string) {
 		names += fmt.Sprintf(" and %d more", len(addresses)-most)
 	}
 	cmd.PrintErrf("Warning: state has what this account does not: %s. "+
-		"Either that was deleted, or FLUENCE_API_KEY is for another account.\n", printable(names))
+		"Either that was deleted, or FLUENCE_API_KEY is for another account.\n", progress.Printable(names))
 }
 
 func dearestFirst(a, b billLine) int {

@@ -108,7 +108,7 @@ func (c change) planAll(cmd *cobra.Command, hosts []*host) (steps []step, failed
 
 	for i, h := range hosts {
 		if reason, skipped := errors.AsType[skip](failures[i]); skipped {
-			cmd.PrintErrln(printable(h.Label + ": " + string(reason)))
+			cmd.PrintErrln(progress.Printable(h.Label + ": " + string(reason)))
 		} else if failures[i] != nil {
 			cmd.PrintErrln(printableLines(failures[i].Error()) + "\n")
 			failed = append(failed, h.Label)
@@ -170,7 +170,7 @@ func withUntouched(err error, rest []step) error {
 func (h *host) look(ctx context.Context, ask func(context.Context, *deploy.Host) error) error {
 	conn, err := h.open(ctx, nil)
 	if err != nil {
-		return h.explain(err)
+		return h.explain(ctx, err)
 	}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, h.access.timeout)
@@ -191,7 +191,7 @@ func (h *host) look(ctx context.Context, ask func(context.Context, *deploy.Host)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%s: the host let us in, and then did not answer within --timeout", h.Label)
 	}
-	return h.explain(err)
+	return h.explain(ctx, err)
 }
 
 // joinLines joins the texts that are not empty.

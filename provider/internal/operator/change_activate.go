@@ -35,12 +35,9 @@ func activateCommand() *cobra.Command {
 }
 
 func planActivation(ctx context.Context, cmd *cobra.Command, h *host) (step, error) {
-	settings, err := readSettings(cmd, h)
-	if err != nil {
-		return step{}, err
-	}
+	settings := readSettings(cmd, h)
 	var planned deploy.Intervention
-	err = h.look(ctx, func(ctx context.Context, conn *deploy.Host) (err error) {
+	err := h.look(ctx, func(ctx context.Context, conn *deploy.Host) (err error) {
 		planned, err = conn.PlanReactivation(ctx, settings.Settings)
 		return err
 	})

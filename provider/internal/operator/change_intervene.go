@@ -21,7 +21,7 @@ func (h *host) intervene(
 ) (report string, _ error) {
 	conn, err := h.open(ctx, events)
 	if err != nil {
-		return "", h.explain(err)
+		return "", h.explain(ctx, err)
 	}
 	defer conn.Close()
 	return h.interveneOver(ctx, conn, settings, request)
@@ -35,7 +35,7 @@ func (h *host) interveneOver(
 		Name:    h.Label,
 		Address: address.Name,
 		Hooks:   settings.hooks,
-		Timeout: cmp.Or(settings.arguments.Timeouts.Update.value(), defaultChangeTimeout),
+		Timeout: cmp.Or(h.Timeouts.Update.value(), defaultChangeTimeout),
 	}
 	if h.group() != "" {
 		// The command takes the turns itself. The group gives the soak, and its name to the hooks.

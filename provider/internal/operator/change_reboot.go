@@ -47,13 +47,10 @@ func rebootCommand() *cobra.Command {
 }
 
 func planReboot(ctx context.Context, cmd *cobra.Command, h *host) (step, error) {
-	settings, err := readSettings(cmd, h)
-	if err != nil {
-		return step{}, err
-	}
+	settings := readSettings(cmd, h)
 	settings.Request.Reset = h.machineReset()
 	var planned deploy.Intervention
-	err = h.look(ctx, func(ctx context.Context, conn *deploy.Host) (err error) {
+	err := h.look(ctx, func(ctx context.Context, conn *deploy.Host) (err error) {
 		planned, err = conn.PlanReboot(ctx, settings.Settings)
 		return err
 	})

@@ -47,10 +47,7 @@ func runHardReboot(cmd *cobra.Command, hosts []*host) error {
 }
 
 func planHardReboot(ctx context.Context, cmd *cobra.Command, client *fluence.Client, h *host) (step, error) {
-	settings, err := readSettings(cmd, h)
-	if err != nil {
-		return step{}, err
-	}
+	settings := readSettings(cmd, h)
 	vm, err := client.VM(ctx, h.vmID())
 	if err != nil {
 		return step{}, fmt.Errorf("%s: cannot find its VM: %w", h.Label, withFluenceAdvice(err))
@@ -85,7 +82,7 @@ func (r hardReboot) run(ctx context.Context, events func(deploy.Event)) (string,
 	conn, err := r.awaitHost(restarting, before.BootID, events)
 	if err != nil {
 		return "", fmt.Errorf("%w\n\nFluence has accepted the restart. The VM's console shows how far it has come",
-			h.explain(err))
+			h.explain(ctx, err))
 	}
 	defer conn.Close()
 
@@ -138,11 +135,11 @@ func (r hardReboot) check(ctx context.Context, conn *deploy.Host, before *deploy
 		// The host did not say which units had failed before, so these may have nothing to do with the restart.
 		warning = "Warning: these units have failed: " + strings.Join(failure.FailedUnits, ", ")
 	} else if err != nil {
-		return "", r.host.explain(err)
+		return "", r.host.explain(ctx, err)
 	}
 	planned, err := conn.PlanCheck(ctx, r.settings.Settings)
 	if err != nil {
-		return warning, r.host.explain(err)
+		return warning, r.host.explain(ctx, err)
 	}
 	report, err := r.host.interveneOver(ctx, conn, r.settings, planned.Request)
 	return joinLines("\n", report, warning), err

@@ -13,6 +13,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 )
 
 const rebuildHelp = `Runs the real nixos-rebuild for a host, with the pinned key, the route and Terraform's values.
@@ -83,7 +84,7 @@ func runRebuild(cmd *cobra.Command, args []string) error {
 	}
 	conn, err := r.host.open(ctx, nil)
 	if err != nil {
-		return r.host.explain(err)
+		return r.host.explain(ctx, err)
 	}
 	defer conn.Close()
 	return r.explain(ctx, conn.RebuildByHand(ctx, request, r.settings.SecretPaths))
@@ -116,11 +117,9 @@ func readRebuild(cmd *cobra.Command, args []string) (r handRebuild, err error) {
 	if r.host, err = findHost(hosts, names[0]); err != nil {
 		return r, err
 	}
-	if r.settings, err = readSettings(cmd, r.host); err != nil {
-		return r, err
-	}
+	r.settings = readSettings(cmd, r.host)
 
-	r.arguments = slices.Concat(r.settings.arguments.rebuildArguments(), r.line.Rest)
+	r.arguments = slices.Concat(r.host.rebuildArguments(), r.line.Rest)
 	if r.implied, err = rebuild.ParseArguments(r.arguments); err != nil {
 		return r, err
 	}
@@ -135,7 +134,7 @@ func readRebuild(cmd *cobra.Command, args []string) (r handRebuild, err error) {
 // chooseFlake returns the flake that was typed, or else the one in state. That also gives a name that was left out.
 func (r handRebuild) chooseFlake() (nixeval.Flake, error) {
 	inState := r.source.Flake
-	if settings := r.settings.arguments.NixOSRebuild; settings != nil {
+	if settings := r.host.NixOSRebuild; settings != nil {
 		inState = cmp.Or(inState, settings.Flake)
 	}
 	typed := strings.TrimSpace(r.line.Flake)
@@ -182,7 +181,7 @@ func (r handRebuild) evaluate(cmd *cobra.Command) (rebuild.Request, error) {
 		Values:    r.source.values(),
 		Arguments: slices.Concat(r.source.NixArguments, typed.Nix),
 		Build:     buildHere,
-		Log:       func(line string) { cmd.PrintErrln(printable(line)) },
+		Log:       func(line string) { cmd.PrintErrln(progress.Printable(line)) },
 	})
 	if failure, ok := errors.AsType[*nixeval.NixError](err); ok {
 		// Nix's own words have just been shown.
@@ -203,8 +202,8 @@ func (r handRebuild) evaluate(cmd *cobra.Command) (rebuild.Request, error) {
 		Derivation: system.Derivation,
 		Action:     r.line.Action,
 		Arguments:  r.arguments,
-		Substitute: r.settings.arguments.SubstituteOnTarget,
-		Output:     func(line string) { fmt.Fprintln(cmd.OutOrStdout(), printable(line)) },
+		Substitute: r.host.SubstituteOnTarget,
+		Output:     func(line string) { fmt.Fprintln(cmd.OutOrStdout(), progress.Printable(line)) },
 	}
 	if r.implied.Specialisation == "" && r.line.Activates() {
 		request.Specialisation = r.settings.Request.Specialisation
@@ -222,10 +221,10 @@ func (r handRebuild) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%s: interrupted. An activation that has begun goes on; `cloudless status` shows its end",
 			r.host.Label)
 	case !exited:
-		return r.host.explain(err)
+		return r.host.explain(ctx, err)
 	}
 	cause, _, _ := strings.Cut(err.Error(), "\n")
-	text := r.host.Label + ": " + printable(strings.TrimSuffix(cause, ":"))
+	text := r.host.Label + ": " + progress.Printable(strings.TrimSuffix(cause, ":"))
 	if r.line.ChangesHost() {
 		text += fmt.Sprintf("\n\nnixos-rebuild undoes nothing. If the host has the new system, "+
 			"`cloudless rollback %s` goes back.", r.host.Label)

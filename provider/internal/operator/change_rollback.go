@@ -71,10 +71,7 @@ func runRollback(cmd *cobra.Command, names []string) error {
 }
 
 func planRollback(ctx context.Context, cmd *cobra.Command, h *host, generation int, skipHeld bool) (step, error) {
-	settings, err := readSettings(cmd, h)
-	if err != nil {
-		return step{}, err
-	}
+	settings := readSettings(cmd, h)
 	wanted := &settings.Request
 	if reboot, _ := cmd.Flags().GetBool(rebootFlag); reboot && wanted.Reboot != deploy.RebootAlways {
 		wanted.Reboot = deploy.RebootIfNeeded
@@ -85,7 +82,7 @@ func planRollback(ctx context.Context, cmd *cobra.Command, h *host, generation i
 	wanted.Reset = h.machineReset()
 
 	var rollback deploy.Rollback
-	err = h.look(ctx, func(ctx context.Context, conn *deploy.Host) error {
+	err := h.look(ctx, func(ctx context.Context, conn *deploy.Host) error {
 		if skipHeld {
 			status, err := conn.AwaitIdle(ctx)
 			if err != nil {

@@ -44,11 +44,9 @@ type changeArguments struct {
 		Before []hookArgument `json:"before"`
 		After  []hookArgument `json:"after"`
 	} `json:"hooks"`
-	Rollout struct {
-		Soak durationText `json:"soak"`
-	} `json:"rollout"`
 	Secrets map[string]struct {
-		Path string `json:"path"`
+		Path       string `json:"path"`
+		SourceFile string `json:"source_file"`
 	} `json:"secrets"`
 
 	ActivationTimeout durationText `json:"activation_timeout"`
@@ -77,9 +75,8 @@ func (d durationText) value() time.Duration {
 // changeSettings say how a host is changed: as its deployment would, less what the command line leaves out.
 type changeSettings struct {
 	deploy.Settings
-	arguments changeArguments
-	hooks     rollout.Hooks
-	soak      time.Duration
+	hooks rollout.Hooks
+	soak  time.Duration
 }
 
 // addSkipFlags gives a command the flags that readSettings reads.
@@ -88,44 +85,41 @@ func addSkipFlags(cmd *cobra.Command) {
 	cmd.Flags().Bool(skipHooksFlag, false, "leave out the deployment's hooks")
 }
 
-func readSettings(cmd *cobra.Command, h *host) (changeSettings, error) {
-	var arguments changeArguments
-	if err := h.decode(&arguments); err != nil {
-		return changeSettings{}, err
-	}
-	settings := changeSettings{arguments: arguments}
-	settings.Request = arguments.request(h.deployment)
-	for _, name := range slices.Sorted(maps.Keys(arguments.Secrets)) {
-		if path := strings.TrimSpace(arguments.Secrets[name].Path); path != "" {
+func readSettings(cmd *cobra.Command, h *host) changeSettings {
+	var settings changeSettings
+	settings.Request = h.request()
+	for _, name := range slices.Sorted(maps.Keys(h.Secrets)) {
+		if path := strings.TrimSpace(h.Secrets[name].Path); path != "" {
 			settings.SecretPaths = append(settings.SecretPaths, path)
 		}
 	}
 	if skipChecks, _ := cmd.Flags().GetBool(skipChecksFlag); !skipChecks {
-		settings.Request.HealthChecks = arguments.healthChecks()
-		settings.soak = arguments.Rollout.Soak.value()
+		settings.Request.HealthChecks = h.healthChecks()
+		settings.soak = h.Rollout.Soak.value()
 	}
 	if skipHooks, _ := cmd.Flags().GetBool(skipHooksFlag); !skipHooks {
-		settings.hooks.Before = hooksOf("before", arguments.Hooks.Before)
-		settings.hooks.After = hooksOf("after", arguments.Hooks.After)
+		settings.hooks.Before = hooksOf("before", h.Hooks.Before)
+		settings.hooks.After = hooksOf("after", h.Hooks.After)
 	}
-	return settings, nil
+	return settings
 }
 
-func (a changeArguments) request(d deployment) deploy.Request {
-	forRebuild, _ := rebuild.ParseArguments(a.rebuildArguments())
+// request returns what the last apply asked of the host, without its files and health checks.
+func (d deployment) request() deploy.Request {
+	forRebuild, _ := rebuild.ParseArguments(d.rebuildArguments())
 	request := deploy.Request{
 		System:            nixstore.Path(d.SystemPath),
 		Specialisation:    cmp.Or(strings.TrimSpace(d.Specialisation), forRebuild.Specialisation),
 		Action:            d.action(),
-		Reboot:            deploy.RebootPolicy(strings.ToLower(a.Reboot)),
-		InstallBootloader: a.InstallBootloader,
+		Reboot:            deploy.RebootPolicy(strings.ToLower(d.Reboot)),
+		InstallBootloader: d.InstallBootloader,
 		// Beside nixos_rebuild, rollback = false only accepts that nixos-rebuild has no trial.
-		NoRollback:        !a.Rollback && a.NixOSRebuild == nil,
-		ActivationTimeout: a.ActivationTimeout.value(),
-		BootTimeout:       a.BootTimeout.value(),
-		ConfirmTimeout:    a.ConfirmTimeout.value(),
+		NoRollback:        !d.Rollback && d.NixOSRebuild == nil,
+		ActivationTimeout: d.ActivationTimeout.value(),
+		BootTimeout:       d.BootTimeout.value(),
+		ConfirmTimeout:    d.ConfirmTimeout.value(),
 	}
-	for _, text := range a.IgnoreFailedUnits {
+	for _, text := range d.IgnoreFailedUnits {
 		if pattern, err := deploy.ParseUnitPattern(text); err == nil {
 			request.IgnoreFailedUnits = append(request.IgnoreFailedUnits, pattern)
 		}

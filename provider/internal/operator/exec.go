@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -126,6 +127,6 @@ func (p *linePrinter) flush() error {
 func (p *linePrinter) print() error {
 	line := strings.TrimRight(string(p.partial), "\r\n")
 	p.partial = p.partial[:0]
-	_, err := fmt.Fprintln(p.to, p.prefix+printable(line))
+	_, err := fmt.Fprintln(p.to, p.prefix+progress.Printable(line))
 	return err
 }

@@ -22,10 +22,13 @@ type exitError struct {
 }
 
 func (e exitError) Error() string {
-	if e.cause == nil {
-		return fmt.Sprintf("exit status %d", e.code)
+	switch {
+	case e.cause != nil:
+		return e.cause.Error()
+	case e.code == exitInterrupted:
+		return "interrupted"
 	}
-	return e.cause.Error()
+	return fmt.Sprintf("exit status %d", e.code)
 }
 
 func (e exitError) Unwrap() error { return e.cause }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 )
 
 const generationsHelp = `Lists the generations of a host's system profile, newest first, with the packages that
@@ -51,7 +52,7 @@ func generationsCommand() *cobra.Command {
 				return err
 			}
 			ctx := cmd.Context()
-			return h.failedVisit(ctx, h.visit(ctx, func(opened *deploy.Host) error {
+			return h.explain(ctx, h.visit(ctx, func(opened *deploy.Host) error {
 				status, err := opened.Inspect(ctx, deploy.Query{})
 				if err != nil {
 					return err
@@ -164,7 +165,7 @@ func printGenerations(w io.Writer, entries []generationEntry, hasOlder, allChang
 		if allChanges && len(entry.Changes) > 0 {
 			text += fmt.Sprintf("\nGeneration %d:\n", entry.Generation)
 			for _, change := range entry.Changes {
-				text += "  " + printable(change.String()) + "\n"
+				text += "  " + progress.Printable(change.String()) + "\n"
 			}
 		}
 	}

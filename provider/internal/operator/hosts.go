@@ -25,7 +25,7 @@ const (
 	defaultTimeout = 10 * time.Second
 )
 
-// A host is one cloudless_nixos_deployment in state. Its decode method reads attributes that deployment lacks.
+// A host is one cloudless_nixos_deployment in state.
 type host struct {
 	stateResource
 	deployment
@@ -37,7 +37,7 @@ type host struct {
 	access access
 }
 
-// deployment has the attributes that say where a host is, and what Terraform last saw there.
+// deployment has the attributes that say where a host is, how it is changed, and what Terraform last saw there.
 type deployment struct {
 	Host       string      `json:"host"`
 	InstanceID string      `json:"instance_id"`
@@ -45,8 +45,10 @@ type deployment struct {
 	// HostKey is the pinned key.
 	HostKey string `json:"host_key"`
 	Rollout struct {
-		Group string `json:"group"`
+		Group string       `json:"group"`
+		Soak  durationText `json:"soak"`
 	} `json:"rollout"`
+	changeArguments
 
 	Action         string `json:"action"`
 	Specialisation string `json:"specialisation"`
@@ -218,6 +220,10 @@ func (h *host) open(ctx context.Context, events func(deploy.Event)) (*deploy.Hos
 	if err != nil {
 		return nil, err
 	}
+	return h.openBy(ctx, routes, events)
+}
+
+func (h *host) openBy(ctx context.Context, routes target.Routes, events func(deploy.Event)) (*deploy.Host, error) {
 	ctx, cancel := context.WithTimeout(ctx, h.access.timeout)
 	defer cancel()
 	return deploy.Open(ctx, routes, events)
@@ -229,19 +235,5 @@ func (h *host) openOnce(ctx context.Context) (*deploy.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, h.access.timeout)
-	defer cancel()
-	return deploy.Open(ctx, target.Routes{Main: routes.Main}, nil)
-}
-
-// explain words an error of the engine for the user, with the host's label in front and the next step.
-func (h *host) explain(err error) error {
-	if errors.Is(err, errNoPinnedKey) || errors.Is(err, context.Canceled) {
-		return fmt.Errorf("%s: %w", h.Label, err)
-	}
-	summary, detail := deploy.Explain(err)
-	if _, refused := errors.AsType[*remote.LoginError](err); refused {
-		detail += "\n\n" + loginAdvice
-	}
-	return fmt.Errorf("%s: %s\n\n%s", h.Label, summary, detail)
+	return h.openBy(ctx, target.Routes{Main: routes.Main}, nil)
 }

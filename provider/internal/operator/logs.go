@@ -55,9 +55,9 @@ func logsCommand() *cobra.Command {
 			ctx := cmd.Context()
 			if len(options.units) > 0 {
 				output := &sharedOutput{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr()}
-				return h.failedVisit(ctx, h.runProgram(ctx, options.journalctl(), output, ""))
+				return h.explain(ctx, h.runProgram(ctx, options.journalctl(), output, ""))
 			}
-			return h.failedVisit(ctx, h.visit(ctx, func(opened *deploy.Host) error {
+			return h.explain(ctx, h.visit(ctx, func(opened *deploy.Host) error {
 				return showDeployments(ctx, cmd.OutOrStdout(), h, opened, options)
 			}))
 		},
@@ -104,10 +104,6 @@ func (o *logsOptions) journalctl() []string {
 }
 
 func showDeployments(ctx context.Context, w io.Writer, h *host, opened *deploy.Host, options logsOptions) error {
-	sources, err := h.secretSources()
-	if err != nil {
-		return err
-	}
 	records, err := opened.History(ctx)
 	if err != nil {
 		return err
@@ -127,7 +123,7 @@ func showDeployments(ctx context.Context, w io.Writer, h *host, opened *deploy.H
 				continue
 			}
 			shown[string(record.ID)] = ending
-			blanked, err := opened.BlankSecrets(ctx, record, sources)
+			blanked, err := opened.BlankSecrets(ctx, record, h.secretSources())
 			if err != nil {
 				return err
 			}
@@ -150,20 +146,14 @@ func showDeployments(ctx context.Context, w io.Writer, h *host, opened *deploy.H
 }
 
 // secretSources returns the local files that the host's secrets come from.
-func (h *host) secretSources() ([]string, error) {
-	var attributes struct {
-		Secrets map[string]struct {
-			SourceFile string `json:"source_file"`
-		} `json:"secrets"`
-	}
-	err := h.decode(&attributes)
+func (h *host) secretSources() []string {
 	var sources []string
-	for _, secret := range attributes.Secrets {
+	for _, secret := range h.Secrets {
 		if secret.SourceFile != "" {
 			sources = append(sources, remote.UserFile(secret.SourceFile))
 		}
 	}
-	return sources, err
+	return sources
 }
 
 func formatRecord(record deploy.Record) string {

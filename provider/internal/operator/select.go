@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -60,17 +61,24 @@ func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
 	return args, nil
 }
 
+// readSomeHosts is readHosts for a command that needs at least one.
+func readSomeHosts(cmd *cobra.Command) ([]*host, error) {
+	hosts, err := readHosts(cmd)
+	if err == nil && len(hosts) == 0 {
+		return nil, errNoHosts
+	}
+	return hosts, err
+}
+
 // selectHost returns the host that the one name stands for.
 func selectHost(cmd *cobra.Command, names []string) (*host, error) {
 	if len(names) > 1 {
 		return nil, usageError("`%s` takes one host, and got %q.\nSee `%[1]s --help`.", cmd.CommandPath(), names)
 	}
-	hosts, err := readHosts(cmd)
+	hosts, err := readSomeHosts(cmd)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(hosts) == 0:
-		return nil, errNoHosts
 	case len(names) == 0:
 		return nil, usageError("name a host:\n%s", listHosts(hosts))
 	}
@@ -86,12 +94,10 @@ func selectHosts(cmd *cobra.Command, names []string) ([]*host, error) {
 	if all && named {
 		return nil, usageError("--all takes every host, so leave out either it or the names")
 	}
-	hosts, err := readHosts(cmd)
+	hosts, err := readSomeHosts(cmd)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(hosts) == 0:
-		return nil, errNoHosts
 	case all:
 		return hosts, nil
 	case !named:
@@ -220,7 +226,7 @@ func nameHosts(hosts []*host) {
 		}
 	}
 	for _, h := range hosts {
-		h.Label = printable(h.Address)
+		h.Label = progress.Printable(h.Address)
 		for _, name := range h.names {
 			if owners[loosely(name)] == 1 && isPlainWord(name) {
 				h.Label = name
@@ -304,7 +310,7 @@ func complete(cmd *cobra.Command, typed string, offer func([]*host) []string) ([
 func hostCompletions(hosts []*host) []string {
 	var offers []string
 	for _, h := range hosts {
-		offers = append(offers, cobra.CompletionWithDesc(h.Label, printable(h.Host)))
+		offers = append(offers, cobra.CompletionWithDesc(h.Label, progress.Printable(h.Host)))
 	}
 	return offers
 }
@@ -313,7 +319,7 @@ func groupCompletions(hosts []*host) []string {
 	var offers []string
 	for _, h := range hosts {
 		if h.group() != "" {
-			offers = append(offers, cobra.CompletionWithDesc(printable(h.group()), "rollout group"))
+			offers = append(offers, cobra.CompletionWithDesc(progress.Printable(h.group()), "rollout group"))
 		}
 	}
 	return distinct(offers)

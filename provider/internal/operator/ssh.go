@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
@@ -56,7 +57,7 @@ func sshCommand() *cobra.Command {
 			alias := sshAliases([]*host{h}, "")[0]
 			config, err := h.sshConfig(cmd.Context(), alias)
 			if err != nil {
-				return h.failedVisit(cmd.Context(), err)
+				return h.explain(cmd.Context(), err)
 			}
 			return runOpenSSH(cmd, config, append([]string{alias}, arguments...))
 		},
@@ -131,7 +132,7 @@ func printSSHConfig(cmd *cobra.Command, hosts []*host, prefix string) error {
 	text := "# Written by `cloudless ssh-config`.\n"
 	for i, h := range hosts {
 		if failures[i] == nil {
-			text += fmt.Sprintf("\n# %s\n%s", printable(h.Address), blocks[i])
+			text += fmt.Sprintf("\n# %s\n%s", progress.Printable(h.Address), blocks[i])
 		}
 	}
 	if _, err := fmt.Fprint(cmd.OutOrStdout(), text); err != nil {

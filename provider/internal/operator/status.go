@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -68,11 +69,8 @@ type hostStatus struct {
 func showStatus(cmd *cobra.Command, hosts []*host, asJSON bool) error {
 	statuses := make([]hostStatus, len(hosts))
 	failures := atOnce(hosts, func(i int, h *host) error {
-		deployed, err := h.deployedRequest()
-		var seen *deploy.Status
-		if err == nil {
-			seen, err = h.askStatus(cmd.Context(), deployed)
-		}
+		deployed := h.request()
+		seen, err := h.askStatus(cmd.Context(), deployed)
 		statuses[i] = judgeHost(h, deployed, seen, err)
 		return err
 	})
@@ -93,13 +91,6 @@ func showStatus(cmd *cobra.Command, hosts []*host, asJSON bool) error {
 		}
 	}
 	return err
-}
-
-// deployedRequest returns what the last apply asked of the host, without its files.
-func (h *host) deployedRequest() (deploy.Request, error) {
-	var arguments changeArguments
-	err := h.decode(&arguments)
-	return arguments.request(h.deployment), err
 }
 
 // askStatus gives the login and the answer one timeout together.
@@ -163,9 +154,9 @@ func judgeHost(h *host, deployed deploy.Request, seen *deploy.Status, failure er
 // describeUnreached tells a host that answers, and is not the same or does not let us in, from one that is down.
 func describeUnreached(failure error) string {
 	switch {
-	case isError[*remote.HostKeyError](failure):
+	case errors.As(failure, new(*remote.HostKeyError)):
 		return "not reachable: host key refused"
-	case isError[*remote.LoginError](failure):
+	case errors.As(failure, new(*remote.LoginError)):
 		return "not reachable: login refused"
 	}
 	return "not reachable"

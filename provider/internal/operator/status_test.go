@@ -42,9 +42,9 @@ func TestWhatNeedsAttention(t *testing.T) {
 		h := hostsInState(t, stateWithHosts(stateHost{name: "web", attributes: map[string]any{
 			"system_path": ours, "action": c.action, "ignore_failed_units": []string{"acme-*"},
 		}}))[0]
-		deployed, err := h.deployedRequest()
-		if err != nil || deployed.System != nixstore.Path(ours) {
-			t.Fatalf("got %s, %v", deployed.System, err)
+		deployed := h.request()
+		if deployed.System != nixstore.Path(ours) {
+			t.Fatalf("got %s", deployed.System)
 		}
 		seen := &deploy.Status{Running: ours, Boot: ours, Target: ours}
 		c.change(seen)

@@ -1,30 +1,17 @@
 package operator
 
 import (
-	"regexp"
 	"strings"
 	"text/tabwriter"
-	"unicode"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 )
 
-// colourSequence matches the sequences by which programs colour text and move the cursor.
-var colourSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
-
-// printable makes text from a host or from state one line that cannot control a terminal. Tabs stay.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, colourSequence.ReplaceAllString(text, ""))
-}
-
-// printableLines is printable for text of several lines.
+// printableLines is progress.Printable for text of several lines.
 func printableLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = printable(strings.TrimRight(line, "\r"))
+		lines[i] = progress.Printable(strings.TrimRight(line, "\r"))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -36,7 +23,7 @@ func formatRows(rows [][]string) string {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = strings.ReplaceAll(printable(cell), "\t", " ")
+			cells[i] = strings.ReplaceAll(progress.Printable(cell), "\t", " ")
 		}
 		// A strings.Builder takes every write.
 		_, _ = columns.Write([]byte(strings.Join(cells, "\t") + "\n"))

@@ -13,7 +13,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
 )
 
-// What the commands that only look have in common: visiting hosts side by side, and wording what went wrong.
+// What the commands have in common: visiting hosts side by side, and wording what went wrong.
 
 const loginAdvice = "The provider block's ssh argument is not in state. Give its key with --identity, " +
 	"and its user with --ssh-user."
@@ -40,14 +40,11 @@ func atOnce(hosts []*host, do func(i int, h *host) error) []error {
 	return failures
 }
 
-// adviceOn returns the next step after a failed visit, or "" if the error says all that is known.
+// adviceOn returns the next step after an error, or "" if the error says all that is known.
 func adviceOn(err error) string {
-	_, detail, _ := remote.Explain(err)
-	advice := strings.TrimPrefix(detail, "SSH: "+strings.TrimRight(err.Error(), ". \n")+".\n\n")
+	advice := deploy.Advice(err)
 	switch {
-	case isError[*remote.LostError](err):
-		return "Try again once the host is reachable."
-	case isError[*remote.LoginError](err):
+	case errors.As(err, new(*remote.LoginError)):
 		return advice + " " + loginAdvice
 	case advice == "" && errors.Is(err, context.DeadlineExceeded):
 		return "If the host or the link needs longer, raise --timeout."
@@ -55,17 +52,12 @@ func adviceOn(err error) string {
 	return advice
 }
 
-func isError[E error](err error) bool {
-	_, found := errors.AsType[E](err)
-	return found
-}
-
-// failedVisit returns the error of a command for one host, with the next step. It is nil if err is.
-func (h *host) failedVisit(ctx context.Context, err error) error {
+// explain words an error for the user, with the host's label in front and the next step. It is nil if err is.
+func (h *host) explain(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case ctx.Err() != nil:
+	case errors.Is(ctx.Err(), context.Canceled):
 		return exitError{code: exitInterrupted}
 	case adviceOn(err) == "":
 		return fmt.Errorf("%s: %w", h.Label, err)

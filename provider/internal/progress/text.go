@@ -14,18 +14,24 @@ const maxLineBytes = 2000
 // escapeSequence matches the sequences by which programs colour text and move the cursor, or set a window's title.
 var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
 
-// clean makes text one line that cannot control a terminal. Much of it comes from hosts.
-func clean(text string) string {
-	text = escapeSequence.ReplaceAllString(strings.ToValidUTF8(text, "?"), "")
-	text = strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
-			return -1
+// Printable makes text one line that cannot control a terminal. Tabs stay.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return unicode.ReplacementChar
 		}
 		return r
-	}, text)
+	}, escapeSequence.ReplaceAllString(text, ""))
+}
+
+// clean is Printable for a line of progress, which is short and has only plain spaces. Much of it comes from hosts.
+func clean(text string) string {
+	text = Printable(strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
+			return ' '
+		}
+		return r
+	}, text))
 	if len(text) > maxLineBytes {
 		text = strings.ToValidUTF8(text[:maxLineBytes-len("...")], "") + "..."
 	}

@@ -16,14 +16,15 @@ const (
 
 // Explain words a failure of SSH for the user: what failed, then what to do. ok is false for any other error.
 func Explain(err error) (summary, detail string, ok bool) {
-	summary, advice := sshAdvice(err)
+	summary, advice := Advice(err)
 	if summary == "" {
 		return "", "", false
 	}
 	return summary, "SSH: " + strings.TrimRight(err.Error(), ". \n") + ".\n\n" + advice, true
 }
 
-func sshAdvice(err error) (summary, advice string) {
+// Advice is Explain without the error's own text. Its summary is empty for an error that is not one of SSH.
+func Advice(err error) (summary, advice string) {
 	if e, ok := errors.AsType[*keeperError](err); ok {
 		return e.Summary, e.Advice
 	}
@@ -36,7 +37,7 @@ func sshAdvice(err error) (summary, advice string) {
 	if e, ok := errors.AsType[*IncompatibleError](err); ok {
 		return "Incompatible SSH server", e.Advice
 	}
-	if is[*ForwardingError](err) {
+	if errors.As(err, new(*ForwardingError)) {
 		return "The jump host does not forward", "Allow the address in the jump host's sshd (AllowTcpForwarding, " +
 			"PermitOpen, DisableForwarding) and in the options of your key in its authorized_keys."
 	}
@@ -54,13 +55,13 @@ func sshAdvice(err error) (summary, advice string) {
 	}
 	exit, exited := errors.AsType[*ExitError](err)
 	switch {
-	case is[*ShellError](err):
+	case errors.As(err, new(*ShellError)):
 		return "The SSH account cannot run commands", "Set ssh.user to an account that has a working shell and " +
 			"no forced command, and whose start-up files wait for nothing."
-	case is[*LostError](err):
-		return "SSH connection lost", "Apply again once the host is reachable. " +
+	case errors.As(err, new(*LostError)):
+		return "SSH connection lost", "Try again once the host is reachable. " +
 			"On a link that stalls for long, raise ServerAliveInterval in ssh.options."
-	case is[*ConfigError](err):
+	case errors.As(err, new(*ConfigError)):
 		return "Unusable SSH settings", "Correct the ssh argument of the resource or the provider, " +
 			"or the file or option that is named above."
 	case exited && exit.Code == commandNotFound:
@@ -88,7 +89,7 @@ func loginAdvice(e *LoginError) string {
 func unreachableAdvice(e *UnreachableError) (summary, advice string) {
 	summary = "Host does not answer over SSH"
 	switch {
-	case is[*net.DNSError](e.Err):
+	case errors.As(e.Err, new(*net.DNSError)):
 		return "Host name does not resolve", "Check the name, and its HostName in ssh_config if it is an alias."
 	case e.Proxied:
 		return summary, "The connection goes through a ProxyCommand. Check that the command works by itself and " +

@@ -89,7 +89,7 @@ func (c Config) retryLimit(err error) (limit time.Duration, limited bool) {
 		return min(limit, bootingTimeout), true
 	}
 	// A host that is going down or coming up shuts users out with nologin, and kills their commands.
-	if is[*ShellError](err) || is[*ExitError](err) {
+	if errors.As(err, new(*ShellError)) || errors.As(err, new(*ExitError)) {
 		return min(limit, bootingTimeout), true
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
@@ -104,7 +104,7 @@ func (c Config) retryLimit(err error) (limit time.Duration, limited bool) {
 type backoff struct{ refusal, other time.Duration }
 
 func (b *backoff) after(err error) time.Duration {
-	if is[*LoginError](err) {
+	if errors.As(err, new(*LoginError)) {
 		b.refusal = min(max(2*b.refusal, time.Second), 6*time.Second)
 		return b.refusal
 	}

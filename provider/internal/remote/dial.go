@@ -126,7 +126,7 @@ func dialHop(ctx context.Context, config Config, h hop, via *lease) (*Conn, erro
 		attempt := &login{ctx: ctx, config: config, hop: h, loadKeys: keys, trusted: trusted, timer: timer}
 		conn, err := attempt.run(via)
 		crowded := len(slots) > 1
-		if is[*UnreachableError](err) && drops < maxDrops && attempt.droppedAsBusy(crowded) {
+		if errors.As(err, new(*UnreachableError)) && drops < maxDrops && attempt.droppedAsBusy(crowded) {
 			drops++
 			time.Sleep(time.Duration(drops) * dropPause)
 			continue
@@ -193,7 +193,7 @@ func (h hop) connectError(ctx context.Context, err error) error {
 		if failure, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
 			return h.negotiationError(failure)
 		}
-		if is[*ConfigError](err) || is[*ForwardingError](err) {
+		if errors.As(err, new(*ConfigError)) || errors.As(err, new(*ForwardingError)) {
 			return err
 		}
 	}

@@ -163,17 +163,13 @@ func (e *ExitError) Error() string {
 // Disconnected reports whether err is a broken link or a host that does not
 // answer: the failures that a later connection may not meet.
 func Disconnected(err error) bool {
-	return is[*LostError](err) || is[*UnreachableError](err)
+	return errors.As(err, new(*LostError)) || errors.As(err, new(*UnreachableError))
 }
 
 // Refused reports whether a server answered, but the login to it or through it failed.
 func Refused(err error) bool {
-	return is[*LoginError](err) || is[*HostKeyError](err) || is[*IncompatibleError](err) || is[*ForwardingError](err)
-}
-
-func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
+	return errors.As(err, new(*LoginError)) || errors.As(err, new(*HostKeyError)) ||
+		errors.As(err, new(*IncompatibleError)) || errors.As(err, new(*ForwardingError))
 }
 
 func describeHop(address string, jump bool) string {

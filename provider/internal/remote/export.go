@@ -21,7 +21,7 @@ func Export(ctx context.Context, config Config, alias string) (string, error) {
 		return "", configError(ctx, config, err)
 	}
 	builtIn, _, err := askOpenSSH(ctx, os.DevNull, "host", nil)
-	if err != nil && !is[noOpenSSH](err) {
+	if err != nil && !errors.As(err, new(noOpenSSH)) {
 		return "", configError(ctx, config, err)
 	}
 	var blocks []string

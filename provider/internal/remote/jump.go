@@ -128,7 +128,7 @@ func (s *sharedJump) dial(ctx context.Context, config Config, hops []hop) {
 	conn, err := connect(ctx, config, hops)
 	// A jump host that wants a second factor lets us through the user's own ssh, if that is a ControlMaster.
 	// Which host key that ssh accepted cannot be learnt, so it will not do where a key is pinned.
-	if is[*LoginError](err) && config.JumpHostKey == "" {
+	if errors.As(err, new(*LoginError)) && config.JumpHostKey == "" {
 		if master := joinControlMaster(ctx, hops[len(hops)-1]); master != nil {
 			conn = master
 			err = nil

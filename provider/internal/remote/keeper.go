@@ -114,7 +114,7 @@ func DialAndKeep(ctx context.Context, config Config) (*Conn, error) {
 	keeper.started.Do(func() { _ = keeper.start(ctx) })
 	conn, err := keeper.ask(ctx, dialRequest, config)
 	switch {
-	case err == nil || is[*keeperError](err) || is[*ConfigError](err):
+	case err == nil || errors.As(err, new(*keeperError)) || errors.As(err, new(*ConfigError)):
 		return conn, err
 	case ctx.Err() != nil:
 		return nil, &UnreachableError{Address: config.Host, Err: ctx.Err()}

@@ -125,7 +125,7 @@ func describeLogin(conn *Conn, err error) []byte {
 	var reply keeperReply
 	if err != nil {
 		reply.Failure = &keeperError{Text: err.Error()}
-		reply.Failure.Summary, reply.Failure.Advice = sshAdvice(err)
+		reply.Failure.Summary, reply.Failure.Advice = Advice(err)
 		reply.Failure.HostKey, _ = errors.AsType[*HostKeyError](err)
 	} else if conn != nil {
 		reply.HostKey = conn.hostKey

@@ -210,7 +210,7 @@ func (l *login) explain(err error) error {
 		// The library puts "ssh: handshake failed" before every error.
 		err = inner
 	}
-	if is[*HostKeyError](err) || is[*IncompatibleError](err) {
+	if errors.As(err, new(*HostKeyError)) || errors.As(err, new(*IncompatibleError)) {
 		return err
 	}
 	cancelled := errors.Is(context.Cause(l.ctx), context.Canceled)

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -115,7 +116,7 @@ func TestCheckHostIPComparesTheAddressToo(t *testing.T) {
 		trusted, err := newTrust(t.Context(), Config{UseKnownHosts: true}, h)
 		testenv.Must(t, err)
 		err = trusted.check(t.Context(), shown.key, &net.TCPAddr{IP: net.ParseIP("192.0.2.1")})
-		if is[*HostKeyError](err) != wantRefusal {
+		if errors.As(err, new(*HostKeyError)) != wantRefusal {
 			t.Errorf("CheckHostIP %s gives %v", setting, err)
 		}
 	}

@@ -54,7 +54,7 @@ func settingsFor(
 		settings, err = askWithDefaults(ctx, dir, files, name, ignoring, defaults)
 		settings = append(settings, option{"usekeychain", "yes"})
 	}
-	if !is[noOpenSSH](err) {
+	if !errors.As(err, new(noOpenSSH)) {
 		return settings, "", err
 	}
 	if configFile != "" && len(files) > 0 {
@@ -289,7 +289,7 @@ func CheckOptions(ctx context.Context, texts []string) error {
 	}
 	// Canonicalising would look the placeholder up in the DNS.
 	parsed = slices.Concat(options{{"canonicalizehostname", "no"}}, parsed)
-	if _, _, err := askOpenSSH(ctx, os.DevNull, "host", parsed); err != nil && !is[noOpenSSH](err) {
+	if _, _, err := askOpenSSH(ctx, os.DevNull, "host", parsed); err != nil && !errors.As(err, new(noOpenSSH)) {
 		return err
 	}
 	return nil

@@ -16,7 +16,7 @@ func (r Result) Explain(host string) (summary, detail string) {
 	}
 	if hook, ok := errors.AsType[*deploy.HookError](r.Err); ok && !errors.Is(hook, context.Canceled) {
 		return "A before hook failed", fmt.Sprintf("%s\n\n%s was not changed. Correct the hook, or what it met, "+
-			"and apply again.", hook, host)
+			"and try again.", hook, host)
 	}
 	return r.Outcome.Explain(host, r.Err)
 }
