@@ -142,8 +142,8 @@ func (f *lookFixture) interrupt(t *testing.T, started func(), text string, args 
 }
 
 func (f *lookFixture) testExec(t *testing.T) {
-	words := f.run(t, 0, "exec", "all", "--", "printf", `%s,%s`, "$HOME; 'x'", "\x1b]0;title\a")
-	for _, line := range []string{"web | $HOME; 'x',\uFFFD]0;title\uFFFD\n", "db  | $HOME; 'x',"} {
+	words := f.run(t, 0, "exec", "all", "--", "printf", `%s,%s`, "$HOME; 'x'", "\x1b]0;title\a\b")
+	for _, line := range []string{"web | $HOME; 'x',\uFFFD\n", "db  | $HOME; 'x',"} {
 		if !strings.Contains(words.stdout, line) {
 			t.Errorf("%q is missing: %s", line, words)
 		}
