@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	_ "embed"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -33,6 +35,36 @@ type search struct {
 	*delta.Search
 	// wanted are the parts of the old archive that this round asks about.
 	wanted []delta.Span
+	// history stands for the pair and the checksums of all its scans, from which the state of the search follows.
+	history scanKey
+}
+
+type scanKey [sha256.Size]byte
+
+// scan does one round, or takes its result from a host of the pool that gave the same checksums.
+func (s *search) scan(local *localStore, round int, cksums []uint32) error {
+	text := fmt.Appendf(nil, "%x %v %v %d ", s.history, s.key(), s.renames, round)
+	for _, cksum := range cksums {
+		text = binary.LittleEndian.AppendUint32(text, cksum)
+	}
+	s.history = sha256.Sum256(text)
+	after, err := local.pool.scans.get(local.ctx, s.history, func() (delta.Search, error) {
+		next := *s.Search
+		session, err := local.open()
+		if err != nil {
+			return next, err
+		}
+		archive := session.Dump([]nixstore.Path{s.new.Path})()
+		if err := next.Scan(round, cksums, archive); err != nil && !errors.Is(err, delta.ErrTooManyCopies) {
+			return next, err
+		}
+		_, err = io.Copy(io.Discard, archive)
+		return next, err
+	})
+	if err == nil {
+		s.Search = &after
+	}
+	return err
 }
 
 func (s *search) blocks(round int) (count int) {
@@ -75,9 +107,11 @@ func (p *push) searchByChecksums(ctx context.Context, pairs []pair, bases *hostB
 		return err
 	}
 	defer decoder.Close()
-	c := &checksummer{push: p, session: session, lines: bufio.NewScanner(decoder)}
+	local := p.localStore(ctx)
+	defer local.Close()
+	c := &checksummer{push: p, local: local, session: session, lines: bufio.NewScanner(decoder)}
 	for round := range delta.BlockSizes {
-		if err := c.runRound(ctx, round, searches); err != nil {
+		if err := c.runRound(round, searches); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 	}
@@ -87,21 +121,20 @@ func (p *push) searchByChecksums(ctx context.Context, pairs []pair, bases *hostB
 // A checksummer is our end of a session of checksum.sh.
 type checksummer struct {
 	push    *push
+	local   *localStore
 	session *hostSession
 	greeted bool
 	lines   *bufio.Scanner
 }
 
 // runRound scans each new archive as its checksums arrive, while the host makes those of the next ones.
-func (c *checksummer) runRound(ctx context.Context, round int, all []*search) error {
+func (c *checksummer) runRound(round int, all []*search) error {
 	var searches []*search
-	var pairs []pair
 	held := 0
 	for _, s := range all {
 		held += s.Len()
 		if s.wanted = s.Wanted(round); len(s.wanted) > 0 {
 			searches = append(searches, s)
-			pairs = append(pairs, s.pair)
 		}
 	}
 	if len(searches) == 0 {
@@ -115,20 +148,21 @@ func (c *checksummer) runRound(ctx context.Context, round int, all []*search) er
 	go func() { _, _ = c.session.Stdin.Write(request) }()
 	c.push.progress.update(func(progress *Progress) { progress.Sent += int64(len(request)) })
 
-	return readNewArchives(ctx, c.push.Store, pairs, func(i int, archive io.Reader) error {
-		s := searches[i]
+	for _, s := range searches {
 		cksums, err := c.read(s.blocks(round))
-		if err != nil || held > delta.MaxCopies {
+		if err != nil {
 			return err
 		}
-		held -= s.Len()
-		err = s.Scan(round, cksums, archive)
-		held += s.Len()
-		if errors.Is(err, delta.ErrTooManyCopies) {
-			return nil
+		if held > delta.MaxCopies {
+			continue
 		}
-		return err
-	})
+		held -= s.Len()
+		if err := s.scan(c.local, round, cksums); err != nil {
+			return err
+		}
+		held += s.Len()
+	}
+	return nil
 }
 
 // read returns the host's next checksums.

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klauspost/compress"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -13,6 +14,23 @@ const (
 	// A link that waits for data for a larger share of the time than this is not what limits the copy.
 	maxIdleShare = 0.1
 )
+
+// looksCompressed judges by samples whether nearly all of data is compressed already, as kernel modules and an
+// initrd are. The default level passes over such data four times as fast as the stronger one, which gains nothing.
+func looksCompressed(data []byte) bool {
+	const samples, sampleSize, denseBitsPerByte = 32, 2 << 10, 7.5
+	step := len(data) / samples
+	if step < sampleSize {
+		return false
+	}
+	var dense int
+	for i := range samples {
+		if compress.ShannonEntropyBits(data[i*step:][:sampleSize]) > denseBitsPerByte*sampleSize {
+			dense++
+		}
+	}
+	return dense >= samples*7/8
+}
 
 // A linkMeter follows how much of the time a transfer has nothing to write to its link.
 type linkMeter struct {

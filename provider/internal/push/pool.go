@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/delta"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
 // The limits of all the pushes of a pool together.
@@ -34,6 +35,9 @@ type Pool struct {
 	proofs *proofs
 
 	spool spool
+	// closures has what the local store has said of systems, and scans what searches by checksums have found.
+	closures memo[string, []nixstore.Info]
+	scans    memo[scanKey, delta.Search]
 
 	chunkers      freeList[*sharedChunker]
 	buffers       freeList[[]byte]
@@ -51,6 +55,14 @@ func NewPool() *Pool {
 		compressions:  semaphore.NewWeighted(int64(workers)),
 		sharedBatches: semaphore.NewWeighted(maxSharedBatches),
 		spool:         spool{folders: spoolFolders(), limit: maxSpoolBytes, keepFor: keepEncodings},
+		closures: memo[string, []nixstore.Info]{
+			limit: maxKnownPaths,
+			weigh: func(closure []nixstore.Info) int { return len(closure) },
+		},
+		scans: memo[scanKey, delta.Search]{
+			limit: delta.MaxCopies,
+			weigh: func(s delta.Search) int { return s.Len() },
+		},
 		chunkers:      freeList[*sharedChunker]{limit: maxSharedBatches},
 		buffers:       freeList[[]byte]{limit: 4},
 		compressors:   freeList[compressor]{limit: 2 * workers}, // each worker may use either of two levels
@@ -84,7 +96,10 @@ func (p *Pool) recycle(buffer []byte) {
 func (p *Pool) compress(data []byte, chooseLevel func() zstd.EncoderLevel) []byte {
 	_ = p.compressions.Acquire(context.Background(), 1) // fails only when its context ends
 	defer p.compressions.Release(1)
-	level := chooseLevel()
+	level := zstd.SpeedDefault
+	if !looksCompressed(data) {
+		level = chooseLevel()
+	}
 	c, ok := p.compressors.take(func(c compressor) bool { return c.level == level })
 	if !ok {
 		c = newCompressor(level)

@@ -148,10 +148,7 @@ func (p *push) attempt(ctx context.Context) error {
 	firstStream := sync.OnceValues(func() (*hostSession, error) { return host.startOrDial(ctx, importScript) })
 	go firstStream() //nolint:errcheck // send calls it again, for the result.
 
-	store, err := p.Store.Open(ctx)
-	if err != nil {
-		return err
-	}
+	store := p.localStore(ctx)
 	defer store.Close()
 	q, err := p.queryHost(ctx, store)
 	if err != nil {
@@ -165,13 +162,13 @@ func (p *push) attempt(ctx context.Context) error {
 	if err := p.substitute(ctx, q); err != nil {
 		return err
 	}
-	return p.send(ctx, q, store, firstStream)
+	return p.send(ctx, q, store.session, firstStream)
 }
 
 func (p *push) host() hostStore { return hostStore{conn: p.Conn, root: p.Root} }
 
 // queryHost starts a new control session, which takes over from that of an earlier attempt.
-func (p *push) queryHost(ctx context.Context, store *nixstore.Session) (_ *query, err error) {
+func (p *push) queryHost(ctx context.Context, store *localStore) (_ *query, err error) {
 	if p.local == nil {
 		oldSystems := p.Bases
 		if p.Identity != "" {
@@ -200,7 +197,7 @@ func (p *push) queryHost(ctx context.Context, store *nixstore.Session) (_ *query
 }
 
 // prepare makes the last checks before the host is changed, and settles which old systems can supply bases.
-func (p *push) prepare(ctx context.Context, q *query, store *nixstore.Session) error {
+func (p *push) prepare(ctx context.Context, q *query, store *localStore) error {
 	if p.Before != nil {
 		if err := p.Before(ctx); err != nil {
 			return callerError{err}

@@ -22,7 +22,7 @@ type localPaths struct {
 	closures   map[nixstore.Path][]nixstore.Info
 }
 
-func readLocalPaths(store *nixstore.Session, request Request, hints []nixstore.Path) (*localPaths, error) {
+func readLocalPaths(store *localStore, request Request, hints []nixstore.Path) (*localPaths, error) {
 	present, err := store.Valid(request.Paths)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func readLocalPaths(store *nixstore.Session, request Request, hints []nixstore.P
 }
 
 // addOldSystem ignores a system that it knows already or that the deployer lacks.
-func (l *localPaths) addOldSystem(store *nixstore.Session, system nixstore.Path) error {
+func (l *localPaths) addOldSystem(store *localStore, system nixstore.Path) error {
 	if _, err := nixstore.ParsePath(string(system)); err != nil || l.closures[system] != nil {
 		return nil //nolint:nilerr // a hint may be anything that a host once pointed to
 	}

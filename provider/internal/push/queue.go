@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"sync"
@@ -50,6 +51,12 @@ func (it *item) key() itemKey {
 	text := []byte(nixstore.Request{}.Import(it.Info))
 	if it.base != nil {
 		text = fmt.Appendf(text, "%s %s", it.base.Path, it.base.NarHash)
+		// Copies come from a host's checksums, which are wrong for others if its base is damaged.
+		for _, c := range it.base.copies {
+			for _, number := range [...]int64{c.New, c.Old, c.Size} {
+				text = binary.AppendVarint(text, number)
+			}
+		}
 	}
 	return sha256.Sum256(text)
 }
