@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
 
 // This file decides when an earlier result may stand for an evaluation. Nix's own cache cannot serve, since
@@ -102,8 +101,8 @@ func (e evaluation) checkStorable(ctx context.Context, key cacheKey) error {
 
 // keyInputs is all that the result of a pure evaluation depends on.
 type keyInputs struct {
-	// Provider and Function cover our own part: how Nix's log is read, and select.nix.
-	Provider, Function string
+	// Function is select.nix. A change to how Go reads its result or Nix's log needs a new name for the cacheFolder.
+	Function string
 
 	Name      string
 	Values    []byte
@@ -141,7 +140,6 @@ func (e evaluation) key(ctx context.Context) (cacheKey, error) {
 	}
 	hash := sha256.New()
 	err = json.NewEncoder(hash).Encode(keyInputs{
-		Provider:     version.String(),
 		Function:     selectFunction,
 		Name:         e.req.Flake.Name,
 		Values:       e.req.Values,
