@@ -25,7 +25,7 @@ import (
 // keeper_server.go the keeper's.
 //
 // The two speak SSH over a Unix socket in a folder that only the user can enter. One request asks for a connection,
-// and from then on the keeper passes sessions and keepalives on to the host.
+// and from then on the keeper passes sessions and pings on to the host.
 
 const (
 	// distantRoundTrip is the round trip from which a login takes clearly longer than starting the keeper.
@@ -238,7 +238,8 @@ func (k *keeperClient) ask(ctx context.Context, kind string, config Config) (*Co
 		conn.Close()
 		return nil, err
 	}
-	go conn.keepAlive()
+	// The keeper's keepalives watch the host. Ours would take a saturated link for a dead one,
+	// since only the keeper hears the host acknowledge data.
 	return conn, nil
 }
 

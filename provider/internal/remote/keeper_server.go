@@ -180,7 +180,7 @@ func (k *keeperServer) take(digest [sha256.Size]byte) *Conn {
 	return conn
 }
 
-// relayPings answers each of the client's keepalives once the host has answered one.
+// relayPings answers each of the client's pings once the host has answered one.
 func relayPings(ctx context.Context, requests <-chan *ssh.Request, conn *Conn) {
 	for request := range requests {
 		if conn.Ping(ctx) == nil {

@@ -127,3 +127,19 @@ func TestKeeperFailsInTheWordsOfDial(t *testing.T) {
 		}
 	}
 }
+
+func TestKeptLoginTellsASaturatedLinkFromADeadOne(t *testing.T) {
+	t.Parallel()
+	_, config := start(t, shortKeepalive...)
+	relay := through(t, &config, testhost.Link{BitsPerSecond: 2e6})
+	conn, err := remote.DialAndKeep(t.Context(), config)
+	testenv.Must(t, err)
+	defer conn.Close()
+	// The keeper takes all of this at once, and then has nothing to tell us for eight seconds.
+	_, err = conn.Run(t.Context(), drain, bytes.NewReader(make([]byte, 2e6)))
+	testenv.Must(t, err)
+
+	relay.After(100000, relay.Freeze)
+	_, err = conn.Run(t.Context(), drain, rand.Reader)
+	wantError[*remote.LostError](t, err, "has not answered for 4s")
+}
