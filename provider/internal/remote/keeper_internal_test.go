@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"os"
@@ -12,7 +13,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
 
-func TestKeeperGivesUpALoginWhoseHostFellSilent(t *testing.T) {
+func TestKeeperOffersALoginOnlyWhileItsHostAnswers(t *testing.T) {
 	t.Parallel()
 	host := testhost.Start(t, testhost.Options{})
 	relay := testhost.NewRelay(t, host.Endpoint(), testhost.Link{})
@@ -22,15 +23,24 @@ func TestKeeperGivesUpALoginWhoseHostFellSilent(t *testing.T) {
 	})
 	testenv.Must(t, err)
 	defer conn.Close()
-	relay.Freeze()
+	// The relay passes nothing on to the host while this runs.
+	pause, resume := context.WithCancel(t.Context())
+	defer resume()
+	relay.After(1, func() { <-pause.Done() })
 
-	k := &keeperServer{waiting: map[[sha256.Size]byte]*Conn{}}
+	k := &keeperServer{waiting: map[[sha256.Size]byte]*keptLogin{}}
 	var digest [sha256.Size]byte
 	go k.keep(digest, conn)
-	testhost.Eventually(t, "the keeper closes the connection", conn.broken)
+	testhost.Eventually(t, "an answer is overdue", func() bool {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		return k.waiting[digest] != nil && k.waiting[digest].silent.Load()
+	})
 	if k.take(digest) != nil {
-		t.Error("the keeper still offers the connection")
+		t.Fatal("the keeper offers a connection whose host is silent")
 	}
+	resume()
+	testhost.Eventually(t, "the keeper offers it again", func() bool { return k.take(digest) == conn })
 }
 
 func TestKeeperIsTrustedOnlyInAPrivateFolder(t *testing.T) {

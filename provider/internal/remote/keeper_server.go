@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -32,7 +33,14 @@ type keeperServer struct {
 
 	mu sync.Mutex
 	// waiting holds the connections that nobody uses, by keeperRequest.Digest.
-	waiting map[[sha256.Size]byte]*Conn
+	waiting map[[sha256.Size]byte]*keptLogin
+}
+
+// A keptLogin is a connection that waits to be taken.
+type keptLogin struct {
+	conn *Conn
+	// silent is set while the answer to a ping is overdue. The host may be restarting, or only busy.
+	silent atomic.Bool
 }
 
 // ServeKeeper is all that a process does which DialAndKeep has started. The process must exit when it returns,
@@ -53,7 +61,7 @@ func ServeKeeper(ctx context.Context) error {
 	}
 	defer os.RemoveAll(folder)
 
-	k := &keeperServer{config: serverForKey(key), waiting: map[[sha256.Size]byte]*Conn{}}
+	k := &keeperServer{config: serverForKey(key), waiting: map[[sha256.Size]byte]*keptLogin{}}
 	context.AfterFunc(ctx, func() { listener.Close() })
 	for {
 		stream, err := listener.Accept()
@@ -139,24 +147,27 @@ func describeLogin(conn *Conn, err error) []byte {
 	return payload
 }
 
-// keep offers a connection to take. It closes one that nobody takes in time, or whose host stops answering.
+// keep offers a connection to take, and closes it if nobody does in time.
 func (k *keeperServer) keep(digest [sha256.Size]byte, conn *Conn) {
+	kept := &keptLogin{conn: conn}
 	k.mu.Lock()
 	if earlier := k.waiting[digest]; earlier != nil {
-		earlier.Close()
+		earlier.conn.Close()
 	}
-	k.waiting[digest] = conn
+	k.waiting[digest] = kept
 	k.mu.Unlock()
 
-	end := time.Now().Add(keepTime)
+	ctx, cancel := context.WithTimeout(context.Background(), keepTime)
+	defer cancel()
 	for {
 		time.Sleep(keptPingInterval)
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second+4*conn.RoundTrip())
-		usable := conn.Ping(ctx) == nil && time.Now().Before(end)
-		cancel()
+		overdue := time.AfterFunc(time.Second+4*conn.RoundTrip(), func() { kept.silent.Store(true) })
+		usable := conn.Ping(ctx) == nil && ctx.Err() == nil
+		overdue.Stop()
+		kept.silent.Store(!usable)
 
 		k.mu.Lock()
-		waits := k.waiting[digest] == conn
+		waits := k.waiting[digest] == kept
 		if waits && !usable {
 			delete(k.waiting, digest)
 			conn.Close()
@@ -168,16 +179,16 @@ func (k *keeperServer) keep(digest [sha256.Size]byte, conn *Conn) {
 	}
 }
 
-// take returns nil if no such connection waits.
+// take returns nil unless such a connection waits and its host answers.
 func (k *keeperServer) take(digest [sha256.Size]byte) *Conn {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	conn := k.waiting[digest]
-	if conn == nil || conn.broken() {
+	kept := k.waiting[digest]
+	if kept == nil || kept.silent.Load() || kept.conn.broken() {
 		return nil
 	}
 	delete(k.waiting, digest)
-	return conn
+	return kept.conn
 }
 
 // relayPings answers each of the client's pings once the host has answered one.
