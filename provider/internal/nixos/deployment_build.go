@@ -41,7 +41,7 @@ func (p *planner) planBuild(ctx context.Context, system plannedSystem) plannedSy
 		return system
 	}
 	familiar := p.hostHasHad(system) && !p.runsNixOSRebuild(ctx, system)
-	onHost := familiar && p.hostRunsOrBoots(system.path)
+	onHost := familiar && p.reachesRefreshedHost(ctx) && p.hostRunsOrBoots(system.path)
 	switch {
 	case p.build.BuildOnTarget.ValueBool():
 		if !onHost {
@@ -49,7 +49,7 @@ func (p *planner) planBuild(ctx context.Context, system plannedSystem) plannedSy
 		}
 	case onHost && p.stateHasContents(system):
 	case familiar:
-		// The host has drifted from the system, and usually still holds it.
+		// The host has drifted from the system or has moved, and usually still holds it.
 		system.contents = p.existingContents(ctx, system.path)
 		system.local = system.contents == nil && p.buildHere(ctx, wanted)
 	default:
@@ -63,6 +63,13 @@ func (p *planner) hostHasHad(system plannedSystem) bool {
 	deployed := string(system.path) == p.state.SystemPath.ValueString() && system.target == p.deployedTarget()
 	running := string(system.target) == p.state.RunningSystem.ValueString()
 	return p.sameMachine() && system.target != "" && (deployed || running)
+}
+
+// reachesRefreshedHost reports whether what state says of the host is sure to hold for the one that the apply reaches.
+// Another host key may be that of a new machine, and so may another address where no instance_id says otherwise.
+func (p *planner) reachesRefreshedHost(ctx context.Context) bool {
+	identified := namesInstance(p.state.InstanceID) && namesInstance(p.plan.InstanceID)
+	return (identified || p.plan.Host.Equal(p.state.Host)) && !p.hostKey(ctx).IsUnknown()
 }
 
 func (p *planner) hostRunsOrBoots(system nixstore.Path) bool {

@@ -199,6 +199,24 @@ func TestImportByHostPlansNothing(t *testing.T) {
 	f.wantOn(next, next)
 }
 
+// Without an instance_id, only the host and its key tell that state is about another machine.
+func TestTheDeployedSystemIsBuiltAgainForAnotherMachine(t *testing.T) {
+	f := newFixture(t)
+	derivation, path := f.store.Derivation(system{})
+	fromDerivation := fmt.Sprintf("derivation = %q", derivation)
+	f.set(path, fromDerivation)
+	f.apply()
+
+	f.store = testhost.NewStore(t, f.store.Nix)
+	f.store.Derivation(system{})
+	f.Env = append(f.Env, f.store.Env()...)
+	other := testhost.Start(t, testhost.Options{})
+	f.set(path, fromDerivation, fmt.Sprintf("host = %q", other.Endpoint()),
+		fmt.Sprintf("ssh = { host_key = %q, private_key_file = %q }", other.HostKey, other.Key.File))
+	f.apply()
+	wantEqual(t, "running system", other.Running(), path)
+}
+
 func TestBadSystemsFailAtPlan(t *testing.T) {
 	f := newFixture(t)
 	plain := f.store.Run("nix-store", "--add", f.Write("package/bin/hello", "hello"))
