@@ -121,6 +121,9 @@ func findHost(hosts []*host, name string) (*host, error) {
 	if len(found) == 0 {
 		found = membersOf(hosts, name)
 	}
+	if len(found) == 0 {
+		found = matching(hosts, name, dashedNames)
+	}
 	switch len(found) {
 	case 0:
 		return nil, usageError("no host is named %q. The state has:\n%s", name, listHosts(hosts))
@@ -166,6 +169,16 @@ func findHostOrGroup(hosts []*host, name string) ([]*host, error) {
 
 func hostsNamed(hosts []*host, name string) []*host {
 	return matching(hosts, name, func(h *host) []string { return h.names })
+}
+
+// dashedNames gives app-a for app.a, since a VM is commonly named after its module and key in that way.
+// They are tried last, so that they never make another host's name ambiguous.
+func dashedNames(h *host) []string {
+	var names []string
+	for _, name := range h.names {
+		names = append(names, strings.ReplaceAll(name, ".", "-"))
+	}
+	return names
 }
 
 func membersOf(hosts []*host, group string) []*host {

@@ -58,6 +58,7 @@ func TestNamesSelectHosts(t *testing.T) {
 		`a`:               "a",
 		`db, A`:           "db a",
 		`app.b`:           "b",
+		`app-b`:           "b",
 		`app["b"]`:        "b",
 		`module.app["b"]`: "b",
 		`module.app[b]`:   "b",
@@ -79,6 +80,16 @@ func TestNamesSelectHosts(t *testing.T) {
 	}
 	if found, err := findHosts(hosts, nil, []string{"edge"}); labelsOf(found) != "worker.1 edge.invalid" {
 		t.Errorf("--group edge selects %q: %v", labelsOf(found), err)
+	}
+}
+
+func TestAHostsOwnNameWinsOverAnothersDashedName(t *testing.T) {
+	hosts := hostsInState(t, stateWithHosts(
+		stateHost{"", "app", "a", map[string]any{"host": "keyed.invalid"}},
+		stateHost{"", "app-a", nil, map[string]any{"host": "plain.invalid"}},
+	))
+	if found, err := findHost(hosts, "app-a"); err != nil || found.Host != "plain.invalid" {
+		t.Errorf("app-a selects %+v: %v", found, err)
 	}
 }
 
