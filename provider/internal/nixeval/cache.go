@@ -21,6 +21,9 @@ import (
 // cacheVariable switches the cache off.
 const cacheVariable = "CLOUDLESS_EVALUATION_CACHE"
 
+// CacheHit is the line that a request's Log gets in place of an evaluation.
+const CacheHit = "using the cached evaluation, since nothing has changed"
+
 func cacheIsOn() (bool, error) {
 	switch text := os.Getenv(cacheVariable); strings.ToLower(strings.TrimSpace(text)) {
 	case "", "on", "1", "true", "yes":
@@ -50,7 +53,7 @@ func (e evaluation) runCached(ctx context.Context) (description, error) {
 
 	var stored description
 	if files.load(key, &stored) && stored.isInStore(ctx) {
-		e.req.log("using the cached evaluation, since nothing has changed")
+		e.req.log(CacheHit)
 		return stored, nil
 	}
 	result, err := e.run(ctx)

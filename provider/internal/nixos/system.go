@@ -147,6 +147,9 @@ func (systemDataSource) Read(ctx context.Context, req datasource.ReadRequest, re
 	request.Log = func(line string) {
 		report.log(line)
 		report.task.Nix(line)
+		if line == nixeval.CacheHit {
+			report.task.Correct(line)
+		}
 	}
 	system, err := builder.System(ctx, request)
 	if err != nil {

@@ -100,6 +100,18 @@ func TestQuickWorkShowsNothingUnlessItFails(t *testing.T) {
 	}), "[web] failed after 1.0s: no route")
 }
 
+func TestACorrectionIsShownOnlyAfterTheStatusThatItCorrects(t *testing.T) {
+	wantLines(t, shown(t, "", func(printer *Printer) {
+		for _, lasts := range []time.Duration{time.Second, 3 * time.Second} {
+			task := printer.Begin("web")
+			task.Status("evaluating", "evaluating")
+			time.Sleep(lasts)
+			task.Correct("cached")
+			task.End(nil)
+		}
+	}), "[web] evaluating", "[web] cached", "[web] done in 3.0s")
+}
+
 func deployFleet(printer *Printer) {
 	var hosts sync.WaitGroup
 	for i := range 50 {

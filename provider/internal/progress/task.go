@@ -58,6 +58,17 @@ func (t *Task) Step(stage, text string) { t.update(func() { t.step(stage, text) 
 // Status is Step for what is routine, or changes often: it is shown only if the stage lasts, and then ever less often.
 func (t *Task) Status(stage, text string) { t.update(func() { t.setStatus(stage, text) }) }
 
+// Correct replaces a status that has proved wrong. It is shown at once if the task has shown anything.
+func (t *Task) Correct(text string) {
+	t.update(func() {
+		if t.shown == "" {
+			t.setStatus(t.stage, text)
+		} else {
+			t.step(t.stage, text)
+		}
+	})
+}
+
 // Output shows a line that a program printed, unless the task is folded.
 func (t *Task) Output(line string) { t.update(func() { t.output(line) }) }
 
