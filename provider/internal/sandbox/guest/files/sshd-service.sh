@@ -19,7 +19,7 @@ configuration() {
   cat /sandbox/sshd_config
 }
 
-running() { [ -s $pid_file ] && kill -0 "$(cat $pid_file)" 2>/dev/null; }
+running() { [ -s $pid_file ] && kill -0 "$(cat $pid_file 2>/dev/null)" 2>/dev/null; }
 
 start() {
   if running; then return; fi
