@@ -47,7 +47,7 @@ func findLocalFiles() localFiles {
 	return l
 }
 
-func (l localFiles) journalDir() string { return filepath.Join(l.dataDir, "cloudless", "creates") }
+func (l localFiles) journalDir() string { return fluence.JournalDir(l.dataDir) }
 
 // markerDir is the folder of one object's marker files. See keepList.
 func (l localFiles) markerDir(id string) string {
@@ -106,6 +106,11 @@ func (r *managed) keepNotes(ctx context.Context, diags *diag.Diagnostics) (_ con
 	return noting, func() {
 		// After an interrupt the CLI normally saves the result. It does not if a second one follows, or if it is gone.
 		stopping := ctx.Err() != nil
+		// The CLI prints the warnings of a killed run at the end of the apply that has mended it, so this answers them.
+		for _, note := range operation.TakenOver() {
+			diags.AddWarning(fmt.Sprintf("Took over the %s %s from an earlier run", note.Noun, note.Name),
+				"No second one was made. The warnings that it is unfinished or already exists no longer apply.")
+		}
 		for _, warning := range operation.End(stopping) {
 			diags.AddWarning("Something may be billed that state does not have", sentence(warning))
 		}
@@ -157,9 +162,9 @@ func (r *managed) warnOfNamesakes(
 		summary := fmt.Sprintf("A %s named %s already exists", r.noun, o.Name)
 		resp.Diagnostics.AddAttributeWarning(path.Root("name"), summary, fmt.Sprintf(
 			"The account has the %s %.80s with this name (status %.80s, created %.80s). This plan makes another, "+
-				"unless it finishes a killed run in this folder. If a run elsewhere left it behind, it is still "+
-				"billed: import it, or delete it in the Fluence console, where a VM's disks and address must be "+
-				"deleted too.",
+				"unless it takes that one over from a killed run in this folder. Whatever a killed run has left "+
+				"behind is still billed: `cloudless bill --strays` finds it, with its disks and address, so that "+
+				"you can import or delete it.",
 			r.noun, o.ID, o.Status, o.CreatedAt))
 	}
 }

@@ -32,6 +32,9 @@ type Journal struct {
 	Held func(id string) bool
 }
 
+// JournalDir returns the Dir of the journal in a CLI's data folder, .terraform.
+func JournalDir(dataDir string) string { return filepath.Join(dataDir, "cloudless", "creates") }
+
 // A Note is what is known of one create. It holds nothing of the request but the name.
 type Note struct {
 	File string `json:"-"`
@@ -93,6 +96,17 @@ func (o *Operation) End(stopping bool) []error {
 		}
 	}
 	return o.warnings
+}
+
+// TakenOver returns the notes of the objects that the caller got from an earlier run.
+func (o *Operation) TakenOver() []Note {
+	var notes []Note
+	for _, e := range o.entries {
+		if e.resumed && e.delivered {
+			notes = append(notes, e.Note)
+		}
+	}
+	return notes
 }
 
 func (o *Operation) add(e *entry) *entry {
@@ -176,15 +190,36 @@ func lockAbandoned(name string) *entry {
 	}
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
 		// It is read by name, which fails if its owner removed it between the opening and the locking.
-		data, _ := os.ReadFile(name)
-		for _, line := range slices.Backward(bytes.Split(data, []byte("\n"))) {
-			if note := (Note{File: name}); json.Unmarshal(line, &note) == nil {
-				return &entry{Note: note, file: file, resumed: true}
-			}
+		if note, ok := readNote(name); ok {
+			return &entry{Note: note, file: file, resumed: true}
 		}
 	}
 	file.Close()
 	return nil
+}
+
+// readNote returns the last whole line of a note's file.
+func readNote(name string) (_ Note, ok bool) {
+	data, _ := os.ReadFile(name)
+	for _, line := range slices.Backward(bytes.Split(data, []byte("\n"))) {
+		if note := (Note{File: name}); json.Unmarshal(line, &note) == nil {
+			return note, true
+		}
+	}
+	return Note{}, false
+}
+
+// ReadNotes returns the notes in a journal's Dir, of any scope, abandoned or not. It takes no lock, since a create
+// would pass over a note that another process has locked.
+func ReadNotes(dir string) []Note {
+	var notes []Note
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		if note, ok := readNote(filepath.Join(dir, file.Name())); ok {
+			notes = append(notes, note)
+		}
+	}
+	return notes
 }
 
 func digest(parts ...any) string {

@@ -98,6 +98,7 @@ func runBill(cmd *cobra.Command, options billOptions) error {
 	}
 	slices.SortFunc(lines, dearestFirst)
 	strays := slices.DeleteFunc(slices.Clone(lines), func(l billLine) bool { return !held.lacks(l.Item) })
+	warnOfUnfinished(cmd, strays)
 
 	switch {
 	case options.asJSON && options.strays:
@@ -176,6 +177,18 @@ func warnOfAbsent(cmd *cobra.Command, addresses []string) {
 	}
 	cmd.PrintErrf("Warning: state has what this account does not: %s. "+
 		"Either that was deleted, or FLUENCE_API_KEY is for another account.\n", progress.Printable(names))
+}
+
+// warnOfUnfinished names the strays that an apply may take over. Imported under another address, each would be
+// rented a second time.
+func warnOfUnfinished(cmd *cobra.Command, strays []billLine) {
+	for _, note := range fluence.ReadNotes(fluence.JournalDir(dataDir())) {
+		if slices.ContainsFunc(strays, func(l billLine) bool { return l.Name == note.Name }) {
+			cmd.PrintErrf("Warning: an apply in this folder has not finished creating the %s. "+
+				"If you still want it, apply again before you import anything, and then look for strays again.\n",
+				progress.Printable(note.Noun+" "+note.Name))
+		}
+	}
 }
 
 func dearestFirst(a, b billLine) int {

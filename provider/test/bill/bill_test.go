@@ -16,6 +16,7 @@ import (
 
 	"github.com/shopspring/decimal"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
@@ -137,7 +138,11 @@ func TestTheBillIsTheSandboxsAndItsStraysImport(t *testing.T) {
 	wantMatch(t, table, "Total: 11 objects, "+total.StringFixed(2)+" USD a month.\nNot in state: 8 objects")
 	wantMatch(t, warnings, `^$`)
 
+	notes := fluence.JournalDir(filepath.Join(w.Dir, ".terraform"))
+	testenv.WriteFile(t, filepath.Join(notes, "stray.json"), `{"noun": "VM", "name": "web"}`)
+	testenv.WriteFile(t, filepath.Join(notes, "in-state.json"), `{"noun": "VM", "name": "app"}`)
 	blocks, summary := bill(t, w, 3, "--strays")
+	wantMatch(t, summary, `^Warning: .* not finished creating the VM web\. .*\ncloudless: `)
 	wantMatch(t, blocks, `# postgres: \d+\.\d\d USD a month, attached to VM web, created 20`)
 	wantMatch(t, summary, "state lacks 13 objects")
 	w.Write("strays.tf", blocks)

@@ -80,7 +80,7 @@ func TestTheNoteOfAKilledRunHoldsNoUserDataAndIsNamedUntilItIsFinished(t *testin
 		mentions(a.t, a.Warnings(), "did not finish creating the VM web", notes[0])
 		a.apply(stack...)
 		a.holds("web", "web-boot", "web-ip")
-		a.Warnings()
+		mentions(a.t, a.Warnings(), "Took over the VM web")
 		a.apply()
 		if warnings := a.Warnings(); warnings != "" {
 			a.t.Errorf("the warning stays: %s", warnings)
