@@ -97,9 +97,9 @@ func warnOfKept(m vmModel, diags *diag.Diagnostics) {
 	}
 	if len(kept) > 0 {
 		diags.AddWarning("Destroying VM "+m.Name.ValueString()+" keeps "+strings.Join(kept, " and "),
-			"This provider did not create them, so it does not delete them, and they are billed until something "+
-				"does. If they have no resource of their own, apply adopt_inline = true on the VM before it is "+
-				"destroyed, or delete them in the Fluence console afterwards.")
+			"If you have imported them as resources of their own, there is nothing to do. Otherwise they stay "+
+				"billed whenever the VM is destroyed, since state does not show that it created them: apply "+
+				"adopt_inline = true on the VM first, or delete them in the Fluence console afterwards.")
 	}
 }
 
