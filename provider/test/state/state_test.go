@@ -63,6 +63,10 @@ func apply(t *testing.T, release string) *tftest.Workspace {
 	w.Run("init")
 	w.Run("apply", "-auto-approve")
 	testenv.Must(t, os.Remove(filepath.Join(w.Dir, "override.tf")))
+	if *record {
+		// This takes the stand-in installer's temporary path out of the state.
+		w.Run("apply", "-auto-approve")
+	}
 	// The attachments change what their VM reports.
 	w.Run("apply", "-auto-approve", "-refresh-only")
 	return w
