@@ -95,6 +95,7 @@ linters:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/rollout
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/subprocess
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/target
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/version
           deny: *ours-and-terraform
         progress:
@@ -103,6 +104,7 @@ linters:
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext
           deny: *ours-and-terraform
         rollout:
           list-mode: lax
@@ -128,6 +130,7 @@ linters:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/push
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext
           deny: *ours-and-terraform
         push:
           list-mode: lax
@@ -160,7 +163,7 @@ linters:
           deny: *ours-and-terraform
         leaves:
           list-mode: lax
-          files: ["**/provider/internal/{changes,delta,flakecli,fluence,nixstore,remote,subprocess,version}/**", "!$test"]
+          files: ["**/provider/internal/{changes,delta,flakecli,fluence,nixstore,remote,subprocess,termtext,version}/**", "!$test"]
           deny: *ours-and-terraform
   exclusions:
     presets:

@@ -1,43 +1,21 @@
 package hostbuild
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const (
-	// maxLineBytes bounds a line of the log, which a builder may never end.
-	maxLineBytes = 2000
 	// An excerpt has these many lines before Nix's first error, and from there on.
 	linesBeforeError = 25
 	linesOfError     = 15
 )
 
-var (
-	// escapeSequence matches the sequences by which programs colour text and move the cursor, or set a window's title.
-	escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
-	// urlCredentials matches a URL's user and password, as the address of a private cache may have them.
-	urlCredentials = regexp.MustCompile(`://[^/@\s]+@`)
-)
-
 // printable returns a line of a host as a terminal would be left with it, and without anything that controls one.
 func printable(line string) string {
-	line = strings.TrimRight(line, "\r\n")
-	line = line[strings.LastIndexByte(line, '\r')+1:]
-	line = escapeSequence.ReplaceAllString(strings.ToValidUTF8(line, "?"), "")
-	line = strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
-			return -1
-		}
-		return r
-	}, line)
-	line = urlCredentials.ReplaceAllString(line, "://")
-	return strings.TrimRight(strings.ToValidUTF8(line[:min(len(line), maxLineBytes)], ""), " ")
+	return termtext.ShortLine(termtext.WithoutCredentials(termtext.LastOverwrite(line)))
 }
 
 // A logReader joins the pieces of a log into lines.
@@ -57,7 +35,7 @@ func (r *logReader) add(offset int64, piece []byte) (lines []string) {
 	}
 	r.offset = offset + int64(len(piece))
 	end := strings.LastIndexByte(text, '\n') + 1
-	r.partial = text[end:min(len(text), end+maxLineBytes)]
+	r.partial = text[end:min(len(text), end+termtext.MaxLineBytes)]
 	for line := range strings.Lines(text[:end]) {
 		lines = append(lines, printable(line))
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/version"
 )
 
@@ -176,7 +176,7 @@ func warnOfAbsent(cmd *cobra.Command, addresses []string) {
 		names += fmt.Sprintf(" and %d more", len(addresses)-most)
 	}
 	cmd.PrintErrf("Warning: state has what this account does not: %s. "+
-		"Either that was deleted, or FLUENCE_API_KEY is for another account.\n", progress.Printable(names))
+		"Either that was deleted, or FLUENCE_API_KEY is for another account.\n", termtext.Printable(names))
 }
 
 // warnOfUnfinished names the strays that an apply may take over. Imported under another address, each would be
@@ -186,7 +186,7 @@ func warnOfUnfinished(cmd *cobra.Command, strays []billLine) {
 		if slices.ContainsFunc(strays, func(l billLine) bool { return l.Name == note.Name }) {
 			cmd.PrintErrf("Warning: an apply in this folder has not finished creating the %s. "+
 				"If you still want it, apply again before you import anything, and then look for strays again.\n",
-				progress.Printable(note.Noun+" "+note.Name))
+				termtext.Printable(note.Noun+" "+note.Name))
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const importHeader = `# The account has these objects, and the state does not. Remove the block of any that another
@@ -30,7 +30,7 @@ func importBlocks(strays []billLine, account []fluence.Item) string {
 	file.WriteString(importHeader)
 	for _, stray := range strays {
 		fmt.Fprintf(&file, "\n# %s\nimport {\n  to = %s.%s\n  id = %s\n}\n",
-			progress.Printable(describeStray(stray, names)), stray.resourceType(), importLabel(stray.Object),
+			termtext.Printable(describeStray(stray, names)), stray.resourceType(), importLabel(stray.Object),
 			hclwrite.TokensForValue(cty.StringVal(stray.ID)).Bytes())
 	}
 	return file.String()

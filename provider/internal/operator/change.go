@@ -15,6 +15,7 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 // maxParallelPlans is how many hosts are looked at together, before any is changed.
@@ -108,7 +109,7 @@ func (c change) planAll(cmd *cobra.Command, hosts []*host) (steps []step, failed
 
 	for i, h := range hosts {
 		if reason, skipped := errors.AsType[skip](failures[i]); skipped {
-			cmd.PrintErrln(progress.Printable(h.Label + ": " + string(reason)))
+			cmd.PrintErrln(termtext.Printable(h.Label + ": " + string(reason)))
 		} else if failures[i] != nil {
 			cmd.PrintErrln(printableLines(failures[i].Error()) + "\n")
 			failed = append(failed, h.Label)

@@ -13,7 +13,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy/rebuild"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const rebuildHelp = `Runs the real nixos-rebuild for a host, with the pinned key, the route and Terraform's values.
@@ -181,7 +181,7 @@ func (r handRebuild) evaluate(cmd *cobra.Command) (rebuild.Request, error) {
 		Values:    r.source.values(),
 		Arguments: slices.Concat(r.source.NixArguments, typed.Nix),
 		Build:     buildHere,
-		Log:       func(line string) { cmd.PrintErrln(progress.Printable(line)) },
+		Log:       func(line string) { cmd.PrintErrln(termtext.Printable(line)) },
 	})
 	if failure, ok := errors.AsType[*nixeval.NixError](err); ok {
 		// Nix's own words have just been shown.
@@ -203,7 +203,7 @@ func (r handRebuild) evaluate(cmd *cobra.Command) (rebuild.Request, error) {
 		Action:     r.line.Action,
 		Arguments:  r.arguments,
 		Substitute: r.host.SubstituteOnTarget,
-		Output:     func(line string) { fmt.Fprintln(cmd.OutOrStdout(), progress.Printable(line)) },
+		Output:     func(line string) { fmt.Fprintln(cmd.OutOrStdout(), termtext.Printable(line)) },
 	}
 	if r.implied.Specialisation == "" && r.line.Activates() {
 		request.Specialisation = r.settings.Request.Specialisation
@@ -224,7 +224,7 @@ func (r handRebuild) explain(ctx context.Context, err error) error {
 		return r.host.explain(ctx, err)
 	}
 	cause, _, _ := strings.Cut(err.Error(), "\n")
-	text := r.host.Label + ": " + progress.Printable(strings.TrimSuffix(cause, ":"))
+	text := r.host.Label + ": " + termtext.Printable(strings.TrimSuffix(cause, ":"))
 	if r.line.ChangesHost() {
 		text += fmt.Sprintf("\n\nnixos-rebuild undoes nothing. If the host has the new system, "+
 			"`cloudless rollback %s` goes back.", r.host.Label)

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const execHelp = `Runs a command as root on all the hosts at once, with each line's host in front.
@@ -127,6 +127,6 @@ func (p *linePrinter) flush() error {
 func (p *linePrinter) print() error {
 	line := strings.TrimRight(string(p.partial), "\r\n")
 	p.partial = p.partial[:0]
-	_, err := fmt.Fprintln(p.to, p.prefix+progress.Printable(line))
+	_, err := fmt.Fprintln(p.to, p.prefix+termtext.Printable(line))
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const generationsHelp = `Lists the generations of a host's system profile, newest first, with the packages that
@@ -165,7 +165,7 @@ func printGenerations(w io.Writer, entries []generationEntry, hasOlder, allChang
 		if allChanges && len(entry.Changes) > 0 {
 			text += fmt.Sprintf("\nGeneration %d:\n", entry.Generation)
 			for _, change := range entry.Changes {
-				text += "  " + progress.Printable(change.String()) + "\n"
+				text += "  " + termtext.Printable(change.String()) + "\n"
 			}
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const (
@@ -239,7 +239,7 @@ func nameHosts(hosts []*host) {
 		}
 	}
 	for _, h := range hosts {
-		h.Label = progress.Printable(h.Address)
+		h.Label = termtext.Printable(h.Address)
 		for _, name := range h.names {
 			if owners[loosely(name)] == 1 && isPlainWord(name) {
 				h.Label = name
@@ -323,7 +323,7 @@ func complete(cmd *cobra.Command, typed string, offer func([]*host) []string) ([
 func hostCompletions(hosts []*host) []string {
 	var offers []string
 	for _, h := range hosts {
-		offers = append(offers, cobra.CompletionWithDesc(h.Label, progress.Printable(h.Host)))
+		offers = append(offers, cobra.CompletionWithDesc(h.Label, termtext.Printable(h.Host)))
 	}
 	return offers
 }
@@ -332,7 +332,7 @@ func groupCompletions(hosts []*host) []string {
 	var offers []string
 	for _, h := range hosts {
 		if h.group() != "" {
-			offers = append(offers, cobra.CompletionWithDesc(progress.Printable(h.group()), "rollout group"))
+			offers = append(offers, cobra.CompletionWithDesc(termtext.Printable(h.group()), "rollout group"))
 		}
 	}
 	return distinct(offers)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/remote"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const sshHelp = `Runs OpenSSH with the deployment's user, key and route, and accepts only the host key in state.
@@ -132,7 +132,7 @@ func printSSHConfig(cmd *cobra.Command, hosts []*host, prefix string) error {
 	text := "# Written by `cloudless ssh-config`.\n"
 	for i, h := range hosts {
 		if failures[i] == nil {
-			text += fmt.Sprintf("\n# %s\n%s", progress.Printable(h.Address), blocks[i])
+			text += fmt.Sprintf("\n# %s\n%s", termtext.Printable(h.Address), blocks[i])
 		}
 	}
 	if _, err := fmt.Fprint(cmd.OutOrStdout(), text); err != nil {

@@ -4,14 +4,14 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
-// printableLines is progress.Printable for text of several lines.
+// printableLines is termtext.Printable for text of several lines.
 func printableLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = progress.Printable(strings.TrimRight(line, "\r"))
+		lines[i] = termtext.Printable(strings.TrimRight(line, "\r"))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -23,7 +23,7 @@ func formatRows(rows [][]string) string {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = strings.ReplaceAll(progress.Printable(cell), "\t", " ")
+			cells[i] = strings.ReplaceAll(termtext.Printable(cell), "\t", " ")
 		}
 		// A strings.Builder takes every write.
 		_, _ = columns.Write([]byte(strings.Join(cells, "\t") + "\n"))

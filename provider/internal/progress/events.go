@@ -6,6 +6,7 @@ import (
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 // The stages that the printer itself knows.
@@ -21,9 +22,9 @@ var storePrefix = regexp.MustCompile(`/nix/store/[0-9a-z]{32}-`)
 func Line(event deploy.Event) string {
 	switch event.Kind {
 	case deploy.Copying:
-		return clean(copyLine(event.Copy))
+		return termtext.ShortLine(copyLine(event.Copy))
 	case deploy.Output, deploy.RebuildOutput, deploy.BuildOutput:
-		return clean("| " + lastOverwrite(event.Subject))
+		return termtext.ShortLine("| " + termtext.LastOverwrite(event.Subject))
 	case deploy.CheckingHealth:
 		// A command or URL may hold a token, which does not belong in the log of every CI run.
 		return fmt.Sprintf("running health_checks[%d]", event.Count)
@@ -31,7 +32,7 @@ func Line(event deploy.Event) string {
 		deploy.Activating, deploy.Arming, deploy.BootingOnTrial, deploy.Installed, deploy.Running:
 		event.Subject = storePrefix.ReplaceAllString(event.Subject, "")
 	}
-	return clean(event.String())
+	return termtext.ShortLine(event.String())
 }
 
 // Observe shows an event of the task's host.

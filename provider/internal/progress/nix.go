@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 // The lines by which `nix build` says what it is going to do, and what it has begun.
@@ -50,7 +52,7 @@ func (t *Task) nix(line string) {
 	} else if nixBuilderOutput.MatchString(line) {
 		t.output(line)
 	} else if nixFetchingInput.MatchString(line) {
-		t.setStatus(t.stage, storePrefix.ReplaceAllString(urlCredentials.ReplaceAllString(line, "://"), ""))
+		t.setStatus(t.stage, storePrefix.ReplaceAllString(termtext.WithoutCredentials(line), ""))
 	}
 }
 
@@ -63,6 +65,3 @@ func (t *Task) hostNix(line string) {
 		t.nix(line)
 	}
 }
-
-// urlCredentials matches a URL's user and password, which may be the token of a private flake.
-var urlCredentials = regexp.MustCompile(`://[^/@\s]+@`)

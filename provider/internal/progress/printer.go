@@ -21,6 +21,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const (
@@ -108,7 +110,9 @@ func (p *Printer) remove(task *Task, failed bool) {
 	}
 }
 
-func (p *Printer) print(name, text string) { p.output.add(clean("[" + name + "] " + text)) }
+func (p *Printer) print(name, text string) {
+	p.output.add(termtext.ShortLine("[" + name + "] " + text))
+}
 
 func (p *Printer) tick() {
 	p.mu.Lock()

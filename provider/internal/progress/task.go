@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/push"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/termtext"
 )
 
 const (
@@ -146,7 +147,7 @@ func (t *Task) output(line string) {
 		t.omitted++
 		return
 	}
-	t.show("| " + lastOverwrite(line))
+	t.show("| " + termtext.LastOverwrite(line))
 }
 
 func (t *Task) show(text string) {
