@@ -45,11 +45,11 @@ import ./systems/nixos-system.nix ({ terraform }: {
   diskScript = "true";
 })`
 
-func (p *project) edit(name, old, replacement string) {
+func (p *project) editFlake(old, replacement string) {
 	p.t.Helper()
-	content := testrepo.ReadFile(p.t, p.path(name))
+	content := testrepo.ReadFile(p.t, p.path("flake.nix"))
 	contains(p.t, content, old)
-	p.write(name, strings.Replace(content, old, replacement, 1))
+	p.write("flake.nix", strings.Replace(content, old, replacement, 1))
 }
 
 // The server is rented, installed and deployed by the real provider, modules and CLI wrappers of 0.1.0.
@@ -62,7 +62,7 @@ func TestARepositoryOfTheFirstReleaseUpgradesWithoutTouchingItsServer(t *testing
 		// web.nix needs the real nixpkgs, so the server gets a stand-in system.
 		testflake.Write(t, p.path("systems"), "")
 		p.write("system.nix", standInSystem)
-		p.edit("flake.nix", "nixpkgs.lib.nixosSystem", "import ./system.nix")
+		p.editFlake("nixpkgs.lib.nixosSystem", "import ./system.nix")
 		p.write("override.tf", `module "web" { secrets = { token = { source_file = "web.nix" } } }`)
 		testrepo.Git(t, p.dir, "add", "--force", "system.nix", "systems")
 
@@ -90,11 +90,11 @@ func TestARepositoryOfTheFirstReleaseUpgradesWithoutTouchingItsServer(t *testing
 		testrepo.Commit(t, cloudless)
 
 		// These are the steps of the manual. A second input keeps the NixOS module as the server has it.
-		p.edit("flake.nix", "inputs = {", fmt.Sprintf(`inputs = {
+		p.editFlake("inputs = {", fmt.Sprintf(`inputs = {
 		  cloudless-nixos.url = "%s?rev=%s";
 		  cloudless-nixos.inputs.nixpkgs.follows = "nixpkgs";`, gitURL(cloudless), oldRevision))
-		p.edit("flake.nix", "{ nixpkgs, cloudless, ", "{ nixpkgs, cloudless, cloudless-nixos, ")
-		p.edit("flake.nix", "cloudless.nixosModules", "cloudless-nixos.nixosModules")
+		p.editFlake("{ nixpkgs, cloudless, ", "{ nixpkgs, cloudless, cloudless-nixos, ")
+		p.editFlake("cloudless.nixosModules", "cloudless-nixos.nixosModules")
 		nix(t, p.dir, "flake", "lock", "--update-input", "cloudless")
 		p.buildOwnCLI()
 		p.run("relock")
@@ -113,7 +113,7 @@ func TestARepositoryOfTheFirstReleaseUpgradesWithoutTouchingItsServer(t *testing
 			}
 		}
 
-		p.edit("flake.nix", "cloudless-nixos.nixosModules", "cloudless.nixosModules")
+		p.editFlake("cloudless-nixos.nixosModules", "cloudless.nixosModules")
 		contains(t, p.run("apply", "-auto-approve", "-no-color"), "0 added, 1 changed, 0 destroyed")
 		if switches() == switchesBefore {
 			t.Error("the new NixOS module was not deployed")
