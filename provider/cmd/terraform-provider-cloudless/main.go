@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/progress"
@@ -41,7 +42,9 @@ func main() {
 		liveAsLongAsTheCLI()
 		useKeeper()
 	}
-	exitOnError(tf6server.Serve(provider.Address, provider.Server, options...))
+	plugin := provider.Server()
+	exitOnError(tf6server.Serve(provider.Address, func() tfprotov6.ProviderServer { return plugin }, options...))
+	plugin.EndRun()
 }
 
 func exitOnError(err error) {

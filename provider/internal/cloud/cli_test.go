@@ -3,11 +3,13 @@ package cloud_test
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/sandbox"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/acctest"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/sandboxtest"
@@ -217,6 +219,18 @@ func TestAnUpdateLeavesIgnoredChangesAlone(t *testing.T) {
 	}
 }
 
+// OpenTofu has not saved the address yet when the VM is being made.
+var addressThenVMHCL = `
+resource "cloudless_public_ip" "a" {
+  cluster_id   = local.cluster_id
+  name         = "@web"
+  address_type = "V4"
+}
+` + strings.Replace(publicVMHCL, `{ type = "public" }`, `{
+    type         = "public"
+    public_ip_id = cloudless_public_ip.a.id
+  }`, 1)
+
 func TestNoSignalLosesAVM(t *testing.T) {
 	for name, c := range map[string]struct {
 		signal syscall.Signal
@@ -231,7 +245,7 @@ func TestNoSignalLosesAVM(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			target, w := sandboxed(t, sandboxtest.Options{BootTime: time.Hour})
-			w.Configure(hcl(target, publicVMHCL))
+			w.Configure(hcl(target, addressThenVMHCL))
 			apply := w.Command("apply", "-auto-approve")
 			apply.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			provisioned := make(chan struct{})
@@ -271,6 +285,9 @@ func TestNoSignalLosesAVM(t *testing.T) {
 				w.Run("apply", "-auto-approve")
 				if drafts := target.Sandbox.Count("POST /v3/vms"); drafts != 1 {
 					t.Errorf("%d drafts were made", drafts)
+				}
+				if notes := fluence.ReadNotes(fluence.JournalDir(filepath.Join(w.Dir, ".terraform"))); len(notes) > 0 {
+					t.Errorf("an apply that ended in order has left %v", notes)
 				}
 			}
 			w.Run("destroy", "-auto-approve")

@@ -21,7 +21,7 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/fluence"
 )
 
-// Terraform saves nothing of a create that never returned. The client's journal (fluence/journal.go) lets the next run
+// A killed CLI may have saved nothing of a create. The client's journal (fluence/journal.go) lets the next run
 // in the same folder finish it. This file says where that journal lives, and warns where it cannot help.
 
 const (
@@ -117,18 +117,43 @@ func (r *managed) keepNotes(ctx context.Context, diags *diag.Diagnostics) (_ con
 	}
 }
 
-// warnOfKilledRuns names what earlier runs may have made, since no create may follow that takes it over.
-func (a *Account) warnOfKilledRuns(diags *diag.Diagnostics) {
+// clientWithNotes returns nil if no run in this folder has kept a note.
+func (a *Account) clientWithNotes() *fluence.Client {
 	if _, err := os.Stat(a.local.journalDir()); err != nil {
-		return
+		return nil
 	}
 	// An error in the settings is reported by the first resource that needs them.
 	client, _ := a.client()
+	return client
+}
+
+// EndRun is for when the CLI ends the provider in order, after which it saves the state.
+func (a *Account) EndRun() {
+	if client := a.clientWithNotes(); client != nil {
+		client.EndRun()
+	}
+}
+
+// DropNoteOf keeps any later create from taking over an object that is in state.
+func (a *Account) DropNoteOf(id string) {
+	if client := a.clientWithNotes(); client != nil {
+		client.DropNotes(id)
+	}
+}
+
+// warnOfKilledRuns names what earlier runs may have made, since no create may follow that takes it over.
+func (a *Account) warnOfKilledRuns(diags *diag.Diagnostics) {
+	client := a.clientWithNotes()
 	if client == nil {
 		return
 	}
+	var finished []string
 	for _, note := range client.AbandonedNotes() {
 		if note.Reported || (note.Receipt.ID != "" && a.local.held(note.Receipt.ID)) {
+			continue
+		}
+		if note.Finished {
+			finished = append(finished, note.Noun+" "+note.Name)
 			continue
 		}
 		summary := fmt.Sprintf("An earlier run did not finish creating the %s %s", note.Noun, note.Name)
@@ -136,6 +161,13 @@ func (a *Account) warnOfKilledRuns(diags *diag.Diagnostics) {
 			"It may exist and be billed, but is not in state, so destroy does not delete it. An apply that creates "+
 				"it with the same arguments takes it over. Otherwise import it, or delete it in the Fluence "+
 				"console, and then remove %s.", note.File))
+	}
+	if len(finished) > 0 {
+		slices.Sort(finished)
+		diags.AddWarning("A killed run may not have saved what it created", fmt.Sprintf(
+			"It had created: %s. An apply with the same arguments takes over those that state lacks, but destroy "+
+				"does not delete them. To be rid of this warning otherwise, import them or delete them in the "+
+				"Fluence console, and then remove %s.", strings.Join(finished, ", "), a.local.journalDir()))
 	}
 }
 

@@ -61,6 +61,7 @@ type Client struct {
 	defaults  memo // the default subnet of each cluster
 	locks     locks
 	scanning  sync.Mutex // held during a scan of the journal
+	finished  finishedNotes
 	// interfaceOwners maps the ID of each interface seen so far to its VM's.
 	interfaceOwners sync.Map
 }

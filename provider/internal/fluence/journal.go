@@ -20,8 +20,11 @@ import (
 )
 
 // A process that is killed during a create has told nobody the new object's ID. So each create first writes a note
-// with its idempotency key, and holds a lock on the note's file for as long as it runs. A note that nobody has locked
-// is abandoned. The next create with the same request takes it over, and gets the same object instead of a second one.
+// with its idempotency key, and holds a lock on the note's file. A note that nobody has locked is abandoned. The next
+// create with the same request takes it over, and gets the same object instead of a second one.
+//
+// A note outlasts its create, until the run ends in order. OpenTofu and remote backends save state only every
+// 20 seconds, so a kill also loses the IDs of creates that had returned.
 
 // A Journal says where a client keeps its notes. With no Dir it keeps none.
 type Journal struct {
@@ -50,6 +53,8 @@ type Note struct {
 	Receipt Receipt `json:"receipt"`
 	// Reported is set if the ID went to a caller that was being stopped, and that may or may not have saved it.
 	Reported bool `json:"reported,omitempty"`
+	// Finished is set once the create has returned. Its caller may or may not have saved the ID before it was killed.
+	Finished bool `json:"finished,omitempty"`
 }
 
 // An entry is a note that this process has locked, or will once it first saves it.
@@ -81,14 +86,16 @@ func (c *Client) Begin(ctx context.Context) (context.Context, *Operation) {
 	return context.WithValue(ctx, operationKey{}, o), o
 }
 
-// End removes the notes of the objects that the caller knows of, unless it is being stopped and may fail to save
-// them. It unlocks all others for the next run, and returns what the user should be warned of.
+// End keeps the notes of the objects that the caller knows of locked until EndRun, unless it is being stopped and may
+// fail to save them. It unlocks all others for the next run, and returns what the user should be warned of.
 func (o *Operation) End(stopping bool) []error {
 	for _, e := range o.entries {
 		switch {
 		case e.file == nil:
 		case e.delivered && !stopping:
-			e.remove()
+			e.Finished = true
+			e.save()
+			o.client.finished.add(e)
 		default:
 			e.Reported = e.Reported || e.delivered
 			e.save()
@@ -96,6 +103,28 @@ func (o *Operation) End(stopping bool) []error {
 		}
 	}
 	return o.warnings
+}
+
+// EndRun removes the notes of the creates that have returned. Call it when the CLI ends the run in order.
+func (c *Client) EndRun() {
+	c.finished.mu.Lock()
+	defer c.finished.mu.Unlock()
+	for _, e := range c.finished.entries {
+		e.remove()
+	}
+	c.finished.entries = nil
+}
+
+// finishedNotes are the notes of this run's creates that have returned.
+type finishedNotes struct {
+	mu      sync.Mutex
+	entries []*entry
+}
+
+func (f *finishedNotes) add(e *entry) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.entries = append(f.entries, e)
 }
 
 // TakenOver returns the notes of the objects that the caller got from an earlier run.

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"encoding/json"
 	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
@@ -18,16 +19,42 @@ type frameworkServer interface {
 	tfprotov6.StateStoreServer
 }
 
-// server adds to the framework's the delivery of cloud.Account's postponed warnings.
+// A Plugin serves one run of the CLI.
+type Plugin interface {
+	tfprotov6.ProviderServer
+	// EndRun is for when the CLI has asked the plugin to shut down. A killed CLI never does.
+	EndRun()
+}
+
+// server adds to the framework's what cloud.Account needs and the framework has no place for.
 type server struct {
 	frameworkServer
 	account *atomic.Pointer[cloud.Account]
 }
 
 // Server returns the provider as the plugin serves it.
-func Server() tfprotov6.ProviderServer {
+func Server() Plugin {
 	p := newProvider()
 	return server{providerserver.NewProtocol6(p)().(frameworkServer), p.account}
+}
+
+func (s server) EndRun() {
+	if account := s.account.Load(); account != nil {
+		account.EndRun()
+	}
+}
+
+// UpgradeResourceState tells the account that state has an object. The CLI calls it for each one,
+// also under -refresh=false.
+func (s server) UpgradeResourceState(
+	ctx context.Context, req *tfprotov6.UpgradeResourceStateRequest,
+) (*tfprotov6.UpgradeResourceStateResponse, error) {
+	var object struct{ ID string }
+	account := s.account.Load()
+	if account != nil && req.RawState != nil && json.Unmarshal(req.RawState.JSON, &object) == nil {
+		account.DropNoteOf(object.ID)
+	}
+	return s.frameworkServer.UpgradeResourceState(ctx, req)
 }
 
 // PlanResourceChange adds the postponed warnings to the plan of any object in state. The plan of a new object may be

@@ -31,6 +31,8 @@ const (
 	// killBefore and killAfter are SIGKILL, before and after the request takes effect.
 	killBefore = "kill before"
 	killAfter  = "kill after"
+	// killUnsaved is killAfter for a CLI that saves its state late, and so loses the whole run.
+	killUnsaved = "kill unsaved"
 )
 
 // heldReply is so long that the reply to a run that is stopped never arrives.
@@ -38,7 +40,7 @@ const heldReply = 5 * time.Second
 
 var kinds = []sandboxtest.FaultKind{
 	sandboxtest.TooManyRequests, sandboxtest.Unavailable, sandboxtest.DropReply,
-	interrupt, secondInterrupt, killBefore, killAfter,
+	interrupt, secondInterrupt, killBefore, killAfter, killUnsaved,
 }
 
 // The cost grows with the square of a scenario's requests, so there are several small ones.
@@ -102,7 +104,9 @@ func TestNoFaultLosesOrDuplicatesAnything(t *testing.T) {
 				for i, kind := range kinds {
 					for n, request := range requests {
 						// A read changes nothing, so a kill before it equals the kill after it, which is tried.
-						if t.Failed() || (kind == killBefore && strings.HasPrefix(request.Operation, "GET ")) {
+						// For killUnsaved the writes are enough, since they are where a run has lost the most.
+						onlyAtWrites := kind == killBefore || kind == killUnsaved
+						if t.Failed() || (onlyAtWrites && strings.HasPrefix(request.Operation, "GET ")) {
 							continue
 						}
 						fault := sandboxtest.Fault{Kind: kind, Nth: n + 1, Times: 1 + random.IntN(2)}
@@ -132,7 +136,8 @@ func (s scenario) play(t *testing.T, fault sandboxtest.Fault) (accounts []string
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		stop, stops := map[sandboxtest.FaultKind]func(){
-			interrupt: func() {}, secondInterrupt: driver.Abandon, killBefore: driver.Kill, killAfter: driver.Kill,
+			interrupt: func() {}, secondInterrupt: driver.Abandon,
+			killBefore: driver.Kill, killAfter: driver.Kill, killUnsaved: driver.KillUnsaved,
 		}[fault.Kind]
 		if stops {
 			effect := sandboxtest.Pass

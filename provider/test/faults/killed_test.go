@@ -119,6 +119,19 @@ func TestWhatSomeoneHasTakenIsNotTakenOver(t *testing.T) {
 	})
 }
 
+func TestWhatAKilledRunHadSavedIsNotTakenOver(t *testing.T) {
+	underBothReadings(t, func(a account) {
+		a.killedAt(createDraft, dataDisk, web)
+		a.Open(a.t.Context())
+		mentions(a.t, a.Warnings(), "may not have saved what it created", "disk disk")
+
+		testenv.Must(a.t, a.Beside().Apply(a.t.Context(), plugintest.Stack{dataDisk}))
+		if made := a.Count(createDisk); made != 2 {
+			a.t.Errorf("two states have %d disks", made)
+		}
+	})
+}
+
 func TestAnotherWorkspaceOrBackendTakesNothingOver(t *testing.T) {
 	underBothReadings(t, func(a account) {
 		a.killedAt(createDisk, dataDisk)

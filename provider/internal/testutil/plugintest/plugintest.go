@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -62,6 +63,9 @@ type Driver struct {
 	state    map[string]instance
 	order    []string
 	warnings []string
+	// stateAtStart and orderAtStart are as the last apply found them.
+	stateAtStart map[string]instance
+	orderAtStart []string
 	// lost is set from Kill or Abandon until the next run, and makes the driver drop every result.
 	lost bool
 	// killedWith is a copy of dataDir as it was at the last Kill, until the next run.
@@ -110,6 +114,15 @@ func (d *Driver) Kill() {
 	defer d.mu.Unlock()
 	d.killedWith = files
 	d.lost = true
+}
+
+// KillUnsaved is Kill for a CLI that has saved nothing since the apply began, as OpenTofu within 20 seconds.
+func (d *Driver) KillUnsaved() {
+	d.Kill()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.state = d.stateAtStart
+	d.order = d.orderAtStart
 }
 
 // Abandon drops the results of the current run while it goes on, as a CLI does after a second interrupt.
@@ -173,6 +186,10 @@ func (d *Driver) Apply(ctx context.Context, stacks ...Stack) error {
 		return err
 	}
 	r, wanted := d.start(), map[string]bool{}
+	// After Kill this changes only the folder that Recover replaces.
+	defer r.server.EndRun()
+	d.stateAtStart = maps.Clone(d.state)
+	d.orderAtStart = slices.Clone(d.order)
 	for _, resource := range slices.Concat(stacks...) {
 		wanted[resource.Name] = true
 	}

@@ -34,7 +34,7 @@ func typeOf(typeName string) tftypes.Type { return schemas().ResourceSchemas[typ
 // A run is one life of the plugin. Terraform starts a new one for each plan and each apply.
 type run struct {
 	*Driver
-	server tfprotov6.ProviderServer
+	server provider.Plugin
 }
 
 // environment guards the variables that the provider reads when it is configured, and each driver sets to its own.
@@ -55,6 +55,21 @@ func (d *Driver) start() run {
 	testenv.Must(d.t, err)
 	testenv.Must(d.t, r.check(resp.Diagnostics))
 	return r
+}
+
+// Open shows the provider each object in state without reading it, as the CLI does under -refresh=false.
+func (d *Driver) Open(ctx context.Context) {
+	r := d.start()
+	for _, name := range d.order {
+		i, _ := d.instance(name)
+		resp, err := r.server.UpgradeResourceState(ctx, &tfprotov6.UpgradeResourceStateRequest{
+			TypeName: i.typeName,
+			Version:  schemas().ResourceSchemas[i.typeName].Version,
+			RawState: &tfprotov6.RawState{JSON: fmt.Appendf(nil, `{"id": %q}`, d.Get(name+".id"))},
+		})
+		testenv.Must(d.t, err)
+		testenv.Must(d.t, r.check(resp.Diagnostics))
+	}
 }
 
 // Import brings an object into state.

@@ -47,9 +47,16 @@ func Main(m *testing.M) {
 // Run runs a terraform-plugin-testing case with the provider served from the test process.
 func Run(t *testing.T, c resource.TestCase) {
 	t.Helper()
+	// The library asks for a new plugin for each command of the CLI, and does not say when one has ended.
+	plugin := provider.Server()
+	defer func() { plugin.EndRun() }()
 	c.ProtoV6ProviderFactories = map[string]func() (tfprotov6.ProviderServer, error){
 		//nolint:unparam // The library fixes the signature.
-		"cloudless": func() (tfprotov6.ProviderServer, error) { return provider.Server(), nil },
+		"cloudless": func() (tfprotov6.ProviderServer, error) {
+			plugin.EndRun()
+			plugin = provider.Server()
+			return plugin, nil
+		},
 	}
 	resource.UnitTest(t, c)
 }
