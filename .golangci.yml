@@ -57,6 +57,7 @@ linters:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/deploy
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/hostbuild
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/install
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/memo
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixeval
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/progress
@@ -137,6 +138,7 @@ linters:
           files: ["**/provider/internal/push/**", "!$test"]
           allow:
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/delta
+            - github.com/cloudless/terraform-provider-cloudless/provider/internal/memo
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore
             - github.com/cloudless/terraform-provider-cloudless/provider/internal/remote
           deny: *ours-and-terraform
@@ -163,7 +165,7 @@ linters:
           deny: *ours-and-terraform
         leaves:
           list-mode: lax
-          files: ["**/provider/internal/{changes,delta,flakecli,fluence,nixstore,remote,subprocess,termtext,version}/**", "!$test"]
+          files: ["**/provider/internal/{changes,delta,flakecli,fluence,memo,nixstore,remote,subprocess,termtext,version}/**", "!$test"]
           deny: *ours-and-terraform
   exclusions:
     presets:

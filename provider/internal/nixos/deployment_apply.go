@@ -133,7 +133,7 @@ func (a *applier) apply(ctx context.Context, limit time.Duration) applied {
 	localContents := make(chan *deploy.Contents, 1)
 	if a.plan.ClosureSize.IsUnknown() {
 		go func() {
-			contents, _ := deploy.LocalContents(preparing, request.Store, request.System)
+			contents, _ := contentsOfLocal(preparing, request.Store, request.System)
 			localContents <- contents
 		}()
 	}

@@ -92,7 +92,7 @@ func (p *planner) runsNixOSRebuild(ctx context.Context, system plannedSystem) bo
 // existingContents reads a system's closure in the local store, or else on the host. It is nil if neither has it.
 func (p *planner) existingContents(ctx context.Context, system nixstore.Path) (contents *deploy.Contents) {
 	if local, _ := p.store.Has(ctx, system); local {
-		contents, _ = deploy.LocalContents(ctx, p.shared, system)
+		contents, _ = contentsOfLocal(ctx, p.shared, system)
 		return contents
 	}
 	p.askHost(ctx, func(ctx context.Context, host *deploy.Host) {

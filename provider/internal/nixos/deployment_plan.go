@@ -364,7 +364,7 @@ func (p *planner) contentsOf(ctx context.Context, system plannedSystem) *deploy.
 	if system.contents != nil {
 		return system.contents
 	}
-	contents, err := deploy.LocalContents(ctx, p.shared, system.path)
+	contents, err := contentsOfLocal(ctx, p.shared, system.path)
 	if err != nil {
 		p.refuseSystem(err)
 	}

@@ -83,21 +83,6 @@ func (s *hostSnapshot) addLocal(ctx context.Context, store nixstore.Store, paths
 	}
 }
 
-// describeIfLocal gives nil for a system that cannot be read here, which leaves it to a host that runs it.
-func describeIfLocal(ctx context.Context, store nixstore.Store, path string) *changes.System {
-	parsed, err := nixstore.ParsePath(path)
-	if err != nil {
-		return nil
-	}
-	store, done := store.Shared()
-	defer done()
-	if local, _ := store.Has(ctx, parsed); !local {
-		return nil
-	}
-	system, _ := deploy.DescribeLocal(ctx, store, parsed)
-	return system
-}
-
 // askForListing extends a query, so that the host lists its system unless that is still running, and is described.
 func (s *hostSnapshot) askForListing(query *deploy.Query, running string) {
 	query.List = true

@@ -48,7 +48,7 @@ func (s *search) scan(local *localStore, round int, cksums []uint32) error {
 		text = binary.LittleEndian.AppendUint32(text, cksum)
 	}
 	s.history = sha256.Sum256(text)
-	after, err := local.pool.scans.get(local.ctx, s.history, func() (delta.Search, error) {
+	after, err := local.pool.scans.Get(local.ctx, s.history, func() (delta.Search, error) {
 		next := *s.Search
 		session, err := local.open()
 		if err != nil {

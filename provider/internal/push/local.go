@@ -42,7 +42,7 @@ func (l *localStore) Close() {
 // Closure is nixstore.Session.Closure.
 func (l *localStore) Closure(paths ...nixstore.Path) ([]nixstore.Info, error) {
 	key := fmt.Sprintf("%q %q %q", l.store.Program, l.store.Env, paths)
-	closure, err := l.pool.closures.get(l.ctx, key, func() ([]nixstore.Info, error) {
+	closure, err := l.pool.closures.Get(l.ctx, key, func() ([]nixstore.Info, error) {
 		session, err := l.open()
 		if err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/delta"
+	"github.com/cloudless/terraform-provider-cloudless/provider/internal/memo"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/nixstore"
 )
 
@@ -36,8 +37,8 @@ type Pool struct {
 
 	spool spool
 	// closures has what the local store has said of systems, and scans what searches by checksums have found.
-	closures memo[string, []nixstore.Info]
-	scans    memo[scanKey, delta.Search]
+	closures memo.Table[string, []nixstore.Info]
+	scans    memo.Table[scanKey, delta.Search]
 
 	chunkers      freeList[*sharedChunker]
 	buffers       freeList[[]byte]
@@ -55,13 +56,13 @@ func NewPool() *Pool {
 		compressions:  semaphore.NewWeighted(int64(workers)),
 		sharedBatches: semaphore.NewWeighted(maxSharedBatches),
 		spool:         spool{folders: spoolFolders(), limit: maxSpoolBytes, keepFor: keepEncodings},
-		closures: memo[string, []nixstore.Info]{
-			limit: maxKnownPaths,
-			weigh: func(closure []nixstore.Info) int { return len(closure) },
+		closures: memo.Table[string, []nixstore.Info]{
+			Limit: maxKnownPaths,
+			Weigh: func(closure []nixstore.Info) int { return len(closure) },
 		},
-		scans: memo[scanKey, delta.Search]{
-			limit: delta.MaxCopies,
-			weigh: func(s delta.Search) int { return s.Len() },
+		scans: memo.Table[scanKey, delta.Search]{
+			Limit: delta.MaxCopies,
+			Weigh: func(s delta.Search) int { return s.Len() },
 		},
 		chunkers:      freeList[*sharedChunker]{limit: maxSharedBatches},
 		buffers:       freeList[[]byte]{limit: 4},

@@ -2,7 +2,6 @@ package push
 
 import (
 	"bytes"
-	"context"
 	"slices"
 	"testing"
 
@@ -11,22 +10,6 @@ import (
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testenv"
 	"github.com/cloudless/terraform-provider-cloudless/provider/internal/testutil/testhost"
 )
-
-func TestAMemoKeepsResultsUpToItsLimitAndNoFailures(t *testing.T) {
-	m := memo[string, int]{limit: 10, weigh: func(n int) int { return n }}
-	if _, err := m.get(t.Context(), "a", func() (int, error) { return 1, context.Canceled }); err == nil {
-		t.Error("the failure was lost")
-	}
-	var got []int
-	for i, key := range []string{"a", "a", "b", "a", "c", "a"} {
-		value, err := m.get(t.Context(), key, func() (int, error) { return 5 + i, nil })
-		testenv.Must(t, err)
-		got = append(got, value)
-	}
-	if want := []int{5, 5, 7, 5, 9, 10}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
 
 func TestASecondHostStartsNoNixStoreForTheSameClosureAndChecksums(t *testing.T) {
 	store := testhost.NewStore(t, testhost.Nix{})
