@@ -41,9 +41,15 @@ func children() (ids []int) {
 
 // waitForOrphans returns the CPU time of the processes that a command has left behind, which are this process's
 // children but for the earlier ones. One is the provider's keeper of logins, which encrypts a whole copy.
+// A host that an install has rebooted is a new child too, but in a namespace of its own.
 func waitForOrphans(b *testing.B, earlier []int) (cpu time.Duration) {
+	ownNamespace, err := os.Readlink("/proc/self/ns/pid")
+	testenv.Must(b, err)
 	for _, id := range children() {
-		if slices.Contains(earlier, id) {
+		// The link of a process that has ended cannot be read.
+		namespace, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", id))
+		isHost := err == nil && namespace != ownNamespace
+		if isHost || slices.Contains(earlier, id) {
 			continue
 		}
 		orphan, err := os.FindProcess(id)
