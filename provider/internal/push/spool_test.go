@@ -51,9 +51,11 @@ func TestTheSpoolIsNamelessAndBoundedAndExpires(t *testing.T) {
 		s.join(nil)
 		third := addZeros(s, 100_000, nil)
 		time.Sleep(time.Hour)
+		s.mu.Lock()
 		if len(s.encodings) != 2 || s.encodings[0] != held[1] || s.used != 200_000 {
 			t.Errorf("the oldest did not make room: %d encodings, %d bytes", len(s.encodings), s.used)
 		}
+		s.mu.Unlock()
 		s.leave([]*encoding{third})
 		time.Sleep(time.Hour)
 		s.mu.Lock()
